@@ -1,0 +1,45 @@
+"""M-Stack: a cited answer or an honest abstention, in place of a chat call."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mstack.errors import ConfigError, InputError, MStackError, OutOfTime, ProviderError, StoreError
+from mstack.version import __version__
+
+if TYPE_CHECKING:
+    from mstack.api import aanswer, acheck, afeedback, answer, check, feedback
+    from mstack.episode import Citation, Claim, Step
+    from mstack.learn.certify import Certificate, certify
+    from mstack.result import Event, Result, Usage
+    from mstack.stack import Stack
+    from mstack.text.extract import extract
+
+# These load on first use, which keeps `import mstack` and `mstack --help` instant.
+_LAZY = {
+    "api": ("aanswer", "acheck", "afeedback", "answer", "check", "feedback"),
+    "episode": ("Citation", "Claim", "Step"),
+    "learn.certify": ("Certificate", "certify"),
+    "result": ("Event", "Result", "Usage"),
+    "stack": ("Stack",),
+    "text.extract": ("extract",),
+}
+
+__all__ = [
+    "Certificate", "Citation", "Claim", "ConfigError", "Event", "InputError", "MStackError", "OutOfTime",
+    "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage", "__version__", "aanswer", "acheck",
+    "afeedback", "answer", "certify", "check", "extract", "feedback",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"mstack.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'mstack' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from mstack.cli import run
+
+run()

@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mstack.episode import Message
+from mstack.providers.meter import Meter
+from mstack.text.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What the moves of one request work with, and the policy never sees."""
+
+    messages: Sequence[Message]
+    corpus: Corpus | None
+    sources: Sequence[str]  # the passages retrieved for the question
+    meter: Meter

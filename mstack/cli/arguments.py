@@ -1,0 +1,82 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mstack.version import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def _path(text: str) -> Path:
+    if not text.strip():  # an unset shell variable, which would mean the whole current folder
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text)
+
+
+def _flag(*names: str, **options: Any) -> _Parser:
+    holder = _Parser(add_help=False)
+    holder.add_argument(*names, **options)
+    return holder
+
+
+def parser() -> argparse.ArgumentParser:
+    config = _flag("--config", type=_path, metavar="FILE", help="default: $MSTACK_CONFIG, else ./mstack.yaml")
+    route = _flag("--route", metavar="NAME", help="a route of the config")
+    docs = _flag(
+        "--docs", type=_path, action="append", metavar="PATH", help="a file or folder of sources; repeatable"
+    )
+    context = _flag("--context", action="append", metavar="TEXT", help="a source given as text; repeatable")
+    model = _flag("--model", help="local/<hub id or folder>, openai/<name> or litellm/<name>")
+    stakes = _flag(
+        "--stakes", choices=["low", "normal", "high"], help="high takes every sample and the judge"
+    )
+    as_json = _flag("--json", action="store_true", help="print only JSON on standard output")
+
+    top = _Parser(prog="mstack", description="A cited answer or an honest abstention.")
+    top.add_argument("--version", action="version", version=f"mstack {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, *flags: _Parser) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, parents=flags)
+
+    init = command("init", "write a commented config", config)
+    init.add_argument("path", nargs="?", type=_path, help="where to write it")
+    init.add_argument("--force", action="store_true", help="replace a file that is there")
+
+    ask = command(
+        "ask", "answer a question, or abstain", docs, context, route, model, stakes, config, as_json
+    )
+    ask.add_argument("question", help="the question, or - for standard input")
+
+    check = command("check", "check an answer that already exists", docs, context, route, config, as_json)
+    check.add_argument("response", help="the answer, or - for standard input")
+    check.add_argument("--query", "--question", metavar="TEXT", help="the question that it answers")
+    check.add_argument(
+        "--sample", action="append", metavar="TEXT", help="another answer to compare with; repeatable"
+    )
+
+    batch = command(
+        "batch", "answer or check each row of a file", docs, route, model, stakes, config, as_json
+    )
+    batch.add_argument("input", type=_path, help="JSON Lines or CSV")
+    batch.add_argument(
+        "--out", type=_path, required=True, metavar="FILE", help="JSON Lines, or CSV if it ends in .csv"
+    )
+    batch.add_argument("--concurrency", type=int, metavar="N", help="rows at once; default: the route's")
+
+    feedback = command("feedback", "record whether an answer was right", config, as_json)
+    feedback.add_argument("id", help="the result's id")
+    verdict = feedback.add_mutually_exclusive_group()
+    verdict.add_argument("--correct", action="store_const", const=True, help="it was right")
+    verdict.add_argument(
+        "--wrong", "--incorrect", dest="correct", action="store_const", const=False, help="it was wrong"
+    )
+    feedback.add_argument("--reference", action="append", metavar="TEXT", help="the right answer; repeatable")
+    return top

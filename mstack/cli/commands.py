@@ -1,0 +1,78 @@
+"""What each command does. One returns its exit status, or nothing for 0."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from mstack.cli import show
+from mstack.cli.batch import Batch
+from mstack.config import bundled
+from mstack.errors import InputError
+from mstack.files import decode
+from mstack.request import TEXT_LIMIT
+from mstack.runtime.threads import wait
+from mstack.stack import Stack
+
+
+def init(args: Namespace) -> None:
+    path = args.path or args.config or Path(os.environ.get("MSTACK_CONFIG") or "mstack.yaml")
+    path = path / "mstack.yaml" if path.is_dir() else path
+    try:
+        with path.open("wb" if args.force else "xb") as file:
+            file.write(bundled("configs/default.yaml").read_bytes())
+    except FileExistsError:
+        raise InputError(f"{path} already exists. Pass --force to replace it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    print(f"Wrote {path}")
+
+
+def ask(args: Namespace) -> None:
+    stack, question = Stack.from_config(args.config), _text(args.question)
+    result = stack.answer(
+        question, context=_context(args), route=args.route, model=args.model, stakes=args.stakes
+    )
+    show.result(result, args.json)
+
+
+def check(args: Namespace) -> None:
+    stack, response = Stack.from_config(args.config), _text(args.response)
+    result = stack.check(
+        response, query=args.query, context=_context(args), samples=args.sample, route=args.route
+    )
+    show.result(result, args.json)
+
+
+def batch(args: Namespace) -> int:
+    job = Batch(Stack.from_config(args.config), args)
+    tally = wait(job.run())
+    if args.json:
+        print(json.dumps(tally))
+    return 1 if tally["failed"] else 2 if tally["bad"] else 0
+
+
+def feedback(args: Namespace) -> None:
+    if args.correct is None and args.reference is None:
+        raise InputError("Say how the answer was: --correct, --wrong or --reference TEXT.")
+    stack = Stack.from_config(args.config)
+    stack.feedback(args.id, args.correct, reference=args.reference)
+    print(
+        json.dumps(stack.log.get(args.id)["feedback"][-1]) if args.json else f"Recorded feedback on {args.id}"
+    )
+
+
+def _text(argument: str) -> str:
+    if argument != "-":
+        return argument
+    data = sys.stdin.buffer.read(4 * TEXT_LIMIT + 1)
+    if len(data) > 4 * TEXT_LIMIT:
+        raise InputError(f"Standard input is over the limit of {TEXT_LIMIT:,} characters.")
+    return decode(data, "Standard input").rstrip()
+
+
+def _context(args: Namespace) -> list[str | Path] | None:
+    return [*(args.docs or ()), *(args.context or ())] or None

@@ -1,0 +1,94 @@
+"""Results at a terminal."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from mstack.episode import Claim
+from mstack.result import Result
+
+_COLOURS = {"supported": "green", "contradicted": "red", "unsupported": "yellow", "unchecked": "dim"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LONGEST_QUOTE = 400
+
+
+def inert(text: str) -> str:
+    """Text that cannot move the cursor, set the window's title or turn the line round."""
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def problem(message: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(f"mstack: {inert(message)}", file=sys.stderr)  # above any progress bar
+
+
+def result(found: Result, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(found.to_dict()))
+        return
+    console = Console(highlight=False)
+
+    def line(*parts: tuple[str, str], indent: int = 0) -> None:
+        # Text objects, so that brackets in an answer are never read as markup.
+        text = Text.assemble(*((inert(words), style) for words, style in parts))
+        if console.is_terminal:
+            console.print(Padding.indent(text, indent))
+        else:
+            print(" " * indent + text.plain)
+
+    line((found.text, "bold"))
+    if found.draft and found.draft != found.text and found.claims:
+        line(
+            ("Withheld draft: " if found.action == "abstain" else "Checked draft: ", "dim"), (found.draft, "")
+        )
+    print()
+    for claim in found.claims:
+        line(
+            (f"{claim.verdict:<13}", _COLOURS[claim.verdict]),
+            (_brief(claim.text), ""),
+            (_score(claim), "dim"),
+        )
+        for citation in claim.citations:
+            place = f"  {citation.doc_id}:{citation.start}-{citation.end}"
+            line((f'"{_brief(citation.text)}"', "italic"), (place, "cyan"), indent=13)
+    if found.claims:
+        print()
+    for label, value in _summary(found):
+        line((f"{label:<13}", "dim"), (value, ""))
+
+
+def _summary(found: Result) -> list[tuple[str, str]]:
+    usage = found.usage
+    price = "price unknown" if usage.cost is None else f"${usage.cost:.6f}".rstrip("0").rstrip(".")
+    calls = f"{usage.calls} call{'' if usage.calls == 1 else 's'}"
+    moves = (f"sample (K={event.k})" if event.move == "sample" else event.move for event in found.trace)
+    notes = dict.fromkeys(note for event in found.trace for note in event.notes)
+    return [
+        ("decision", f"{found.action}: {found.reason}"),
+        (
+            "confidence",
+            "none"
+            if found.confidence is None
+            else f"{found.confidence:.2f} (an estimate, with no guarantee)",
+        ),
+        ("moves", " > ".join(moves)),
+        *(("note", note) for note in notes),
+        ("cost", f"{usage.total_tokens} tokens in {calls}, {price}, {usage.seconds:.1f} s"),
+        ("id", found.id),
+    ]
+
+
+def _brief(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+
+
+def _score(claim: Claim) -> str:
+    return "" if claim.score is None else f"  ({claim.score:.2f})"

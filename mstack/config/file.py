@@ -1,0 +1,150 @@
+"""The config file: `defaults` that every route inherits, and `routes` by name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from mstack.config.route import Endpoint, Route
+from mstack.errors import ConfigError, InputError, did_you_mean
+from mstack.files import read_text
+
+VERSION = 1
+_TOP_KEYS = ("version", "defaults", "routes")
+
+
+@dataclass(frozen=True)
+class Config:
+    defaults: Route
+    routes: Mapping[str, Route]
+
+    def route(self, name: str | None = None, model: str | None = None) -> tuple[str, Route]:
+        """A route and its name. With no name: `default`, else the only route, else the defaults."""
+        known = {"default": self.defaults, **self.routes}
+        if name is None:
+            name = next(iter(self.routes)) if len(self.routes) == 1 else "default"
+        if not isinstance(name, str) or name not in known:
+            hint = did_you_mean(str(name), known)
+            raise ConfigError(f"Unknown route '{name}'.{hint} Known routes: {', '.join(sorted(known))}.")
+        return name, known[name] if model is None else _switch(known[name], model, "model")
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where YAML would keep the last and lose the first in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"'{key.value}' is set twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def find_config() -> Path | None:
+    """The file that MSTACK_CONFIG names, else ./mstack.yaml if it is there."""
+    if named := os.environ.get("MSTACK_CONFIG"):
+        return Path(named).expanduser().absolute()
+    local = Path("mstack.yaml").absolute()
+    return local if local.exists() else None
+
+
+def load_config(path: Path) -> Config:
+    try:
+        data = yaml.load(read_text(path, 2**20), _Loader)
+    except InputError as error:
+        raise ConfigError(f"Config: {error}") from None
+    except yaml.MarkedYAMLError as error:
+        # The parser's own message quotes the line, which may hold a key.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        raise ConfigError(f"{path}{line}: not valid YAML: {problem}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise ConfigError(f"{path} is not valid YAML.") from None
+    return parse_config(data, path.absolute().parent, str(path))
+
+
+def parse_config(data: object, folder: Path, origin: str = "config") -> Config:
+    """Validate a config. Its relative paths start from `folder`."""
+    top = _mapping(data, origin)
+    for key in top.keys() - set(_TOP_KEYS):
+        inside = " It belongs under 'defaults' or in a route." if key in Route.model_fields else ""
+        hint = inside or did_you_mean(str(key), _TOP_KEYS) or f" Known keys: {', '.join(_TOP_KEYS)}."
+        raise ConfigError(f"{origin}: unknown key '{key}'.{hint}")
+    if top.get("version", VERSION) not in (VERSION, str(VERSION)):
+        raise ConfigError(f"{origin} has version {top['version']}, and this M-Stack reads version {VERSION}.")
+    defaults = _mapping(top.get("defaults"), f"{origin}: defaults")
+
+    def build(own: dict[str, Any], where: str) -> Route:
+        route = _route(_inherit(defaults, own), folder, where)
+        named = os.environ.get("MSTACK_MODEL")
+        return _switch(route, named, "MSTACK_MODEL") if named and "model" not in own else route
+
+    base = build({}, f"{origin}: defaults")
+    routes = {}
+    for name, own in _mapping(top.get("routes"), f"{origin}: routes").items():
+        where = f"{origin}: routes.{name}"
+        routes[str(name)] = build(_mapping(own, where), where)
+    return Config(base, routes)
+
+
+def _mapping(value: object, where: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise ConfigError(f"{where} must hold keys and values, not a {type(value).__name__}.")
+    return dict(value or {})
+
+
+def _inherit(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    merged = {**defaults, **own}
+    for key in ("budget", "risk", "checkers", "prompts"):
+        if isinstance(defaults.get(key), dict) and isinstance(own.get(key), dict):
+            merged[key] = {**defaults[key], **own[key]}
+    return merged
+
+
+def _route(settings: dict[str, Any], folder: Path, where: str) -> Route:
+    judge = settings.get("judge")
+    try:
+        route = Route.model_validate({**settings, "judge": None}, context={"folder": folder})
+        if judge is not None:
+            where += ".judge"
+            own = {"model": judge} if isinstance(judge, str) else _mapping(judge, where)
+            judge = Endpoint.model_validate({**route.with_model(str(own.get("model", route.model))), **own})
+    except ValidationError as error:
+        raise _explain(error, where) from None
+    return route.model_copy(
+        update={"judge": judge and _beside(judge, folder), "model": _beside(route, folder).model}
+    )
+
+
+def _beside(endpoint: Endpoint, folder: Path) -> Endpoint:
+    """Find a model's folder beside the config, wherever the program was started."""
+    name = endpoint.model.removeprefix("local/")
+    if name != endpoint.model and (folder / name).is_dir():
+        return endpoint.model_copy(update={"model": f"local/{folder / name}"})
+    return endpoint
+
+
+def _switch(route: Route, model: str, where: str) -> Route:
+    try:
+        return route.model_copy(update=dict(Endpoint(**route.with_model(str(model)))))
+    except ValidationError as error:
+        raise _explain(error, where, path=False) from None
+
+
+def _explain(error: ValidationError, where: str, path: bool = True) -> ConfigError:
+    first = error.errors(include_input=False)[0]
+    place = ".".join([where, *map(str, first["loc"] if path else ())])
+    message = {"tuple_type": "must be a list", "model_type": "must hold keys and values"}.get(
+        first["type"], first["msg"].removeprefix("Value error, ")
+    )
+    return ConfigError(f"{place}: {message}{'' if message.endswith(('.', '?')) else '.'}")

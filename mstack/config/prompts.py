@@ -1,0 +1,53 @@
+"""Prompt templates, and quoting so that other people's text stays data inside them."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from string import Template
+
+from mstack.files import read_text
+
+# The placeholders of each prompt. An override must use all of them and no others.
+PLACEHOLDERS = {
+    "answer": {"sources", "question"},
+    "answer_no_sources": {"question"},
+    "judge": {"sources", "question", "answer"},
+    "judge_no_sources": {"question", "answer"},
+    "revise": {"sources", "question", "claim"},
+}
+
+
+def bundled(name: str) -> Path:
+    """A file of configs/ or prompts/: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / name if (package / name).exists() else package.parent / name
+
+
+@functools.cache
+def default_prompt(name: str) -> str:
+    return read_prompt(name, bundled(f"prompts/{name}.txt"))
+
+
+def read_prompt(name: str, path: Path) -> str:
+    template = Template(read_text(path, 2**20).strip())
+    if not template.is_valid() or set(template.get_identifiers()) != PLACEHOLDERS[name]:
+        wanted = ", ".join(f"${field}" for field in sorted(PLACEHOLDERS[name]))
+        raise ValueError(f"{path} must use {wanted} and no other placeholder (write $$ for a dollar sign)")
+    return template.template
+
+
+def quote(text: str) -> str:
+    """Wrap text in triple quotes that nothing inside it can close."""
+    return '""" ' + re.sub(r'"{3,}', '"', text) + ' """'
+
+
+def render(template: str, question: str, sources: Iterable[str] = (), **quoted: str) -> str:
+    """Fill a template in one pass, so that a `$` in the text is never read as a placeholder."""
+    return Template(template).substitute(
+        {name: quote(text) for name, text in quoted.items()},
+        question=question,
+        sources="\n\n".join(f"Source: {quote(text)}" for text in sources),
+    )

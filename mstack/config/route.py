@@ -1,0 +1,191 @@
+"""The settings of one route. docs/routes.md describes each key."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from mstack.config.prompts import PLACEHOLDERS, default_prompt, read_prompt
+from mstack.errors import did_you_mean
+
+DEFAULT_MODEL = "local/google/flan-t5-base"
+
+Count = Annotated[int, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                hint = did_you_mean(str(key), cls.model_fields) or _belongs_under(str(key), cls)
+                raise ValueError(
+                    f"unknown key '{key}'.{hint or ' Known keys: ' + ', '.join(cls.model_fields)}"
+                )
+            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                raise ValueError(f"'{key}' cannot be true or false; put quotes around a word such as no")
+        return data
+
+
+def _belongs_under(key: str, section: type[Section]) -> str:
+    for name, field in section.model_fields.items():
+        if key in getattr(field.annotation, "model_fields", ()):
+            return f" Did you mean '{name}.{key}'?"
+    return ""
+
+
+class Price(Section):
+    """Dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class Endpoint(Section):
+    """A model and the way to reach it."""
+
+    model: str = DEFAULT_MODEL
+    base_url: str | None = None
+    api_key_env: str | None = None
+    price: Price | None = None
+    concurrency: Count = 8
+    retries: int = Field(default=3, ge=0, le=10)
+    stream: bool = False
+
+    @field_validator("model")
+    @classmethod
+    def _has_provider(cls, model: str) -> str:
+        if not re.fullmatch(r"(local|openai|litellm)/\S.*", model):
+            raise ValueError(f"'{model}' must be local/<hub id or folder>, openai/<name> or litellm/<name>")
+        return model
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_http(cls, url: str | None) -> str | None:
+        return url if url is None else checked_url(url)
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, name: str | None) -> str | None:
+        # The message leaves the value out, as it may be the key itself.
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,23}", name):
+            raise ValueError("give the name of the environment variable that holds the key, not the key")
+        return name
+
+    def with_model(self, model: str) -> dict[str, Any]:
+        """These settings for another model. A URL and key never carry over to another vendor."""
+        settings = self.model_dump(include=set(Endpoint.model_fields), exclude_none=True)
+        if model != self.model:
+            settings.pop("price", None)
+        if _vendor(model) != _vendor(self.model) and not self.model.startswith("local/"):
+            settings.pop("base_url", None)
+            settings.pop("api_key_env", None)
+        return {**settings, "model": model}
+
+
+def _vendor(model: str) -> list[str]:
+    return model.split("/")[: 2 if model.startswith("litellm/") else 1]
+
+
+def checked_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    if parts.username or parts.password:
+        raise ValueError("must not hold a password; name the key's variable in api_key_env")
+    return url
+
+
+class Risk(Section):
+    alpha: Share
+    delta: Share = 0.1
+
+
+class Budget(Section):
+    mean_tokens: Count | None = None
+    max_tokens: Count = 20_000
+    timeout_s: float = Field(default=120, gt=0)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Budget:
+        if self.mean_tokens and self.mean_tokens > self.max_tokens:
+            raise ValueError(f"mean_tokens cannot be above max_tokens ({self.max_tokens})")
+        return self
+
+
+class Checkers(Section):
+    """The local models that check answers: each is a hub id or a folder."""
+
+    nli: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+    reader: str | None = "deepset/roberta-base-squad2"
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class Route(Endpoint):
+    docs: tuple[Path, ...] = ()
+    passages: int = Field(default=5, gt=0, le=100)
+    samples: tuple[Annotated[int, Field(gt=0, le=128)], ...] = Field(default=(1, 3, 5), min_length=1)
+    temperature: float = Field(default=0.7, gt=0, le=2)
+    answer_tokens: Count | None = None
+    seed: int | None = None
+    judge: Endpoint | None = None
+    min_confidence: Probability = 0.5
+    sure_confidence: Probability = 0.85
+    risk: Risk | None = None
+    budget: Budget = Budget()
+    mode: Literal["enforce", "shadow"] = "enforce"
+    abstain_message: str = "I can't give a reliable answer to that."
+    checkers: Checkers = Checkers()
+    prompts: dict[str, str] = {}  # paths in the file, and their text once loaded
+
+    @field_validator("docs", mode="before")
+    @classmethod
+    def _beside_the_config(cls, docs: Any, info: ValidationInfo) -> Any:
+        paths = [] if docs is None else docs if isinstance(docs, list | tuple) else [docs]
+        if not all(isinstance(path, str | Path) and str(path).strip() for path in paths):
+            raise ValueError("must be a path or a list of paths")
+        return [_resolve(path, info) for path in paths]
+
+    @field_validator("samples")
+    @classmethod
+    def _increasing(cls, samples: tuple[int, ...]) -> tuple[int, ...]:
+        if any(a >= b for a, b in itertools.pairwise(samples)):
+            raise ValueError("must be an increasing list, such as [1, 3, 5]")
+        return samples
+
+    @field_validator("prompts")
+    @classmethod
+    def _read_prompts(cls, paths: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        for name in paths.keys() - PLACEHOLDERS.keys():
+            hint = did_you_mean(name, PLACEHOLDERS) or f" Known prompts: {', '.join(PLACEHOLDERS)}"
+            raise ValueError(f"unknown prompt '{name}'.{hint}")
+        return {name: read_prompt(name, _resolve(path, info)) for name, path in paths.items()}
+
+    def prompt(self, name: str) -> str:
+        return self.prompts.get(name) or default_prompt(name)
+
+    def endpoint(self) -> Endpoint:
+        return Endpoint(**self.with_model(self.model))
+
+    def digest(self) -> str:
+        """A hash of all that shapes an answer or a decision. Documents are traffic, not settings."""
+        settings = self.model_dump(mode="json", exclude={"docs", "concurrency", "price", "abstain_message"})
+        settings["prompts"] = {name: self.prompt(name) for name in PLACEHOLDERS}
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+
+
+def _resolve(path: str | Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / Path(path).expanduser()

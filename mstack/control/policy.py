@@ -1,0 +1,91 @@
+"""The policy interface, the moves that a state allows, and the threshold policy."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Protocol
+
+from mstack.config import Route
+from mstack.control import reasons
+from mstack.control.confidence import PRIOR, Confidence
+from mstack.episode import Action, Episode, Move
+from mstack.version import __version__
+
+HIGH_STAKES = 0.75
+
+
+class Policy(Protocol):
+    @property
+    def confidence(self) -> Confidence: ...
+
+    def __call__(self, episode: Episode) -> Move: ...
+
+    def digest(self, route: Route) -> str:
+        """A hash that changes whenever the policy could decide otherwise on this route."""
+
+
+def allowed(episode: Episode) -> set[Action]:
+    """The moves that can still be bought. Each goes forward from (K, stage), so every episode ends."""
+    moves = set()
+    if episode.stage == "sampled":
+        if episode.generates and len(episode.samples) < episode.route.samples[-1]:
+            moves.add(Action.SAMPLE)
+        if episode.generates or episode.route.judge:
+            moves.add(Action.VERIFY)
+    if episode.generates and episode.stage != "revised":
+        moves.add(Action.REVISE)
+    return moves - episode.capped.keys()
+
+
+@dataclass(frozen=True)
+class ThresholdPolicy:
+    """Emit at once from `sure_confidence`. Below it, buy what could help, then hold to `min_confidence`."""
+
+    confidence: Confidence = PRIOR
+
+    def __call__(self, episode: Episode) -> Move:
+        route, draft = episode.route, episode.draft
+        careful = episode.stakes >= HIGH_STAKES
+        if draft is None:
+            if careful:
+                return Move(
+                    Action.SAMPLE, "The stakes are high, so all samples are drawn at once.", route.samples[-1]
+                )
+            return Move(Action.SAMPLE, "Start with the fewest samples.", route.samples[0])
+        if flaw := reasons.no_answer(episode):
+            return Move(Action.ABSTAIN, flaw)
+        if draft.kind == "chat":
+            return Move(Action.EMIT, reasons.nothing_to_check(episode))
+        p = self.confidence(episode)
+        sure = p is not None and p >= max(route.sure_confidence, route.min_confidence) and not careful
+        spent = route.budget.mean_tokens is not None and episode.tokens >= route.budget.mean_tokens
+        if not (sure or spent) and (move := _worth_buying(episode, p)):
+            return move
+        if p is not None and p >= route.min_confidence:
+            return Move(Action.EMIT, reasons.emitted(episode, p))
+        return Move(Action.ABSTAIN, reasons.withheld(episode, p))
+
+    def digest(self, route: Route) -> str:
+        parts = ["threshold", __version__, asdict(self.confidence), route.digest()]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _worth_buying(episode: Episode, p: float | None) -> Move | None:
+    assert episode.draft is not None
+    claims, moves, k = episode.draft.claims, allowed(episode), len(episode.samples)
+    if episode.sourced and p is None:
+        return None  # the checker cannot read this, and no move changes that
+    failing = sum(claim.failing for claim in claims)
+    partly_good = 0 < failing < sum(bool(claim.statement) for claim in claims)
+    unanimous = k > 1 and episode.draft.signals.get("agreement", 0) > 1 - 1 / k
+    if Action.SAMPLE in moves and not unanimous and not (partly_good and episode.sourced):
+        why = "One sample leaves doubt." if k == 1 else f"The {k} samples do not all agree."
+        return Move(Action.SAMPLE, why, next(more for more in episode.route.samples if more > k))
+    if Action.VERIFY in moves and not failing:  # no verdict can lift an answer over a failing claim
+        return Move(Action.VERIFY, "No claim fails, but a second opinion could change the decision.")
+    mendable = partly_good or (episode.sourced and any(claim.verdict == "contradicted" for claim in claims))
+    if Action.REVISE in moves and mendable:
+        return Move(Action.REVISE, f"Failing claims: {failing} of {len(claims)}.")
+    return None

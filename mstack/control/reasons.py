@@ -1,0 +1,81 @@
+"""The one plain sentence that explains a decision."""
+
+from __future__ import annotations
+
+import math
+
+from mstack.episode import Episode
+
+_ENDINGS = {
+    "cut": "The reply was cut off by the token cap (answer_tokens or budget.max_tokens).",
+    "refused": "The model refused to answer.",
+    "filtered": "The provider's content filter blocked the reply.",
+    "empty": "The reply was empty.",
+    "failed": "The provider reported an error partway through the reply.",
+}
+
+
+def no_answer(episode: Episode) -> str | None:
+    """Why the draft is no answer at all, if it is none."""
+    assert episode.draft is not None
+    if episode.draft.sample.ending != "complete":
+        return _ENDINGS[episode.draft.sample.ending]
+    if episode.draft.kind != "declined":
+        return None
+    return "The model said that " + (
+        "the sources do not hold the answer." if episode.sourced else "it does not know."
+    )
+
+
+def nothing_to_check(episode: Episode) -> str:
+    assert episode.draft is not None
+    what = "is code, which is not checked" if episode.draft.claims else "makes no factual claim"
+    return f"The reply {what}, so it passes unchecked."
+
+
+def emitted(episode: Episode, p: float) -> str:
+    assert episode.draft is not None
+    claims, k = episode.draft.claims, len(episode.samples)
+    supported = sum(claim.verdict == "supported" for claim in claims)
+    if not episode.sourced:
+        basis = f"With no sources to check, {f'{k} samples' if k > 1 else 'one sample'} gave"
+    elif supported == len(claims):
+        basis = f"The sources support the {'revised ' * (episode.stage == 'revised')}answer, with"
+    else:
+        basis = f"The sources support {supported} of {len(claims)} claims, with"
+    return _close(episode, f"{basis} confidence {p:.2f}")
+
+
+def withheld(episode: Episode, p: float | None) -> str:
+    draft = episode.draft
+    assert draft is not None
+    verdicts = {claim.verdict for claim in draft.claims}
+    if p is None and episode.capped:
+        return _close(episode, "The answer could not be checked")
+    if p is None and episode.sourced:
+        return _close(episode, "The answer could not be checked, as the checker reads only English")
+    if p is None:
+        return _close(
+            episode, "The answer could not be checked, as there are no sources and no other samples"
+        )
+    if "contradicted" in verdicts:
+        cause = f"The {'sources' if episode.sourced else 'other samples'} contradict the answer"
+    elif "unsupported" in verdicts:
+        cause = f"The sources do not support {'all of ' * ('supported' in verdicts)}the answer"
+    elif draft.signals.get("relevance", 1) < 0.5:
+        cause = "The sources may not answer this question"
+    elif draft.signals.get("judge", 1) < 0.5:
+        cause = "The judge doubts the answer"
+    elif draft.signals.get("agreement", 1) < 0.6:
+        cause = "The samples disagree"
+    else:
+        cause = "The evidence is too weak"
+    shown = math.floor(p * 100) / 100  # rounding up would give "0.50 is under 0.5"
+    return _close(episode, f"{cause}: confidence {shown:.2f} is under {episode.route.min_confidence:g}")
+
+
+def _close(episode: Episode, sentence: str) -> str:
+    clauses = [sentence, *dict.fromkeys(episode.capped.values())]
+    if episode.route.risk:
+        clauses.append("the route sets a risk cap but has no certificate, so there is no guarantee")
+    return "; ".join(clauses) + "."

@@ -1,0 +1,114 @@
+"""What is known about one request. Immutable: each move returns a new episode."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, Literal
+
+from mstack.config import Route
+
+Message = dict[str, Any]
+Verdict = Literal["supported", "contradicted", "unsupported", "unchecked"]
+Ending = Literal["complete", "cut", "refused", "filtered", "empty", "failed"]
+Kind = Literal["claims", "chat", "declined"]  # facts to check; nothing to check; "I don't know"
+
+
+class Action(StrEnum):
+    SAMPLE = "sample"
+    VERIFY = "verify"
+    REVISE = "revise"
+    ABSTAIN = "abstain"
+    EMIT = "emit"
+
+
+@dataclass(frozen=True)
+class Move:
+    action: Action
+    why: str
+    k: int = 0  # for SAMPLE: how many samples to have afterwards
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    logprob: float
+    top: tuple[tuple[str, float], ...] = ()  # the likeliest tokens at this place, with their logprobs
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One reply of a model, without its reasoning. `tokens` is empty when there are no logprobs."""
+
+    text: str
+    ending: Ending = "complete"
+    tokens: tuple[Token, ...] = ()
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A span of a document. `text` is that span, and `sha256` is the hash of its UTF-8 bytes."""
+
+    doc_id: str
+    start: int
+    end: int
+    sha256: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A span of the answer. `statement` is the same claim in words that stand alone."""
+
+    text: str
+    start: int
+    end: int
+    statement: str
+    score: float | None = None
+    verdict: Verdict = "unchecked"
+    citations: list[Citation] = field(default_factory=list)
+
+    @property
+    def failing(self) -> bool:
+        return self.verdict in ("contradicted", "unsupported")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A judge's score for a piece of the answer."""
+
+    text: str
+    score: float
+    rationale: str
+    flags: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """The leading answer, and the signals measured on it. A missing signal has no key."""
+
+    sample: Sample
+    kind: Kind
+    claims: tuple[Claim, ...] = ()
+    signals: Mapping[str, float] = field(default_factory=dict)
+    steps: tuple[Step, ...] = ()
+
+    def with_signals(self, signals: Mapping[str, float]) -> Draft:
+        return replace(self, signals={**self.signals, **signals})
+
+
+@dataclass(frozen=True)
+class Episode:
+    route: Route
+    question: str
+    stakes: float
+    sourced: bool  # whether documents were given
+    generates: bool  # false for `check`, which may neither sample nor revise
+    samples: tuple[Sample, ...] = ()
+    draft: Draft | None = None
+    stage: Literal["sampled", "verified", "revised"] = "sampled"
+    tokens: int = 0  # billed so far
+    capped: Mapping[Action, str] = field(
+        default_factory=dict
+    )  # moves that a hard cap rules out, and which cap

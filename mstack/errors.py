@@ -1,0 +1,43 @@
+"""Every error that M-Stack raises on purpose."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+
+class MStackError(Exception):
+    """The base of all M-Stack errors. The message names the cause and holds no API key."""
+
+    usage: Any = None  # what the request had spent when it failed, if it had begun
+
+
+class InputError(MStackError, ValueError):
+    """The caller has something to fix: a question, a document or an argument."""
+
+
+class ConfigError(InputError):
+    """A route cannot run as it is set up, whatever the question."""
+
+
+class ProviderError(MStackError):
+    """The model gave no reply. `permanent` means that later requests will fail the same way."""
+
+    def __init__(self, message: str, permanent: bool = False) -> None:
+        super().__init__(message)
+        self.permanent = permanent
+
+
+class OutOfTime(MStackError):
+    """The route's time cap passed before there was anything to decide on."""
+
+
+class StoreError(MStackError):
+    """The log or the document index cannot be read or written."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the nearest known word, or nothing when none is near."""
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""

@@ -1,0 +1,51 @@
+"""Relevance: a true sentence that does not answer the question is not a right answer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from mstack.config.route import Checkers
+from mstack.episode import Draft
+from mstack.evaluate.windows import value_terms
+from mstack.text import questions
+from mstack.text.nli import infer
+from mstack.text.reader import read
+from mstack.text.sentences import LONGEST
+from mstack.text.words import is_english
+
+
+def relevance_signals(
+    draft: Draft, query: str, sources: Sequence[str], checkers: Checkers
+) -> dict[str, float]:
+    """How likely the answer is to be what was asked for. A request such as "summarise" has no such signal."""
+    question = questions.core(query)
+    if not (sources and is_english(question)):
+        return {}
+    if questions.is_polar(question):
+        return _settles(" ".join(claim.statement for claim in draft.claims), question, checkers.nli)
+    if not (checkers.reader and questions.wants_a_span(question)):
+        return {}
+    spans = read(checkers.reader, question, "\n".join(sources))
+    asked, said = value_terms(question), value_terms(draft.sample.text)
+    return {
+        "answerable": sum(span.probability for span in spans),
+        "relevance": sum(span.probability for span in spans if _same(value_terms(span.text), said, asked)),
+    }
+
+
+def _settles(answer: str, question: str, nli: str) -> dict[str, float]:
+    """Whether the answer's words decide a yes-or-no question, and the way that it says they do."""
+    opening = re.match(r"\W*(yes|no)\b(?! \w)\W*", answer, re.IGNORECASE)
+    rest = answer[opening.end() if opening else 0 :][:LONGEST]
+    found = infer(nli, rest, questions.declare(question, "yes"), question)
+    if not opening:
+        return {"relevance": found.entails + found.contradicts}
+    return {"relevance": found.entails if opening[1].lower() == "yes" else found.contradicts}
+
+
+def _same(span: frozenset[str], answer: frozenset[str], asked: frozenset[str]) -> bool:
+    """Whether one holds most of the other, going by words that the question did not supply."""
+    if span - asked:
+        span, answer = span - asked, answer - asked
+    return len(span & answer) > min(len(span), len(answer)) / 2

@@ -1,0 +1,132 @@
+"""The few statements to test a claim against. NLI on a whole passage is little better than chance."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mstack.text.corpus import Corpus
+from mstack.text.documents import Document
+from mstack.text.embeddings import embed_one
+from mstack.text.quantities import by_value
+from mstack.text.statements import Statement
+from mstack.text.words import terms, verb_at
+
+_PASSAGES = 5
+_LEANS_ON_THE_LAST = re.compile(r"(?:It|Its|He|She|His|Her|They|Their|This|These|That|Yes|No|A:)\b")
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One statement of a document."""
+
+    document: Document
+    index: int
+
+    @property
+    def statement(self) -> Statement:
+        return self.document.statements[self.index]
+
+    def antecedent(self) -> list[Spot]:
+        """The earlier statement that it cannot be read without: a list's lead-in, a pronoun's sentence."""
+        for i in reversed(range(max(0, self.index - 12), self.index)):
+            earlier = self.document.statements[i]
+            if self.statement.form == "item" and earlier.form == "item":
+                continue
+            if earlier.text.endswith((":", "?")):
+                return [Spot(self.document, i)]
+            if not _LEANS_ON_THE_LAST.match(self.statement.text):
+                break
+            if not _LEANS_ON_THE_LAST.match(earlier.text):
+                return [Spot(self.document, i)]
+        return []
+
+
+Window = tuple[Spot, ...]
+
+
+def premise(window: Window) -> str:
+    """A window as text: in the documents' order, each statement under its heading."""
+    spots = dict.fromkeys(part for spot in window for part in (*spot.antecedent(), spot))
+    text, heading = "", ""
+    for spot in sorted(spots, key=lambda spot: (spot.document.id, spot.index)):
+        said = spot.statement
+        text += f"{said.heading}: " if said.heading and said.heading != heading else ""
+        text += said.text + (" " if said.text[-1] in '.!?:"”' else ". ")
+        heading = said.heading
+    return text.strip()
+
+
+@functools.lru_cache(maxsize=20_000)
+def value_terms(text: str) -> frozenset[str]:
+    """Its terms, with each quantity also in its standard spelling."""
+    return frozenset(terms(text) + terms(by_value(text)))
+
+
+class Evidence:
+    """The statements near a claim, ranked by how much of the claim's rarer wording they hold."""
+
+    def __init__(self, corpus: Corpus, claim: str, key_words: str) -> None:
+        self._claim, self._embedder = claim, corpus.embedder
+        spots = [Spot(p.document, i) for p in corpus.search(claim, _PASSAGES) for i in range(p.first, p.stop)]
+        self._own = {spot: value_terms(spot.statement.text) for spot in spots}
+        self._terms = {spot: value_terms(premise((spot,))) for spot in spots}
+        self.vocabulary = frozenset[str]().union(*self._terms.values())
+        spread = Counter(term for found in self._own.values() for term in found)
+        key = value_terms(key_words)  # of a short answer, its own words matter more than the question's
+        self._weights = {
+            term: math.log(1 + len(spots) / max(spread[term], 1)) * (2 if term in key else 1)
+            for term in value_terms(claim)
+        }
+        self.ranked = sorted(
+            spots, key=lambda spot: -self._weight(self._terms[spot]) - self._weight(self._own[spot])
+        )
+
+    def _weight(self, found: frozenset[str]) -> float:
+        return sum(self._weights.get(term, 0.0) for term in found)
+
+    def overlap(self, spot: Spot) -> float:
+        """The share of the claim's terms that a statement holds."""
+        return len(self._terms[spot] & self._weights.keys()) / max(len(self._weights), 1)
+
+    def _hangs_together(self, window: Window) -> bool:
+        """False if a statement is about someone that nothing else mentions: NLI would join them anyway."""
+        for spot in window:
+            words = spot.statement.text.split()
+            subject = " ".join(words[: verb_at(words) or 0])
+            others = self._weights.keys() | {
+                term for other in window if other != spot for term in self._terms[other]
+            }
+            if (
+                len(window) > 1
+                and any(word.istitle() for word in subject.split()[1:])
+                and not others & set(terms(subject))
+            ):
+                return False
+        return True
+
+    def windows(self) -> Iterator[Window]:
+        """Likeliest and cheapest first, as the caller stops at the first that supports the claim."""
+        if not self.ranked:
+            return
+        best = self.ranked[0]
+        yield (best,)
+        cover, held = [best], self._terms[best]
+        for _ in range(3):  # add the statements that hold what the window still lacks
+            more = max(self.ranked, key=lambda spot: self._weight(self._terms[spot] - held))
+            if not self._weight(self._terms[more] - held):
+                break
+            cover.append(more)
+            held |= self._terms[more]
+        yield from filter(self._hangs_together, (tuple(cover[:2]), tuple(cover)))
+        yield from ((spot,) for spot in self.ranked[1:3])
+        if len(self.ranked) > 3:  # a paraphrase may share no word with its source
+            claim = embed_one(self._embedder, self._claim)
+            near = sorted(
+                self.ranked, key=lambda spot: -float(embed_one(self._embedder, spot.statement.text) @ claim)
+            )
+            yield from ((spot,) for spot in near[:2])

@@ -1,0 +1,120 @@
+"""Files as people save them: any common encoding, line ending and CSV delimiter."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+import stat
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from mstack.errors import InputError
+
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+
+# The csv module refuses a cell over 128 KiB, and a cell may hold a whole document.
+csv.field_size_limit(2**31 - 1)
+
+
+def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("mstack.cp1252", _as_cp1252)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The file's content. One that is missing, unreadable or over `limit` bytes is an InputError."""
+    try:
+        info = path.stat()
+        if stat.S_ISDIR(info.st_mode):
+            raise InputError(f"{path} is a folder, not a file.")
+        with path.open("rb") as file:
+            data = b"" if info.st_size > limit else file.read(limit + 1)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if max(info.st_size, len(data)) > limit:
+        raise InputError(f"{path} is over the limit of {limit // 2**20} MiB.")
+    return data
+
+
+def decode(data: bytes, name: object) -> str:
+    """Text with `\\n` line ends and no byte-order mark, from UTF-8, UTF-16, UTF-32 or cp1252."""
+    encoding = next((codec for mark, codec in _MARKS if data.startswith(mark)), None)
+    head = data[:4096]
+    if encoding is None and head.count(0) > len(head) / 4:
+        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
+    try:
+        text = data.decode(encoding) if encoding else data.decode("utf-8", "mstack.cp1252")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text or data.startswith(b"PK\x03\x04"):
+        raise InputError(f"{name} is not a text file, or it is damaged. Save it as UTF-8 text.")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def read_text(path: Path, limit: int) -> str:
+    return decode(read_bytes(path, limit), path)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file in one step, so that a reader or a crash never meets half of it."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One CSV row, with its first line's number and its offsets in the text."""
+
+    cells: list[str]
+    line: int
+    start: int
+    end: int
+
+
+def records(text: str, delimiter: str) -> list[Record]:
+    """The rows of a CSV text that are not blank."""
+    lines = io.StringIO(text, newline="\n")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    found, line, start = [], 1, 0
+    for cells in reader:
+        end = lines.tell()
+        if any(cell.strip() for cell in cells) and not (line == 1 and _SEPARATOR_LINE.match(text)):
+            size = len(text[start:end].rstrip("\n"))
+            found.append(Record([cell.strip() for cell in cells], line, start, start + size))
+        line, start = reader.line_num + 1, end
+    return found
+
+
+def delimiters(text: str) -> list[str]:
+    """The delimiters that a CSV text may use, likeliest first.
+
+    csv.Sniffer is misled by titles and by commas in sentences. This prefers the delimiter that
+    gives the most rows the same number of cells.
+    """
+    if declared := _SEPARATOR_LINE.match(text):
+        return [declared[1]]
+
+    def regularity(delimiter: str) -> int:
+        widths = Counter(len(row.cells) for row in records(text[:50_000], delimiter))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    return sorted("\t;,|", key=regularity, reverse=True)

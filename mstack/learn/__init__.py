@@ -1,0 +1,1 @@
+"""M4: what labelled outcomes say."""

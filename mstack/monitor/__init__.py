@@ -1,0 +1,1 @@
+"""M1: is the model unsure, or contradicting itself?"""

@@ -1,0 +1,83 @@
+"""The online loop: ask the policy for a move, make it, and repeat until it emits or abstains."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mstack.actions import Tools, assess, perform, unassessed
+from mstack.control.policy import Policy
+from mstack.episode import Action, Episode, Move
+from mstack.errors import ConfigError, InputError, MStackError, OutOfTime, ProviderError
+from mstack.providers.meter import OverBudget
+from mstack.result import Event
+from mstack.runtime.clock import Clock
+from mstack.runtime.threads import compute
+
+_PAID = (Action.SAMPLE, Action.VERIFY, Action.REVISE)
+
+
+async def run(
+    episode: Episode, tools: Tools, policy: Policy, clock: Clock, trace: list[Event]
+) -> tuple[Episode, Move]:
+    """The finished episode and its last move. `trace` grows as it goes, so a failure keeps its history."""
+
+    def record(move: str, why: str) -> None:
+        draft, meter = episode.draft, tools.meter
+        trace.append(
+            Event(
+                move=move,
+                why=why,
+                k=len(episode.samples),
+                draft=draft.sample.text if draft else None,
+                confidence=policy.confidence(episode),
+                signals=dict(draft.signals) if draft else {},
+                tokens=meter.usage.total_tokens,
+                seconds=clock.elapsed(),
+                notes=meter.take_notes(),
+            )
+        )
+
+    if not episode.generates:
+        episode = await _assess(episode, tools, clock)
+        record("check", "The answer was given, so none is generated.")
+
+    outage: ProviderError | None = None
+    while (move := policy(episode)).action in _PAID:
+        try:
+            episode = await clock.within(perform(move, episode, tools))
+            if move.action == Action.SAMPLE:
+                episode = await _assess(episode, tools, clock)
+        except (InputError, OutOfTime, ProviderError) as error:
+            if episode.draft is None or isinstance(error, ConfigError):
+                raise
+            outage = error if isinstance(error, ProviderError) else outage
+            episode = _rule_out(episode, move.action, error)
+            tools.meter.notes.append(f"This move was not finished. {error}")
+        episode = replace(episode, tokens=tools.meter.usage.total_tokens)
+        record(move.action.value, move.why)
+
+    if outage and move.action == Action.ABSTAIN:
+        raise outage  # the model might have answered: an outage is never passed off as doubt
+    record(move.action.value, move.why)
+    return episode, move
+
+
+async def _assess(episode: Episode, tools: Tools, clock: Clock) -> Episode:
+    try:
+        return await clock.within(compute(assess, episode, tools))
+    except OutOfTime as error:
+        draft = episode.draft or unassessed(episode.samples[0], episode.question)
+        return _rule_out(replace(episode, draft=draft), Action.SAMPLE, error)
+
+
+def _rule_out(episode: Episode, failed: Action, error: MStackError) -> Episode:
+    """Close the moves that an error puts out of reach. The policy then decides on what is known."""
+    if isinstance(error, OutOfTime):
+        closed = dict.fromkeys(_PAID, f"the time cap of {episode.route.budget.timeout_s:g} s was reached")
+    elif isinstance(error, ProviderError):
+        closed = dict.fromkeys(_PAID, "the provider failed before the checks were done")
+    elif isinstance(error, OverBudget):
+        closed = {failed: f"the token cap of {episode.route.budget.max_tokens} was reached"}
+    else:
+        closed = {failed: f"the {failed} prompt was too long for the model"}
+    return replace(episode, capped={**episode.capped, **closed})

@@ -1,0 +1,65 @@
+"""The interface that every provider has."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from mstack.episode import Message, Sample
+from mstack.runtime.clock import Clock
+
+
+@dataclass(frozen=True)
+class Call:
+    messages: Sequence[Message]
+    n: int
+    max_tokens: int  # for each sample
+    temperature: float
+    seed: int
+    greedy_first: bool = False  # a provider that can do so makes the first sample its likeliest one
+
+
+@dataclass(frozen=True)
+class Completion:
+    """What one billed call gave. It may hold fewer samples than were asked for."""
+
+    samples: list[Sample]
+    prompt_tokens: int
+    completion_tokens: int
+    cost: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+class Provider(Protocol):
+    answer_tokens: int  # the default cap on one answer
+    verdict_tokens: int  # the cap on a judge's yes or no
+    samples_per_call: int | None  # None until the provider shows a limit
+
+    async def count(self, messages: Sequence[Message]) -> int:
+        """The prompt's tokens: exact, or an estimate that errs high."""
+
+    async def complete(self, call: Call, clock: Clock) -> Completion: ...
+
+
+def text_of(content: Any) -> str:
+    """The text of a message's content, which may be null or a list of parts."""
+    if isinstance(content, list):
+        parts = [{"text": part} if isinstance(part, str) else part for part in content]
+        said = (
+            p
+            for p in parts
+            if isinstance(p, dict) and p.get("type", "text") == "text" and not p.get("thought")
+        )
+        return "".join(str(part.get("text") or "") for part in said)
+    return content if isinstance(content, str) else ""
+
+
+def estimate_tokens(text: str) -> int:
+    """A count that errs high: a token for 4 letters, and for each digit, mark and non-ASCII byte."""
+    pieces = re.findall(r"[A-Za-z]{1,4}|\S|\s{2,8}|\n", text)
+    return max(
+        sum(1 if piece.isascii() else len(piece.encode()) for piece in pieces), math.ceil(len(text) / 4)
+    )

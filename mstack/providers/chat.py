@@ -1,0 +1,197 @@
+"""What all chat-completion servers share: building a request, adapting it, and sorting out errors."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from mstack.config import Endpoint
+from mstack.episode import Message, Sample
+from mstack.errors import ConfigError, InputError, ProviderError
+from mstack.providers import quirks
+from mstack.providers.base import Call, Completion, estimate_tokens, text_of
+from mstack.providers.pacing import Gate, Transient, retry_after, with_retries
+from mstack.providers.replies import Json, sample_of, usage_of
+from mstack.providers.secrets import read_key, redact, redact_error
+from mstack.runtime.clock import Clock, setup
+from mstack.runtime.threads import compute
+
+_IMAGE_TOKENS = 1500  # a guess for any part that is not text
+
+
+class _Refused(Exception):
+    def __init__(self, options: list[quirks.Optional]) -> None:
+        self.options = options
+
+
+class ChatProvider(ABC):
+    # Both leave room for a reasoning model to think first.
+    answer_tokens = 2048
+    verdict_tokens = 512
+
+    def __init__(self, name: str, endpoint: Endpoint) -> None:
+        self.name, self.endpoint = name, endpoint
+        self.samples_per_call: int | None = None
+        self._refused: set[quirks.Optional] = set()
+        self._gate = Gate(endpoint.concurrency)
+        self._ready = False
+
+    @abstractmethod
+    def load(self) -> None:
+        """Import the client library."""
+
+    @abstractmethod
+    async def send(self, params: Json) -> Json:
+        """One HTTP request, with no retries. It fails with the OpenAI SDK's errors."""
+
+    def cost(self, prompt_tokens: int, completion_tokens: int) -> float | None:
+        return None
+
+    def key(self) -> str | None:
+        """Read on each call, so that a rotated key takes effect."""
+        variable = self.endpoint.api_key_env
+        if variable and not read_key(variable):
+            raise self.no_key()
+        return read_key(variable) if variable else None
+
+    def no_key(self) -> ConfigError:
+        return ConfigError(
+            f"{self.endpoint.model} needs an API key: set {self.endpoint.api_key_env or 'OPENAI_API_KEY'}."
+        )
+
+    async def count(self, messages: Sequence[Message]) -> int:
+        def size(message: Message) -> int:
+            content = message.get("content")
+            parts = content if isinstance(content, list) else ()
+            rest = {key: value for key, value in message.items() if key not in ("role", "content")}
+            return (
+                estimate_tokens(text_of(content) + (json.dumps(rest) if rest else ""))
+                + _IMAGE_TOKENS * sum(part.get("type") != "text" for part in parts)
+                + 8  # the role and the chat template's marks
+            )
+
+        return 32 + sum(map(size, messages))  # some templates add a system prompt of their own
+
+    async def complete(self, call: Call, clock: Clock) -> Completion:
+        self.key()
+        if not self._ready:
+            await compute(setup()(self.load))
+            self._ready = True
+        notes: list[str] = []
+
+        async def attempt() -> Completion:
+            async with self._gate.admit():
+                while True:  # each refusal removes a parameter, so this ends
+                    try:
+                        return await self._request(call)
+                    except _Refused as refusal:
+                        self._refused.update(refusal.options)
+
+        try:
+            done = await with_retries(attempt, self.endpoint.retries, clock, notes)
+        except Transient as failure:
+            asked = f" It asked to wait {failure.wait:g} s." if failure.wait else ""
+            tries = f"{len(notes) + 1} {'tries' if notes else 'try'}"
+            raise ProviderError(f"{self.endpoint.model} failed after {tries}: {failure}{asked}") from None
+        if len(done.samples) < call.n and done.prompt_tokens:
+            self.samples_per_call = len(done.samples)
+            notes.append(f"{self.endpoint.model} gave {len(done.samples)} of {call.n} samples; asked again.")
+        for option in quirks.OPTIONAL:
+            if option in self._refused:
+                instead = f"sent '{option.replaced_by}'" if option.replaced_by else "dropped it"
+                notes.append(f"{self.endpoint.model} refuses '{option.name}'; {instead}.")
+        return replace(done, notes=notes + done.notes)
+
+    def _params(self, call: Call) -> Json:
+        params: Json = {
+            "messages": list(call.messages),
+            "max_tokens": call.max_tokens,
+            "temperature": call.temperature,
+            "seed": call.seed,
+            "logprobs": True,
+            "top_logprobs": 5,
+        }
+        if call.n > 1:
+            params["n"] = call.n
+        if self.endpoint.stream:
+            params |= {"stream": True, "stream_options": {"include_usage": True}}
+        for option in quirks.OPTIONAL:
+            if option in self._refused and option.name in params:
+                value = params.pop(option.name)
+                if option.replaced_by:
+                    params[option.replaced_by] = f"mstack-{value}" if option.replaced_by == "user" else value
+                for name in option.also_drops:
+                    params.pop(name, None)
+        return params
+
+    async def _request(self, call: Call) -> Completion:
+        import openai
+
+        params = self._params(call)
+        try:
+            reply = await self.send(params)
+            if reply.get("error") or not reply.get("choices"):
+                raise ValueError(reply.get("error") or "it holds no choices")
+            return await self._read(reply, call)
+        except openai.OpenAIError as error:
+            if getattr(error, "status_code", None) == 400 and quirks.FILTERED.search(str(error)):
+                return Completion([Sample("", "filtered")] * call.n, 0, 0)
+            failure = self._classify(error, set(params))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            if isinstance(error, InputError):
+                raise
+            failure = Transient(f"the reply is not a chat completion ({self._brief(error)})")
+        raise failure  # outside the handler, so that the original, which may quote the key, is not attached
+
+    async def _read(self, reply: Json, call: Call) -> Completion:
+        samples, notes = [], []
+        for sample in map(sample_of, reply["choices"][: call.n]):
+            clean = redact(sample.text, self.key())
+            samples.append(sample if clean == sample.text else Sample(clean, sample.ending))
+        if all(sample.ending == "failed" for sample in samples):
+            raise Transient("the reply ended in an error")
+        usage = usage_of(reply)
+        words = sum(len(text_of(message.get("content")).split()) for message in call.messages)
+        if usage is None:
+            usage = await self.count(call.messages), sum(estimate_tokens(sample.text) for sample in samples)
+            notes.append(f"{self.endpoint.model} reported no usage, so its tokens are estimated.")
+        elif usage[0] < quirks.KEPT_SHARE_OF_PROMPT * words:
+            notes.append(
+                f"{self.endpoint.model} counted {usage[0]} prompt tokens for {words} words: "
+                "it may have dropped text (truncated the prompt)."
+            )
+        return Completion(samples, *usage, self.cost(*usage), notes)
+
+    def _classify(self, error: Any, sent: set[str]) -> Exception:
+        model, status = self.endpoint.model, getattr(error, "status_code", None)
+        body = getattr(error, "body", None)
+        said = self._brief(body.get("message") or error if isinstance(body, dict) else error)
+        text = f"{type(error).__name__} {error}"
+        if status is None:
+            return Transient(f"cannot reach the server ({said})")
+        if status in (*quirks.REFUSAL_STATUSES, 413):
+            if status == 413 or quirks.TOO_LONG.search(text):
+                return InputError(f"The prompt is too long for {model}: {said}")
+            if options := quirks.refused(text, getattr(error, "param", None), sent):
+                return _Refused(options)
+        if self.lacks_key(status, text):
+            return self.no_key()
+        if quirks.NO_QUOTA.search(text):
+            return ProviderError(f"{model} is out of quota: {said}", permanent=True)
+        if status in quirks.RETRY_STATUSES or status >= 500:
+            headers = getattr(error, "litellm_response_headers", None) or getattr(
+                getattr(error, "response", None), "headers", {}
+            )
+            return Transient(f"HTTP {status} ({said})", retry_after(headers), busy=status in (429, 503))
+        return ProviderError(
+            f"{model} answered HTTP {status}: {said}", permanent=status in (401, 402, 403, 404)
+        )
+
+    def lacks_key(self, status: int, text: str) -> bool:
+        return status == 401 and not self.key()
+
+    def _brief(self, error: object) -> str:
+        return " ".join(redact_error(str(error), self.key()).encode(errors="replace").decode().split())[:300]

@@ -1,0 +1,112 @@
+"""The provider calls of one request: it counts them, and keeps them under the token cap."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from mstack.config import Endpoint, Route
+from mstack.episode import Message, Sample
+from mstack.errors import InputError
+from mstack.providers.base import Call, Completion, Provider
+from mstack.result import Usage
+from mstack.runtime.clock import Clock
+
+_SHORTEST_REPLY = 16  # with less room than this, a call would only buy a cut reply
+
+
+class OverBudget(InputError):
+    """The token cap leaves no room for a call. It reaches the caller only if it is the first."""
+
+
+class Meter:
+    def __init__(self, route: Route, provider_for: Callable[[Endpoint], Provider], clock: Clock) -> None:
+        self._route, self._provider_for, self._clock = route, provider_for, clock
+        self._seeds = random.Random(route.seed)
+        self._undercount = 1.0  # how far the provider's own count has been above the estimate
+        self.usage = Usage()
+        self.notes: list[str] = []
+
+    def take_notes(self) -> list[str]:
+        """What happened since they were last taken, each thing once."""
+        notes, self.notes = list(dict.fromkeys(self.notes)), []
+        return notes
+
+    async def draw(self, messages: Sequence[Message], n: int = 1, greedy_first: bool = False) -> list[Sample]:
+        """`n` samples of the route's model, or as many as the token cap pays for."""
+        endpoint = self._route.endpoint()
+        provider = self._provider_for(endpoint)
+        cap = self._route.answer_tokens or provider.answer_tokens
+        samples: list[Sample] = []
+        while len(samples) < n:  # some servers ignore `n`
+            try:
+                samples += await self._round(
+                    endpoint, messages, n - len(samples), cap, greedy_first and not samples
+                )
+            except OverBudget:
+                if not samples:
+                    raise
+                break
+        return samples
+
+    async def verdict(self, messages: Sequence[Message]) -> Sample:
+        """A short reply from the route's judge."""
+        endpoint = self._route.judge or self._route.endpoint()
+        return (await self._round(endpoint, messages, 1, self._provider_for(endpoint).verdict_tokens, True))[
+            0
+        ]
+
+    async def _round(
+        self, endpoint: Endpoint, messages: Sequence[Message], n: int, cap: int, greedy_first: bool
+    ) -> list[Sample]:
+        """Calls side by side, sized so that they stay under the cap even if every reply runs to its end."""
+        provider = self._provider_for(endpoint)
+        estimate = await provider.count(messages)
+        prompt = round(estimate * self._undercount)
+        left = self._route.budget.max_tokens - self.usage.total_tokens
+        per_call = provider.samples_per_call or n
+        for count in range(n, 0, -1):
+            sizes = [min(per_call, count - done) for done in range(0, count, per_call)]
+            room = (left - prompt * len(sizes)) // count
+            if room >= min(cap, _SHORTEST_REPLY):
+                break
+        else:
+            raise OverBudget(
+                f"The prompt takes about {prompt} tokens, which leaves no room for an answer under "
+                f"the cap of {self._route.budget.max_tokens} (budget.max_tokens)."
+            )
+
+        async def one(size: int, greedy: bool) -> list[Sample]:
+            # A call of its own seed cannot be served another call's cached reply.
+            call = Call(
+                messages, size, min(cap, room), self._route.temperature, self._seeds.getrandbits(31), greedy
+            )
+            done = await provider.complete(call, self._clock)
+            self._undercount = max(self._undercount, done.prompt_tokens / estimate)
+            self._bill(endpoint, done)
+            return done.samples
+
+        calls = (one(size, greedy_first and i == 0) for i, size in enumerate(sizes))
+        samples = []
+        # Every call is awaited, even after one fails, so that all that is billed is counted.
+        for outcome in await asyncio.gather(*calls, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            samples += outcome
+        return samples
+
+    def _bill(self, endpoint: Endpoint, done: Completion) -> None:
+        cost, usage = done.cost, self.usage
+        if price := endpoint.price:
+            cost = (done.prompt_tokens * price.input + done.completion_tokens * price.output) / 1e6
+        self.usage = replace(
+            usage,
+            calls=usage.calls + 1,
+            prompt_tokens=usage.prompt_tokens + done.prompt_tokens,
+            completion_tokens=usage.completion_tokens + done.completion_tokens,
+            total_tokens=usage.total_tokens + done.prompt_tokens + done.completion_tokens,
+            cost=None if cost is None or usage.cost is None else usage.cost + cost,
+        )
+        self.notes += done.notes

@@ -1,0 +1,69 @@
+"""How chat servers differ, as data. Servers share no error codes, so their wording is matched here."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from mstack.episode import Ending
+
+
+@dataclass(frozen=True)
+class Optional:
+    """A parameter that a server may refuse, and how a refusal names it."""
+
+    name: str
+    named_by: str
+    also_drops: tuple[str, ...] = ()
+    replaced_by: str | None = None
+
+
+OPTIONAL = (
+    # Ollama silently ignores max_completion_tokens, while those that dislike max_tokens say so.
+    Optional(
+        "max_tokens", r"max_completion_tokens|unsupported.{0,20}max_tokens", (), "max_completion_tokens"
+    ),
+    Optional("top_logprobs", r"top_logprobs"),
+    Optional("logprobs", r"(?<!top_)log ?probs|log probabilities", ("top_logprobs",)),
+    Optional("temperature", r"temperature"),
+    Optional(
+        "n",
+        r"""['"`]n['"`]|(?<![\w\\'])n ?(?:[>=:]|must|is|param|should|not)|"""
+        r"""(?:parameter|field|argument)s?\W+n\b"""
+        r"|n_cmpl|candidate|completion choice|multiple (?:choices|completions)",
+    ),
+    # Without a seed, requests for more samples are all alike, and a cache would answer them alike.
+    Optional("seed", r"\bseed\b", (), "user"),
+    Optional("user", r"""['"`]user['"`]"""),
+    Optional("stream_options", r"stream_options|include_usage"),
+)
+
+REFUSAL_STATUSES = (400, 403, 422, 500, 501)  # llama.cpp says 500 for some bad requests
+RETRY_STATUSES = (408, 409, 429)  # and every 5xx
+NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota", re.IGNORECASE)
+TOO_LONG = re.compile(
+    r"context.?length.?exceeded|exceed_context_size|ContextWindowExceeded|maximum (?:context|model) length"
+    r"|exceeds? the (?:available )?context|context (?:size|window) (?:has been |is )?exceeded"
+    r"|(?:prompt|input) is too (?:long|large)|input token count.{0,40}exceeds",
+    re.IGNORECASE,
+)
+FILTERED = re.compile(r"content_filter|content_policy_violation|ContentPolicyViolation", re.IGNORECASE)
+
+# A finish reason that is not here counts as a failure: some servers report errors that way.
+ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete"), "complete"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "cut"),
+    **dict.fromkeys(("content_filter", "safety", "recitation"), "filtered"),
+    **dict.fromkeys(("tool_calls", "function_call"), "empty"),
+    "refusal": "refused",
+}
+
+LOWEST_LOGPROB = -30.0  # OpenAI's -9999 means "very unlikely", and would swamp any mean
+KEPT_SHARE_OF_PROMPT = 0.5  # fewer reported tokens a word than this suggests that text was dropped
+
+
+def refused(message: str, param: str | None, sent: set[str]) -> list[Optional]:
+    """The optional parameters, among those sent, that an error complains about."""
+    known = [option for option in OPTIONAL if option.name in sent]
+    named = [option for option in known if option.name == param and option.name != "max_tokens"]
+    return named or [option for option in known if re.search(option.named_by, message, re.IGNORECASE)]

@@ -1,0 +1,129 @@
+"""A caller's arguments, checked and put in one shape before anything is spent on them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from mstack.episode import Message
+from mstack.errors import InputError
+from mstack.providers.base import text_of
+from mstack.text.documents import Context, gather
+
+Query = str | Sequence[Mapping[str, Any]]
+Stakes = str | float
+
+TEXT_LIMIT = 100_000  # characters in a query, a response or a sample
+SAMPLES_LIMIT = 128
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_STAKES = {"low": 0.0, "normal": 0.5, "medium": 0.5, "high": 1.0}
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[Message]
+    question: str  # the text of the last user message
+    sources: dict[str, str | Path] | None
+    stakes: float = 0.5
+    given: tuple[str, ...] = ()  # for `check`: the response, then any other samples
+
+
+def to_answer(query: Query, context: Context | None, stakes: Stakes | None) -> Request:
+    messages, question = _messages(query)
+    if not question.strip():
+        raise InputError("The question is empty.")
+    return Request(messages, question, _sources(context), _stakes(stakes))
+
+
+def to_check(
+    response: str, query: Query | None, context: Context | None, samples: Sequence[str] | None
+) -> Request:
+    if not checked_text(response, "response").strip():
+        raise InputError("The response is empty.")
+    if not isinstance(samples, list | tuple | None):
+        raise InputError(f"samples must be a list of strings, not a {type(samples).__name__}.")
+    if len(samples or ()) > SAMPLES_LIMIT:
+        raise InputError(f"There are {len(samples or ())} samples, over the limit of {SAMPLES_LIMIT}.")
+    given = (response, *(checked_text(sample, "sample") for sample in samples or ()))
+    return Request(*(_messages(query) if query else ([], "")), _sources(context), given=given)
+
+
+def to_label(correct: object, reference: object) -> tuple[bool | None, list[str] | None]:
+    """Feedback as it is stored. A reference is a list of right answers, and [] means that there is none."""
+    if correct is None and reference is None:
+        raise InputError("Feedback needs correct (true or false) or a reference answer.")
+    if correct is not None and not any(correct == value for value in (True, False)):
+        raise InputError(f"correct must be true or false, not {correct!r}.")
+    answers = [reference] if isinstance(reference, str) else reference
+    if not isinstance(answers, list | tuple | None) or any(
+        not checked_text(a, "reference").strip() for a in answers or ()
+    ):
+        raise InputError("reference must be a string or a list of strings, none of them empty.")
+    return None if correct is None else bool(correct), None if answers is None else list(answers)
+
+
+def checked_text(text: object, name: str, limit: int | None = TEXT_LIMIT) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"The {name} must be a string, not {type(text).__name__}.")
+    if limit and len(text) > limit:
+        raise InputError(f"The {name} has {len(text):,} characters, over the limit of {limit:,}.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"The {name} is not valid Unicode at character {error.start}.") from None
+    return text
+
+
+def _messages(query: Query) -> tuple[list[Message], str]:
+    if isinstance(query, str):
+        return [{"role": "user", "content": query}], checked_text(query, "question")
+    if not isinstance(query, list | tuple):
+        raise InputError(
+            f"The question must be a string or a list of chat messages, not {type(query).__name__}."
+        )
+    try:  # a copy, which also takes the SDK's own message objects
+        messages = json.loads(json.dumps(query, default=lambda item: item.model_dump(exclude_none=True)))
+    except (AttributeError, TypeError, ValueError, RecursionError):
+        raise InputError("The chat messages must be plain JSON data.") from None
+    for number, message in enumerate(messages, 1):
+        if not isinstance(message, dict) or message.get("role") not in _ROLES:
+            raise InputError(f"Message {number} needs a role: one of {', '.join(_ROLES)}.")
+        content = message.get("content")
+        parts = isinstance(content, list) and all(map(_is_part, content))
+        if not (parts or isinstance(content, str) or (content is None and message["role"] == "assistant")):
+            raise InputError(f"The content of message {number} must be a string or a list of typed parts.")
+    checked_text("".join(text_of(message.get("content")) for message in messages), "conversation")
+    asked = [text_of(message["content"]) for message in messages if message["role"] == "user"]
+    if not asked:
+        raise InputError("The question is empty: no message has the role 'user'.")
+    return messages, asked[-1]
+
+
+def _is_part(part: object) -> bool:
+    return (
+        isinstance(part, dict)
+        and "type" in part
+        and (part["type"] != "text" or isinstance(part.get("text"), str))
+    )
+
+
+def _sources(context: Context | None) -> dict[str, str | Path] | None:
+    sources = None if context is None else gather(context)
+    for name, source in (sources or {}).items():
+        checked_text(name + (source if isinstance(source, str) else ""), "context", limit=None)
+    return sources
+
+
+def _stakes(stakes: Stakes | None) -> float:
+    if stakes is None:
+        return _STAKES["normal"]
+    if isinstance(stakes, str) and stakes.lower() in _STAKES:
+        return _STAKES[stakes.lower()]
+    if isinstance(stakes, Real) and 0 <= float(stakes) <= 1:
+        return float(stakes)
+    raise InputError(f"stakes must be low, normal, high or a number from 0 to 1, not {stakes!r}.")

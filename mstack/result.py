@@ -1,0 +1,62 @@
+"""What a caller gets back."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from mstack.episode import Claim, Step
+
+
+@dataclass(frozen=True)
+class Usage:
+    """All provider calls of one request. `cost` is in dollars, or None when the price is unknown."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    total_tokens: int = 0
+    cost: float | None = 0.0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Event:
+    """One move, why it was made, and what was known after it."""
+
+    move: str
+    why: str
+    k: int
+    draft: str | None
+    confidence: float | None
+    signals: dict[str, float]
+    tokens: int
+    seconds: float
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    text: str
+    action: Literal["emit", "abstain"]
+    reason: str
+    confidence: float | None
+    checked: bool
+    draft: str | None
+    claims: list[Claim]
+    steps: list[Step]
+    signals: dict[str, float]
+    trace: list[Event]
+    usage: Usage
+    route: str
+    model: str | None
+    policy: str  # a hash of the policy, its parameters and the route's settings
+    guarantee: None = None  # takes a certificate for the whole route, and no route has one
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole result, ready for `json.dumps`."""
+        return asdict(self)

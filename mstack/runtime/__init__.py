@@ -1,0 +1,1 @@
+"""Where work runs: threads, the clock of a request, and loaded models."""

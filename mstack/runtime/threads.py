@@ -1,0 +1,74 @@
+"""One event loop for all requests, and one thread for all model work.
+
+Every entry point hands its coroutine to the same background loop. So the sync calls work inside a
+running loop, connections outlive the caller's loop, and a provider's limits hold across threads.
+Models run one at a time because each already uses every core, and tokenizers are not thread-safe.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class _Threads:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.worker = ThreadPoolExecutor(1, thread_name_prefix="mstack-models")
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        with self.lock:
+            if self.loop is None:
+                self.loop = asyncio.new_event_loop()
+                threading.Thread(target=self.loop.run_forever, name="mstack-loop", daemon=True).start()
+        return asyncio.run_coroutine_threadsafe(work, self.loop)
+
+
+_threads = _Threads()
+_job = threading.local()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_threads.reset)  # a child inherits no threads
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the shared loop and block until it ends."""
+    future = _threads.submit(work)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # an interrupted caller stops spending
+
+
+async def hand_over(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the shared loop, from any loop. Cancelling passes through."""
+    return await asyncio.wrap_future(_threads.submit(work))
+
+
+async def compute(function: Callable[..., T], *args: Any) -> T:
+    """Run blocking work on the model thread. Once cancelled, it ends at its next `checkpoint`."""
+    cancelled = threading.Event()
+
+    def job() -> T:
+        _job.cancelled = cancelled
+        return function(*args)
+
+    try:
+        return await asyncio.wrap_future(_threads.worker.submit(job))
+    finally:
+        cancelled.set()
+
+
+def checkpoint() -> None:
+    """End the current `compute` job if nobody waits for it any more."""
+    if hasattr(_job, "cancelled") and _job.cancelled.is_set():
+        raise CancelledError

@@ -1,0 +1,1 @@
+"""What M-Stack keeps under its home folder."""

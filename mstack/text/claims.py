@@ -1,0 +1,94 @@
+"""Splitting a reply into claims that stand alone, with no model call."""
+
+from __future__ import annotations
+
+import re
+
+from mstack.episode import Claim, Kind
+from mstack.text import questions, smalltalk
+from mstack.text.statements import Statement, statements
+from mstack.text.words import is_auxiliary, terms, verb_at
+
+_PREAMBLE = re.compile(
+    r"(?:(?:sure|certainly|of course|also|additionally|however|in addition|in summary|overall)[,!] "
+    r"|(?:according to|based on) (?:the|these|this|your) (?:\w+ )?"
+    r"(?:sources?|documents?|context|passages?|text|information)(?: provided)?, "
+    r"|(?:the )?(?:final |correct )?answer(?: to (?:this|the|your) question)?(?: is:?|:) )+",
+    re.IGNORECASE,
+)
+_PRONOUN = re.compile(r"(?:(It|He|She|They)|(Its|His|Her|Their)) (?=\w)")
+_EMPTY_IT = re.compile(r"It (?:takes|is (?:\w+ (?:to|that))\b)")  # "It takes an hour" is about nothing
+
+
+def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
+    """What kind of reply this is, and its claims, all still unchecked.
+
+    Code is a claim with no statement: it is listed, and no check here can reach it.
+    """
+    question = questions.core(query)
+    parts = [s for s in statements(reply) if s.form == "code" or not _asserts_nothing(s, question)]
+    if parts and parts[0].form != "code" and smalltalk.is_decline(parts[0].text):
+        return "declined", ()
+    if smalltalk.asks_for_fiction(question):
+        return "chat", ()
+    claims, topic, lead_in = [], questions.subject(question), ""
+    for part, following in zip(parts, [*parts[1:], None], strict=False):
+        text = _PREAMBLE.sub("", part.text, count=1) if _PREAMBLE.match(part.text) else part.text
+        if part.form == "code":
+            text = ""
+        elif smalltalk.is_decline(text) and not re.search(r"\bbut\b|;", text):
+            continue
+        elif (
+            text.endswith(":") and following and following.form == "item" and _is_fragment(following.text, "")
+        ):
+            lead_in = text[:-1]  # it is checked as part of each item
+            continue
+        elif part.form == "item" and lead_in:
+            text = f"{lead_in} {text}"
+        elif question and _is_fragment(text, question):
+            text, lead_in = questions.declare(question, text), ""
+        else:
+            text, lead_in = _resolve(text, topic), ""
+            topic = _subject(text) or topic
+        claims.append(Claim(reply[part.start : part.end], part.start, part.end, text))
+    return "claims" if any(claim.statement for claim in claims) else "chat", tuple(claims)
+
+
+def _asserts_nothing(part: Statement, question: str) -> bool:
+    if part.form == "heading":
+        return not (re.search(r"\d", part.text) or verb_at(part.text.split()))
+    # "Absolutely" is a courtesy, unless it answers a yes-or-no question.
+    agrees = questions.is_polar(question) and questions.yes_or_no(part.text) is not None
+    return not agrees and (smalltalk.is_courtesy(part.text) or smalltalk.is_question(part.text))
+
+
+def _is_fragment(text: str, question: str) -> bool:
+    """Whether it is a bare answer such as "in 1932" or "Yes", and not a sentence."""
+    words = text.split()
+    if not words or any(word.islower() and is_auxiliary(word) for word in words) or _PRONOUN.match(text):
+        return False
+    if not text[0].islower() and len(set(terms(text)) & set(terms(question))) >= 2 and verb_at(words):
+        return False
+    written_as_sentence = text[0].isupper() and text[-1] in ".!:"
+    return len(words) <= (8 if verb_at(words) is None else 1) if written_as_sentence else len(words) <= 25
+
+
+def _resolve(text: str, topic: str | None) -> str:
+    pronoun = _PRONOUN.match(text)
+    if not (pronoun and topic) or _EMPTY_IT.match(text):
+        return text
+    owner = "'s" if pronoun[2] else ""
+    return f"{topic[0].upper()}{topic[1:]}{owner} {text[pronoun.end() :]}"
+
+
+def _subject(text: str) -> str | None:
+    words = re.sub(r"^\W+|^(?:In|On|At|After|Before|Since|Yes|No)\b[^,]*, |\s?\([^()]*\)", "", text).split()
+    verb = verb_at(words)
+    if (
+        verb is None
+        or verb > 8
+        or _PRONOUN.match(text)
+        or words[0] in ("There", "You", "We", "I", "This", "That")
+    ):
+        return None
+    return " ".join(words[:verb]).partition(",")[0].partition("'s ")[0]

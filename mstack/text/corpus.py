@@ -1,0 +1,69 @@
+"""Retrieval over passages: BM25 and sentence embeddings, joined by reciprocal rank."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mstack.text.documents import Document, Passage
+from mstack.text.embeddings import Vectors, embed, embed_one
+from mstack.text.words import terms
+
+_RANK_OFFSET = 10  # small, so that being first in one ranking beats being middling in both
+
+
+class Corpus:
+    def __init__(self, documents: Sequence[Document], embedder: str) -> None:
+        self.documents, self.embedder = documents, embedder
+        self.passages = [passage for document in documents for passage in document.passages()]
+
+    def search(self, query: str, k: int) -> list[Passage]:
+        """The best `k` passages, best first. With no more than `k` in all, no model is loaded."""
+        if len(self.passages) <= k:
+            return self.passages
+        meaning = self._vectors @ embed_one(self.embedder, query)
+        words = self._bm25.get_scores(terms(query) or [" "])
+        fused = _reciprocal_rank(meaning) + _reciprocal_rank(words) * (words > 0)
+        # Embeddings blur codes and numbers, so the best match by words always gets a place.
+        fused[words.argmax()] += words.max() > 0
+        return [self.passages[i] for i in np.argsort(-fused, kind="stable")[:k]]
+
+    def excerpts(self, passages: Sequence[Passage]) -> list[str]:
+        """Passages as text for a model: in the documents' order, with neighbours joined."""
+        place = {document: i for i, document in enumerate(self.documents)}
+        texts: list[str] = []
+        ordered = sorted(passages, key=lambda passage: (place[passage.document], passage.first))
+        for before, passage in itertools.pairwise([None, *ordered]):
+            assert passage is not None
+            if before and (before.document, before.stop) == (passage.document, passage.first):
+                texts[-1] += "\n" + passage.text(titled=False)
+            else:
+                texts.append(passage.text())
+        return texts
+
+    @functools.cached_property
+    def _vectors(self) -> Vectors:
+        for document in self.documents:
+            add_vectors(document, self.embedder)
+        return np.concatenate([document.vectors[self.embedder] for document in self.documents])
+
+    @functools.cached_property
+    def _bm25(self) -> Any:
+        import bm25s
+
+        index = bm25s.BM25()
+        index.index([terms(passage.text()) or ["_"] for passage in self.passages], show_progress=False)
+        return index
+
+
+def add_vectors(document: Document, embedder: str) -> None:
+    if embedder not in document.vectors:
+        document.vectors[embedder] = embed(embedder, [passage.text() for passage in document.passages()])
+
+
+def _reciprocal_rank(scores: Vectors) -> Any:
+    return 1 / (_RANK_OFFSET + np.argsort(np.argsort(-scores, kind="stable")))

@@ -1,0 +1,128 @@
+"""Documents, the passages that they are cut into, and the forms that `context` may take."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mstack.episode import Citation
+from mstack.errors import InputError
+from mstack.text.embeddings import Vectors
+from mstack.text.extract import SUFFIXES
+from mstack.text.statements import Statement
+
+Context = str | os.PathLike[str] | Mapping[str, Any] | Sequence[str | os.PathLike[str] | Mapping[str, Any]]
+
+TEXT_LIMIT = 2_000_000  # characters passed as strings; more belongs in files, which are indexed once
+FILES_LIMIT = 50_000
+PASSAGE_SIZE = 600  # characters, about 130 tokens
+
+
+@dataclass(eq=False)
+class Document:
+    id: str
+    text: str
+    statements: Sequence[Statement]
+    vectors: dict[str, Vectors] = field(default_factory=dict)  # by embedder, one row a passage
+
+    def cite(self, statement: Statement) -> Citation:
+        span = self.text[statement.start : statement.end]
+        return Citation(
+            self.id, statement.start, statement.end, hashlib.sha256(span.encode()).hexdigest(), span
+        )
+
+    def passages(self) -> Iterator[Passage]:
+        """Runs of whole statements. A heading starts a new run once the last is half full."""
+        first = size = 0
+        for i, statement in enumerate(self.statements):
+            full = size + len(statement.text) > PASSAGE_SIZE and self.statements[i - 1].form != "heading"
+            if size and (
+                full or size > 2 * PASSAGE_SIZE or (statement.form == "heading" and size > PASSAGE_SIZE / 2)
+            ):
+                yield Passage(self, first, i)
+                first, size = i, 0
+            size += len(statement.text)
+        if size:
+            yield Passage(self, first, len(self.statements))
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The statements of a document from `first` up to `stop`."""
+
+    document: Document
+    first: int
+    stop: int
+
+    def text(self, titled: bool = True) -> str:
+        statements = self.document.statements[self.first : self.stop]
+        lines = [f"{s.text.rstrip(':')}:" if s.form == "heading" else s.text for s in statements]
+        return "\n".join([f"{statements[0].heading}:", *lines] if titled and statements[0].heading else lines)
+
+
+def gather(context: Context) -> dict[str, str | Path]:
+    """Each document's id, with its text or its file. Nothing is read yet."""
+    items = context if isinstance(context, list | tuple) else [context]
+    found: list[tuple[str | None, str | Path]] = []
+    for item in items:
+        if isinstance(item, str):
+            found.append((None, item))
+        elif isinstance(item, os.PathLike):
+            found += _files(Path(item).expanduser())
+        elif isinstance(item, Mapping) and isinstance(item.get("text"), str):
+            found.append((None if item.get("id") is None else str(item["id"]), item["text"]))
+        else:
+            raise InputError(
+                'context takes strings, paths and {"id", "text"} mappings whose text is a string, '
+                f"and got a {type(item).__name__} that is none of these."
+            )
+    size = sum(len(source) for _, source in found if isinstance(source, str))
+    if size > TEXT_LIMIT:
+        raise InputError(
+            f"The context has {size:,} characters, over the limit of {TEXT_LIMIT:,}. Pass files instead."
+        )
+    return _identify(found)
+
+
+def _identify(found: list[tuple[str | None, str | Path]]) -> dict[str, str | Path]:
+    uses = Counter(name for name, _ in found)
+    numbers = (str(i) for i in itertools.count() if str(i) not in uses)
+    sources: dict[str, str | Path] = {}
+    for name, source in found:
+        if name is None:
+            name = next(numbers)
+        elif uses[name] > 1 and isinstance(source, Path):
+            name = source.as_posix()  # two folders each have a file of this name
+        if sources.setdefault(name, source) != source:
+            raise InputError(f"Two documents have the id '{name}'.")
+    return sources
+
+
+def _files(path: Path) -> list[tuple[str, Path]]:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        return [(_printable(path.name), path)]
+
+    def fail(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    files: list[Path] = []
+    for folder, folders, names in os.walk(path, onerror=fail):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        files += [
+            Path(folder, n) for n in names if n.lower().endswith(SUFFIXES) and not n.startswith((".", "~$"))
+        ]
+        if len(files) > FILES_LIMIT:
+            raise InputError(f"{path} holds more than the limit of {FILES_LIMIT:,} documents.")
+    if not files:
+        raise InputError(f"{path} holds no documents. M-Stack reads {', '.join(SUFFIXES)}.")
+    return [(_printable(file.relative_to(path).as_posix()), file) for file in sorted(files)]
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()

@@ -1,0 +1,102 @@
+"""Words as the checks compare them, and the little English grammar that they need."""
+
+from __future__ import annotations
+
+import functools
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+AUXILIARIES = _set(
+    "am is are was were has have had do does did can could will would shall should may might must cannot"
+)
+_STOP = AUXILIARIES | _set(
+    "a an the of to in on at by for from with as and or but if it its this that these those there be been "
+    "being i me my we our you your he him his she her they them their what which who whom whose when where "
+    "why how much many s t so than then also any"
+)
+_VERBS = _set(
+    "accept allow apply arrive ask be become begin belong bring build buy call carry cause charge close come "
+    "contain cost cover depart die draw earn eat end expire fall find get give go grow happen hold include "
+    "keep know last lead leave live lose make mean meet move need occur offer open own pay play provide put "
+    "reach receive require return run say see sell send serve ship show sit speak spend stand start stay "
+    "stop support take teach tell travel use want weigh win work write"
+)
+_PAST = _set(
+    "became began begun born bought brought built came chosen done drew drawn eaten fell found gave "
+    "given got "
+    "grew grown held kept knew known led left lost made meant met paid ran said sat saw seen sent set shown "
+    "shut sold spent stood taken taught told took went won wore worn written wrote"
+)
+_DETERMINERS = _set("a an the this that these those my our your his her its their each every of")
+_FOREIGN = _set(
+    "der das und ist nicht ein eine einen mit für sind wird von zu auf dem im le les des est une et pas dans "
+    "sont pour avec du au el los las es una por para que del está y il di che è sono della gli não uma são "
+    "com het een niet zijn och är inte att jest nie się"
+)
+_stemmers = threading.local()  # a stemmer is not thread-safe
+
+
+def fold(text: str) -> str:
+    """Lower case, with no accents."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+
+
+@functools.lru_cache(maxsize=100_000)
+def _stem(word: str) -> str:
+    if not hasattr(_stemmers, "english"):
+        _stemmers.english = Stemmer.Stemmer("english")
+    return str(_stemmers.english.stemWord(word))
+
+
+def terms(text: str) -> list[str]:
+    """The stems of the words that carry meaning. Chinese and Japanese count by character."""
+    words = re.findall(r"[\u3040-\u9fff]|\d+(?:[.,:]\d+)*|[^\W\d_\u3040-\u9fff]+", fold(text))
+    return [_stem(word.replace(",", "")) for word in words if word not in _STOP]
+
+
+def wording(text: str) -> str:
+    """What is left to compare once case, spacing and sentence punctuation are gone."""
+    return " ".join(re.sub(r"[.,!;:。]+(?=\s|$)|[\"“”*`]", " ", text.casefold()).split())
+
+
+def names(text: str) -> set[str]:
+    """The terms of capitalised words that do not merely open a sentence."""
+    return set(terms(" ".join(re.findall(r"(?<=[\w,] )[A-ZÀ-Þ][^\W\d_]{2,}", text.rpartition(": ")[2]))))
+
+
+def is_english(text: str) -> bool:
+    """Whether an English checker can read it, going by its script and its function words."""
+    letters = [c for c in text if c.isalpha()]
+    if sum(c > "\u024f" for c in letters) > 0.3 * len(letters):
+        return False
+    words = re.findall(r"[^\W\d_]+", text[:1].lower() + text[1:])
+    foreign = sum(word in _FOREIGN for word in words)
+    return foreign < 2 or foreign <= sum(word in _STOP for word in words)
+
+
+def is_auxiliary(word: str) -> bool:
+    return word.lower() in AUXILIARIES - {"may", "am"} or word == "may" or word.endswith(("n't", "n’t"))
+
+
+def is_participle(word: str) -> bool:
+    return word in _PAST or (word.endswith("ed") and "-" not in word)
+
+
+def verb_at(words: list[str]) -> int | None:
+    """Where the verb after a clause's subject probably stands."""
+    for i, word in enumerate(words[1:], 1):
+        if is_auxiliary(word) and word.islower():
+            return i
+        verb = is_participle(word) or word.removesuffix("s") in _VERBS
+        before_auxiliary = i + 1 < len(words) and is_auxiliary(words[i + 1])
+        if verb and word.islower() and words[i - 1].lower() not in _DETERMINERS and not before_auxiliary:
+            return i
+    return None
