@@ -39,5 +39,7 @@ class StoreError(MStackError):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known word, or nothing when none is near."""
-    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    close = difflib.get_close_matches(word.lower(), list(known))
+    # Swapped letters are the commonest slip: "modle" means "model", though "mode" scores higher.
+    close.sort(key=lambda other: sorted(other) != sorted(word.lower()))
     return f" Did you mean '{close[0]}'?" if close else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import csv
+import functools
 import io
 import re
 import stat
@@ -20,6 +21,7 @@ _MARKS = [
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 ]
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 # The csv module refuses a cell over 128 KiB, and a cell may hold a whole document.
@@ -55,14 +57,17 @@ def decode(data: bytes, name: object) -> str:
     """Text with `\\n` line ends and no byte-order mark, from UTF-8, UTF-16, UTF-32 or cp1252."""
     encoding = next((codec for mark, codec in _MARKS if data.startswith(mark)), None)
     head = data[:4096]
-    if encoding is None and head.count(0) > len(head) / 4:
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if encoding is None and abs(odd - even) > len(head) / 4:  # Latin text in UTF-16: every other byte is zero
+        encoding = "utf-16-le" if odd > even else "utf-16-be"
+    damaged = InputError(f"{name} is not a text file, or it is damaged. Save it as UTF-8 text.")
     try:
         text = data.decode(encoding) if encoding else data.decode("utf-8", "mstack.cp1252")
     except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text or data.startswith(b"PK\x03\x04"):
-        raise InputError(f"{name} is not a text file, or it is damaged. Save it as UTF-8 text.")
+        raise damaged from None
+    if data.startswith(b"PK\x03\x04") or len(_BINARY.findall(text[:4096])) > len(text[:4096]) / 25 + 1:
+        raise damaged
+    text = text.replace("\0", "")  # a few are the padding of a fixed-width export
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
@@ -88,19 +93,29 @@ class Record:
     line: int
     start: int
     end: int
+    unclosed: bool
 
 
 def records(text: str, delimiter: str) -> list[Record]:
-    """The rows of a CSV text that are not blank."""
+    """The rows of a CSV text that are not blank. A quote that is never closed spoils only its own line."""
     lines = io.StringIO(text, newline="\n")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    read = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=delimiter != "\t")
     found, line, start = [], 1, 0
-    for cells in reader:
-        end = lines.tell()
+    while start < len(text):
+        cells, unclosed = next(read(iter(lines.readline, ""))), False
+        raw = text[start : lines.tell()]
+        if any("\n" in cell for cell in cells):
+            try:
+                next(read([raw.rstrip()], strict=True))
+            except csv.Error:
+                lines.seek(start)
+                raw = lines.readline()
+                cells, unclosed = raw.split(delimiter), True
         if any(cell.strip() for cell in cells) and not (line == 1 and _SEPARATOR_LINE.match(text)):
-            size = len(text[start:end].rstrip("\n"))
-            found.append(Record([cell.strip() for cell in cells], line, start, start + size))
-        line, start = reader.line_num + 1, end
+            found.append(
+                Record([cell.strip() for cell in cells], line, start, start + len(raw.rstrip("\n")), unclosed)
+            )
+        line, start = line + raw.count("\n"), start + len(raw)
     return found
 
 

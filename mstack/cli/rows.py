@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -91,14 +92,14 @@ def _csv(text: str, path: Path) -> Iterator[Row]:
         raise InputError(f"{path}, line {table[top].line}: more than one column holds the {twice[0]}.")
     for record in table[top + 1 :]:
         cells, raw = record.cells, text[record.start : record.end]
-        if cells == header:  # files that were joined repeat it
-            continue
+        if all(
+            a == b or (_name(a) and _name(a) == _name(b)) for a, b in zip_longest(cells, header, fillvalue="")
+        ):
+            continue  # the header again, as when files were joined
         if len(header) == 1 and len(cells) > 1:  # a plain list of questions, whose commas are just commas
             cells = [raw.strip()]
-        if "\n" in raw and raw.count('"') % 2:
-            yield Row(
-                record.line, problem="It opens a quote that is never closed, which takes in the lines below."
-            )
+        if record.unclosed:
+            yield Row(record.line, problem="It opens a quote that is never closed.")
         elif any(cells[len(header) :]):
             yield Row(
                 record.line,

@@ -30,7 +30,7 @@ class Section(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         for key, value in data.items() if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                hint = did_you_mean(str(key), cls.model_fields) or _belongs_under(str(key), cls)
+                hint = _belongs_under(str(key), cls) or did_you_mean(str(key), cls.model_fields)
                 raise ValueError(
                     f"unknown key '{key}'.{hint or ' Known keys: ' + ', '.join(cls.model_fields)}"
                 )
@@ -142,7 +142,7 @@ class Route(Endpoint):
     seed: int | None = None
     judge: Endpoint | None = None
     min_confidence: Probability = 0.5
-    sure_confidence: Probability = 0.85
+    sure_confidence: Probability = 0.8
     risk: Risk | None = None
     budget: Budget = Budget()
     mode: Literal["enforce", "shadow"] = "enforce"

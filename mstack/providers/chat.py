@@ -137,7 +137,7 @@ class ChatProvider(ABC):
                 raise ValueError(reply.get("error") or "it holds no choices")
             return await self._read(reply, call)
         except openai.OpenAIError as error:
-            if getattr(error, "status_code", None) == 400 and quirks.FILTERED.search(str(error)):
+            if getattr(error, "status_code", None) == 400 and quirks.FILTERED.search(_clues(error)):
                 return Completion([Sample("", "filtered")] * call.n, 0, 0)
             failure = self._classify(error, set(params))
         except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -168,8 +168,8 @@ class ChatProvider(ABC):
     def _classify(self, error: Any, sent: set[str]) -> Exception:
         model, status = self.endpoint.model, getattr(error, "status_code", None)
         body = getattr(error, "body", None)
-        said = self._brief(body.get("message") or error if isinstance(body, dict) else error)
-        text = f"{type(error).__name__} {error}"
+        said = self._brief(body.get("message") or body if isinstance(body, dict) else error)
+        text = _clues(error)
         if status is None:
             return Transient(f"cannot reach the server ({said})")
         if status in (*quirks.REFUSAL_STATUSES, 413):
@@ -195,3 +195,8 @@ class ChatProvider(ABC):
 
     def _brief(self, error: object) -> str:
         return " ".join(redact_error(str(error), self.key()).encode(errors="replace").decode().split())[:300]
+
+
+def _clues(error: Exception) -> str:
+    """All that an error says. The SDK's message leaves out the code, and LiteLLM's class stands for it."""
+    return f"{type(error).__name__} {error} {getattr(error, 'body', None) or ''}"

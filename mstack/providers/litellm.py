@@ -41,6 +41,7 @@ class LiteLLM(ChatProvider):
             max_retries=0,
             drop_params=False,  # a refusal is noted in the trace, where a silent drop is not
             cache={"no-cache": True, "no-store": True},
+            allowed_openai_params=["user"] if "user" in params else None,  # it stands in for a refused seed
             **params,
         )
         if params.get("stream"):

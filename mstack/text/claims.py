@@ -59,7 +59,9 @@ def _asserts_nothing(part: Statement, question: str) -> bool:
         return not (re.search(r"\d", part.text) or verb_at(part.text.split()))
     # "Absolutely" is a courtesy, unless it answers a yes-or-no question.
     agrees = questions.is_polar(question) and questions.yes_or_no(part.text) is not None
-    return not agrees and (smalltalk.is_courtesy(part.text) or smalltalk.is_question(part.text))
+    if agrees or smalltalk.is_decline(part.text):
+        return False
+    return smalltalk.is_courtesy(part.text) or smalltalk.is_question(part.text)
 
 
 def _is_fragment(text: str, question: str) -> bool:

@@ -85,7 +85,10 @@ def _any(words: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
 
-_SPELT = rf"(?:{_any(_WORDS)}|(?:half[ ])?a(?=[ ](?:{_any(_SCALES)})\b))\b(?:(?:[ -]|(?<=hundred)[ ]and[ ])(?:{_any(_WORDS | _SCALES)})\b)*"
+_SPELT = (
+    rf"(?:{_any(_WORDS)}|(?:half[ ])?a(?=[ ](?:{_any(_SCALES)})\b))\b"
+    rf"(?:(?:[ -]|(?<=hundred)[ ]and[ ])(?:{_any(_WORDS | _SCALES)})\b)*"
+)
 _QUANTITY = re.compile(
     rf"""(?<![\d.,:])(?P<hour>\d{{1,2}})(?:[:.](?P<minute>\d\d))?\ ?(?P<half>[ap])\.?m\b(?:\.(?=\s*\S))?
     | (?<![\d.,:])(?P<hour24>\d{{1,2}}):(?P<minute24>\d\d?)(?!\d)

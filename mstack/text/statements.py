@@ -6,6 +6,8 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
+from statistics import mode
 from typing import Literal, NamedTuple
 
 from mstack.files import delimiters, records
@@ -134,13 +136,21 @@ def _pieces(prefix: str, said: str, start: int, end: int, heading: str = "") -> 
 
 def _csv(text: str) -> Iterator[Statement]:
     rows = records(text, delimiters(text)[0])
-    filled = [sum(map(bool, row.cells)) for row in rows[:50]]
-    # Titles above the header fill fewer cells than the table does.
-    top = next((i for i, count in enumerate(filled) if count > max(filled) / 2), 0)
+    # The header is the first row to reach the last column. Titles and group labels above it stop short.
+    reach = [max(i for i, cell in enumerate(row.cells) if cell) for row in rows[:50]]
+    top = next((i for i, last in enumerate(reach) if last >= mode(reach[-9:])), 0)
     title = " ".join(cell for row in rows[:top] for cell in row.cells if cell)
+    header = rows[top].cells if rows else []
     for number, row in enumerate(rows):
-        if number > top:
-            yield from _row(rows[top].cells, row.cells, row.start, row.end, title)
+        if (
+            number == top + 1
+            and all(len(c) < 6 and not re.search(r"\d", c) for c in row.cells)
+            and not row.cells[0]
+        ):
+            units = zip_longest(header, row.cells, fillvalue="")
+            header = [f"{name} in {unit}" if unit.strip("-") else name for name, unit in units]
+        elif number > top:
+            yield from _row(header, row.cells, row.start, row.end, title)
         elif number < top or len(rows) == top + 1:
             yield from _pieces("", ", ".join(filter(None, row.cells)), row.start, row.end)
 

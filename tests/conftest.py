@@ -1,0 +1,68 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import mstack
+from mstack.cli import main
+from mstack.providers import pacing
+from tests.server import Server
+
+ROOT = Path(__file__).parent.parent
+KEY = "sk-test-9f8e7d6c5b4a39281706"
+POLICY = "Refunds are paid within 14 days. Opened software cannot be returned. The shop is in Leeds."
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has its own state and working folder, and none of the developer's settings or keys."""
+    for name in list(os.environ):
+        if name.startswith(("MSTACK_", "OPENAI_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("MSTACK_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pacing, "BACKOFF_S", 0.01)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """The scripted provider, which is also the default model."""
+    running = Server()
+    monkeypatch.setenv("OPENAI_BASE_URL", running.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("MSTACK_MODEL", "openai/scripted")
+    yield running
+    running.close()
+
+
+def stack(**route):
+    return mstack.Stack({"routes": {"test": route}})
+
+
+def moves(result):
+    return [event.move for event in result.trace]
+
+
+def notes(result):
+    return " ".join(note for event in result.trace for note in event.notes)
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*args):
+        try:
+            status = main([str(arg) for arg in args])
+        except SystemExit as stop:
+            status = stop.code
+        return Run(status, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,108 @@
+"""`check` with the real checkers. The cases in data/check.jsonl are invented and model-labelled."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import mstack
+from tests.conftest import POLICY, stack
+
+CASES = [
+    json.loads(line)
+    for line in (Path(__file__).parent / "data" / "check.jsonl").read_text("utf-8").splitlines()
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["kind"] for case in CASES])
+def test_case(case):
+    response, context = case["response"], case["context"]
+    result = mstack.check(response, query=case.get("query"), context=context)
+
+    def covering(piece):
+        start = response.index(piece)
+        return {
+            claim.verdict for claim in result.claims if claim.start < start + len(piece) and claim.end > start
+        }
+
+    for piece in case.get("supported", []):
+        assert covering(piece) == {"supported"}
+    for piece in case.get("not_supported", []):
+        assert covering(piece) - {"supported"}
+        assert result.action == "abstain"
+    for piece in case.get("not_flagged", []):
+        assert not covering(piece) & {"contradicted", "unsupported"}
+    for claim in result.claims:
+        assert response[claim.start : claim.end] == claim.text
+        assert claim.citations or claim.verdict in ("unsupported", "unchecked")
+        for citation in claim.citations:
+            source = context if isinstance(context, str) else context[int(citation.doc_id)]
+            assert source[citation.start : citation.end] == citation.text
+
+
+def test_a_contradicted_claim_cites_what_contradicts_it():
+    result = mstack.check("Refunds are paid within 90 days.", context=POLICY)
+    assert (result.claims[0].verdict, result.draft) == ("contradicted", "Refunds are paid within 90 days.")
+    assert result.claims[0].citations[0].text == "Refunds are paid within 14 days."
+
+
+def test_an_emitted_response_comes_back_byte_for_byte():
+    response = "  The shop is in Leeds.\r\n"
+    result = mstack.check(response, context=POLICY)
+    assert (result.text, result.claims[0].start, result.usage.calls, result.model) == (response, 2, 0, None)
+
+
+def test_samples_are_evidence_and_never_replace_the_response():
+    question = "When did the bridge open?"
+    backed = mstack.check("1802", query=question, samples=["In 1802.", "It opened in 1802.", "1802", "1802"])
+    outvoted = mstack.check("1820", query=question, samples=["1802"] * 4)
+    assert (backed.action, outvoted.action, outvoted.draft) == ("emit", "abstain", "1820")
+    assert outvoted.claims[0].verdict == "contradicted"
+
+
+def test_with_nothing_to_check_against_nothing_is_called_supported():
+    result = mstack.check("The moon is made of cheese.")
+    assert (result.action, result.checked, result.confidence) == ("abstain", False, None)
+    assert [claim.verdict for claim in result.claims] == ["unchecked"]
+
+
+@pytest.mark.parametrize("context", ["", [], ["  "]])
+def test_an_empty_context_supports_nothing(context):
+    result = mstack.check("Paris is in France.", context=context, samples=["Paris is in France."] * 4)
+    assert (result.action, result.claims[0].verdict) == ("abstain", "unsupported")
+
+
+def test_a_string_is_never_a_path(tmp_path):
+    (tmp_path / "policy.txt").write_text(POLICY)
+    assert mstack.check("The shop is in Leeds.", context="policy.txt").action == "abstain"
+    assert mstack.check("The shop is in Leeds.", context=Path("policy.txt")).action == "emit"
+
+
+def test_documents_are_numbered_unless_they_have_an_id(tmp_path):
+    (tmp_path / "c.txt").write_text("Cats purr.")
+    context = ["Apes climb.", {"id": "bees", "text": "Bees hum."}, Path("c.txt"), {"text": "Dogs bark."}]
+    result = mstack.check("Apes climb. Bees hum. Cats purr. Dogs bark.", context=context)
+    assert [claim.citations[0].doc_id for claim in result.claims] == ["0", "bees", "c.txt", "1"]
+
+
+def test_a_model_that_is_no_checker_is_refused():
+    with pytest.raises(mstack.ConfigError, match="not trained for this job"):
+        stack(checkers={"nli": "sentence-transformers/all-MiniLM-L6-v2"}).check(
+            "Refunds are slow.", context=POLICY
+        )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"response": " "}, "empty"),
+        ({"response": 5}, "must be a string"),
+        ({"response": "x" * 100_001}, "limit"),
+        ({"samples": "Paris"}, "list of strings"),
+        ({"samples": [None]}, "must be a string"),
+        ({"samples": ["x"] * 129}, "limit of 128"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(mstack.InputError, match=message):
+        mstack.check(**{"response": "Paris", **arguments})
