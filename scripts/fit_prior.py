@@ -1,6 +1,6 @@
 """Record signals with real models, and fit the shipped prior to them.
 
-    python -m scripts.fit_prior --record DATA   # about an hour on 2 cores; it resumes after a stop
+    python -m scripts.fit_prior --record DATA   # about half an hour on 2 cores; it resumes after a stop
     python -m scripts.fit_prior                 # fit to the committed recording, in a second
 
 Record again, after deleting the recording, whenever a prompt or a signal changes.
@@ -8,6 +8,7 @@ Record again, after deleting the recording, whenever a prompt or a signal change
 
 import argparse
 import json
+import random
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,8 +19,10 @@ from scipy.optimize import minimize
 
 import mstack
 from benchmarks import questions
+from benchmarks.questions import Question
 from mstack.control.policy import ThresholdPolicy, allowed
 from mstack.episode import Action, Episode, Move
+from mstack.text.statements import statements
 
 ROOT = Path(__file__).parent.parent
 RECORDING = ROOT / "benchmarks" / "recordings" / "prior.jsonl"
@@ -29,6 +32,12 @@ SIGNALS = {
     "sourced": ["support", "relevance", "agreement", "token_probability", "judge"],
     "unsourced": ["agreement", "token_probability", "judge"],
 }
+# The value at which a signal says no more than its absence. These are set, not fitted: in the recording
+# only weak models have logprobs, so a fit would learn that having logprobs at all is a bad sign.
+CENTRES = {"support": 0.5, "relevance": 0.8, "agreement": 0.5, "token_probability": 0.8, "judge": 0.8}
+# Small models judge themselves badly, and a free fit gives the judge no weight. A stronger model's "no"
+# has to count, so the least weight is that of a judge who is right 4 times in 5: 2 ln 4.
+LEAST_WEIGHTS = {"judge": 2.77, "agreement": 1.0}
 PENALTY = 0.1
 
 
@@ -37,26 +46,41 @@ class EveryState(ThresholdPolicy):
     """Visits each K and then the judge, so that the fit sees every mix of signals."""
 
     def __call__(self, episode: Episode) -> Move:
-        k = len(episode.samples)
-        if episode.draft is None or (
-            (episode.draft.signals or not episode.sourced) and episode.draft.kind == "claims"
-        ):
-            if Action.SAMPLE in allowed(episode):
-                return Move(Action.SAMPLE, "", next(more for more in episode.route.samples if more > k))
-            if Action.VERIFY in allowed(episode):
+        draft, moves = episode.draft, allowed(episode)
+        if draft is None or (draft.kind == "claims" and draft.sample.ending == "complete"):
+            if Action.SAMPLE in moves:
+                return Move(
+                    Action.SAMPLE, "", next(k for k in episode.route.samples if k > len(episode.samples))
+                )
+            if Action.VERIFY in moves:
                 return Move(Action.VERIFY, "")
         return Move(Action.ABSTAIN, "")
 
 
-def plan(data: Path, scratch: Path) -> Iterator[tuple[str, str | None, list[questions.Question]]]:
-    """Each task with its model. Chat models add answers in whole sentences to Flan-T5's short ones."""
+def plan(data: Path, scratch: Path) -> Iterator[tuple[str, str | None, list[Question]]]:
+    """Each task with its model. The chat model adds answers in whole sentences to Flan-T5's short ones."""
     invented = questions.documents("fit", scratch)
     yield "documents", "google/flan-t5-base", invented
+    yield "documents", "HuggingFaceTB/SmolLM2-1.7B-Instruct", invented[::2]
     yield "squad2", "google/flan-t5-base", questions.squad("fit", data, 240)
+    yield "copied sentences", None, [q for q in invented if q.context.suffix in (".txt", ".md")]
     yield "triviaqa", None, questions.triviaqa("fit", data, 180)
     yield "triviaqa", "google/flan-t5-base", questions.triviaqa("fit", data, 60)
-    yield "documents", "HuggingFaceTB/SmolLM2-1.7B-Instruct", invented[::2]
-    yield "triviaqa", "HuggingFaceTB/SmolLM2-1.7B-Instruct", questions.triviaqa("fit", data, 70)
+
+
+def visit(stack: mstack.Stack, model: str | None, q: Question) -> list[mstack.Event]:
+    if model:
+        return stack.answer(q.query, context=q.context, model=f"local/{model}").trace[:-1]
+    if q.samples:  # LLaMA-13B's public samples: the first, against the next two and the next four
+        first = q.samples[0] if q.samples[0].strip() else "unknown"
+        return [stack.check(first, query=q.query, samples=q.samples[1:k]).trace[0] for k in (3, 5)]
+    # A sentence of the document is always supported, so only relevance can tell right from wrong.
+    sentences = [s.text for s in statements(q.context.read_text("utf-8")) if s.form != "heading"]
+    right = [text for text in sentences if questions.is_right(text, q.references)]
+    answer = right[0] if right else random.Random(q.id).choice(sentences)
+    return (
+        stack.check(answer, query=q.query, context=q.context).trace[:1] if right or not q.references else []
+    )
 
 
 def record(data: Path) -> None:
@@ -66,25 +90,17 @@ def record(data: Path) -> None:
         stack._policy = EveryState()
         for task, model, part in plan(data, Path(scratch)):
             for q in (q for q in part if (task, model, q.id) not in done):
-                if model:
-                    events = stack.answer(q.query, context=q.context, model=f"local/{model}").trace[:-1]
-                else:  # LLaMA-13B's public samples: the first, against the next two and the next four
-                    first = q.samples[0] if q.samples[0].strip() else "unknown"
-                    events = [
-                        stack.check(first, query=q.query, samples=q.samples[1:k]).trace[0] for k in (3, 5)
-                    ]
                 states = [
                     {
                         "right": questions.is_right(e.draft, q.references),
                         **{k: round(v, 4) for k, v in e.signals.items()},
                     }
-                    for e in events
+                    for e in visit(stack, model, q)
                     if e.signals
                 ]
-                row = {"task": task, "model": model, "id": q.id, "states": states}
                 with RECORDING.open("a") as file:
-                    print(json.dumps(row), file=file)
-            print(f"recorded {task} with {model or 'public samples'}", flush=True)
+                    print(json.dumps({"task": task, "model": model, "id": q.id, "states": states}), file=file)
+            print(f"recorded {task}, {model or 'no generator'}", flush=True)
 
 
 def load() -> list[dict]:
@@ -92,32 +108,20 @@ def load() -> list[dict]:
 
 
 def fit(rows: list[dict], names: list[str]) -> dict:
-    """Ridge logistic regression, with each question counting once and no weight below zero.
-
-    Each state is also used without logprobs and without the reader, as many requests lack them.
-    """
-    values, right, share = [], [], []
-    for row in rows:
-        for state in row["states"]:
-            for lacking in ((), ("token_probability",), ("relevance",)):
-                values.append([np.nan if name in lacking else state.get(name, np.nan) for name in names])
-                right.append(state["right"])
-                share.append(1 / 3 / len(row["states"]))
-    x, y, w = np.array(values), np.array(right, dtype=float), np.array(share)
-    present = ~np.isnan(x)
-    x, y, w, present = (a[present.any(axis=1)] for a in (np.nan_to_num(x), y, w, present))
+    """Ridge logistic regression, with each question counting once."""
+    states = [(state, 1 / len(row["states"])) for row in rows for state in row["states"]]
+    x = np.array([[state.get(name, CENTRES[name]) - CENTRES[name] for name in names] for state, _ in states])
+    y, share = np.array([(state["right"], share) for state, share in states], dtype=float).T
 
     def loss(theta: np.ndarray) -> float:
-        weights, centres = theta[1:].reshape(2, -1)
-        z = theta[0] + (present * weights * (x - centres)).sum(axis=1)
-        return w @ (np.logaddexp(0, z) - y * z) + PENALTY * weights @ weights
+        z = theta[0] + x @ theta[1:]
+        return share @ (np.logaddexp(0, z) - y * z) + PENALTY * theta[1:] @ theta[1:]
 
-    start = np.array([0.0] + [1.0] * len(names) + [0.5] * len(names))
-    theta = minimize(loss, start, bounds=[(None, None)] + [(0, None)] * len(names) + [(0, 1)] * len(names)).x
-    weights, centres = theta[1:].reshape(2, -1).round(2).tolist()
+    bounds = [(None, None), *((LEAST_WEIGHTS.get(name, 0), None) for name in names)]
+    bias, *weights = minimize(loss, np.ones(len(bounds)), bounds=bounds).x.round(2).tolist()
     return {
-        "bias": round(theta[0], 2),
-        "signals": {n: [w, c] for n, w, c in zip(names, weights, centres, strict=True)},
+        "bias": bias,
+        "signals": {name: [w, CENTRES[name]] for name, w in zip(names, weights, strict=True)},
     }
 
 
