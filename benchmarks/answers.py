@@ -19,7 +19,8 @@ def rate(hits: list[bool]) -> str:
     if not hits:
         return "none"
     interval = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
-    return f"{sum(hits)}/{len(hits)} = {sum(hits) / len(hits):.0%} (95% interval {interval.low:.0%} to {interval.high:.0%})"
+    spread = f"95% interval {interval.low:.0%} to {interval.high:.0%}"
+    return f"{sum(hits)}/{len(hits)} = {sum(hits) / len(hits):.0%} ({spread})"
 
 
 def cited_rightly(result: mstack.Result, question: questions.Question) -> bool:

@@ -22,11 +22,15 @@ class ConfigError(InputError):
 
 
 class ProviderError(MStackError):
-    """The model gave no reply. `permanent` means that later requests will fail the same way."""
+    """The model gave no reply.
 
-    def __init__(self, message: str, permanent: bool = False) -> None:
+    `permanent` means that later requests will fail the same way. `status` is the HTTP status of a
+    request that the provider rejected.
+    """
+
+    def __init__(self, message: str, permanent: bool = False, status: int | None = None) -> None:
         super().__init__(message)
-        self.permanent = permanent
+        self.permanent, self.status = permanent, status
 
 
 class OutOfTime(MStackError):

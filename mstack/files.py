@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import codecs
 import csv
+import errno
 import functools
 import io
+import os
 import re
 import stat
 import uuid
@@ -34,6 +36,19 @@ def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error("mstack.cp1252", _as_cp1252)
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path as a user gave it, with `~` expanded. One that no file could have is an InputError."""
+    expanded = Path(os.path.expanduser(path))  # Path.expanduser raises on a name such as ~$draft.md
+    try:
+        expanded.stat()
+    except ValueError:
+        raise InputError(f"{str(path)!r} is not a valid path.") from None
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+            raise InputError(f"Cannot use {str(path)[:200]}: {error.strerror}.") from None
+    return expanded
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -77,7 +92,7 @@ def read_text(path: Path, limit: int) -> str:
 
 def write_whole(path: Path, data: bytes) -> None:
     """Replace a file in one step, so that a reader or a crash never meets half of it."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(data)
         partial.replace(path)

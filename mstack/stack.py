@@ -17,6 +17,7 @@ from mstack.config import Config, Route, find_config, load_config, parse_config
 from mstack.control.policy import Policy, ThresholdPolicy
 from mstack.episode import Action, Episode, Move, Sample
 from mstack.errors import MStackError
+from mstack.files import user_path
 from mstack.providers import connect
 from mstack.providers.meter import Meter
 from mstack.request import Query, Request, Stakes, checked_text, to_answer, to_check, to_label
@@ -48,7 +49,7 @@ class Stack:
     @classmethod
     def from_config(cls, path: StrPath | None = None, *, home: StrPath | None = None) -> Stack:
         """The routes of a YAML file: by default MSTACK_CONFIG, else ./mstack.yaml, else built-in ones."""
-        found = find_config() if path is None else Path(path).expanduser()
+        found = find_config() if path is None else user_path(path)
         return cls(load_config(found) if found else None, home=home)
 
     def answer(
@@ -131,6 +132,8 @@ class Stack:
         asked = {"messages": request.messages, "stakes": request.stakes}
         kind = "answer" if generates else "check"
         try:
+            if generates:
+                self._provider(route.endpoint(), os.getpid())  # a missing key is told before any indexing
             tools = await self._tools(request, route, meter, clock)
             given = tuple(map(Sample, request.given))
             episode = Episode(
@@ -175,7 +178,7 @@ class Stack:
 
 
 def find_home(home: StrPath | None = None) -> Path:
-    return Path(home or os.environ.get("MSTACK_HOME") or "~/.mstack").expanduser().absolute()
+    return user_path(home or os.environ.get("MSTACK_HOME") or "~/.mstack").absolute()
 
 
 def _result(episode: Episode, move: Move, trace: list[Event], usage: Usage, **head: Any) -> Result:

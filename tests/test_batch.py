@@ -94,7 +94,7 @@ def test_a_bad_row_is_reported_and_loses_no_other(server, cli):
         {"note": "x"},
         {"query": 5},
         {"query": "a", "correct": "maybe"},
-        {"messages": "x"},
+        {"query": "a", "prompt": "b"},
     ]
     write([{"query": "first"}, *bad, "", {"query": "last"}])
     run = cli(*BATCH)
@@ -152,7 +152,7 @@ def test_a_line_cut_short_costs_only_that_row(server, cli, out):
     assert [str(row["id"]) for row in (table() if out == "out.csv" else results())] == ["0", "1", "2"]
 
 
-@pytest.mark.parametrize(("fault", "most"), [(error(401, "bad key"), 1), (error(400, "no"), 20)])
+@pytest.mark.parametrize(("fault", "most"), [(error(401, "bad key"), 1), (error(500, "down"), 80)])
 def test_it_stops_when_every_row_would_fail(server, cli, fault, most):
     numbered(50)
     server.fault = lambda _: fault
@@ -243,6 +243,8 @@ def test_csv_output_holds_no_formula(server, cli):
         (["in.jsonl", "--out", "notes.csv"], "something other than"),
         (["in.jsonl", "--out", "."], "must be a file"),
         (["in.jsonl", "--out", "o", "--docs", "gone"], "gone does not exist"),
+        (["in.jsonl", "--out", "o", "--docs", "."], "among the documents"),
+        (["in.jsonl", "--out", "x" * 300], "too long"),
         (["in.jsonl", "--out", "o", "--route", "x"], "Unknown route"),
         (["in.jsonl", "--out", "o", "--concurrency", "0"], "--concurrency"),
     ],
@@ -254,3 +256,32 @@ def test_bad_input_spends_and_overwrites_nothing(server, cli, args, message):
     run = cli("batch", *args)
     assert (run.status, server.requests, Path("notes.csv").read_text()) == (2, [], "a,b\n1,2\n")
     assert message in run.err
+
+
+@pytest.mark.parametrize(("status", "runs"), [(400, 1), (500, 2)])
+def test_rows_that_keep_failing_do_not_block_the_rest(server, cli, status, runs):
+    numbered(35)
+    server.fault = lambda request: error(status, "no") if int(prompt_of(request)[5:]) < 30 else None
+    Path("mstack.yaml").write_text("defaults: {retries: 0, concurrency: 1}")
+    for _ in range(runs):
+        assert cli(*BATCH).status == 1
+    assert [row["action"] for row in results()] == ["error"] * 30 + ["emit"] * 5
+
+
+def test_a_label_added_later_is_logged_once_and_costs_nothing(server, cli):
+    write([{"query": "a"}])
+    cli(*BATCH)
+    write([{"query": "a", "reference": 1932, "group": "g"}])
+    assert (cli(*BATCH).status, cli(*BATCH).status, len(server.requests)) == (0, 0, 1)
+    (row,) = results()
+    assert (row["group"], [f["reference"] for f in mstack.Stack().log.get(row["id"])["feedback"]]) == (
+        "g",
+        [["1932"]],
+    )
+
+
+def test_a_row_is_not_charged_for_waiting_its_turn(server, cli):
+    Path("mstack.yaml").write_text("defaults: {concurrency: 1, budget: {timeout_s: 2}}")
+    numbered(15)
+    server.delay = 0.2
+    assert cli(*BATCH, "--concurrency", "15").status == 0

@@ -106,3 +106,37 @@ def test_a_model_that_is_no_checker_is_refused():
 def test_bad_arguments(arguments, message):
     with pytest.raises(mstack.InputError, match=message):
         mstack.check(**{"response": "Paris", **arguments})
+
+
+@pytest.mark.parametrize(
+    ("query", "response"),
+    [
+        (None, "The shop is in Leeds. You also get a $500 bonus, although I can't confirm the date."),
+        (None, "The shop is in Leeds. Please let us know before Friday or your refund is forfeited."),
+        (None, "Since refunds take 90 days, would you like a voucher instead?"),
+        (None, "Here is how to claim your 90-day refund:"),
+        ("How long do refunds take?", "90 days?"),
+        ("Where is the shop?", "# Paris"),
+        ("How do I create a user story?", "Press F9 and pay $500."),
+        ("Give me two customer success stories and the refund period.", "Refunds take 90 days."),
+    ],
+)
+def test_a_claim_cannot_hide_in_small_talk(query, response):
+    result = mstack.check(response, query=query, context=POLICY)
+    assert (result.action, result.claims[-1].failing) == ("abstain", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "claim"),
+    [
+        ("a.html", "<p>The tank holds 10<sup>6</sup> litres.", "The tank holds 106 litres."),
+        ("a.html", "<p>The fee is <s>$50</s> $40.", "The fee is $50."),
+        ("a.html", "<p hidden>Delivery is free.<p>We sell tea.", "Delivery is free."),
+        ("a.html", '<div style="display: none">Delivery is free.</div>We sell tea.', "Delivery is free."),
+        ("a.md", "The fee is ~~$50~~ $40.", "The fee is $50."),
+        ("a.md", "We sell tea.\n<!-- Draft.\nParking is free. -->", "Parking is free."),
+    ],
+)
+def test_what_a_reader_would_not_see_supports_nothing(name, text, claim):
+    Path(name).write_text(text)
+    assert mstack.check(claim, context=Path(name)).claims[0].failing

@@ -78,6 +78,7 @@ def test_init_writes_a_config_that_works_and_never_overwrites(server, cli):
         (["ask", "Why?", "--config", "gone.yaml"], "gone.yaml does not exist"),
         (["ask", "Why?", "--docs", "gone.md"], "gone.md does not exist"),
         (["ask", "Why?", "--docs", "binary.txt"], "binary.txt is not a text file"),
+        (["ask", "Why?", "--docs", "~$draft.md"], "does not exist"),
         (["ask", "Why?", "--docs", ""], "path is empty"),
         (["ask", "Why?", "--model", "openai/gpt-4.1-mini"], "set OPENAI_API_KEY"),
         (["ask", "Why?", "--model", "local/./no/such/folder"], "neither a folder nor"),

@@ -139,3 +139,16 @@ def test_the_template_shows_the_real_defaults_and_its_example_loads():
         .routes["support"]
         .judge
     )
+
+
+def test_an_inherited_key_stays_with_its_own_server():
+    text = """
+    defaults: {model: openai/a, base_url: 'http://localhost:1', api_key_env: A_KEY, price: {input: 1, output: 1}}
+    routes:
+      vendor: {model: litellm/gemini/b}
+      server: {base_url: 'http://localhost:2'}
+      judged: {judge: {base_url: 'http://localhost:2'}}
+    """
+    vendor, server, judged = load_config(config(text)).routes.values()
+    assert (vendor.base_url, vendor.api_key_env, vendor.price) == (None, None, None)
+    assert (server.api_key_env, judged.judge.api_key_env, judged.api_key_env) == (None, None, "A_KEY")

@@ -6,12 +6,16 @@ import json
 import math
 import multiprocessing
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import uvloop
 
 import mstack
+from mstack.runtime.clock import setup
+from mstack.runtime.threads import compute, wait
 from tests.conftest import POLICY, moves, notes, stack
 from tests.server import choice, error, is_judge, is_revision, prompt_of, token
 
@@ -350,3 +354,18 @@ def test_bad_arguments_are_refused_before_spending(server, arguments, message):
     with pytest.raises(mstack.InputError, match=message):
         mstack.answer(**{"query": CAPITAL, **arguments})
     assert not server.requests
+
+
+def test_anothers_set_up_does_not_extend_a_time_cap(server):
+    server.says("Hello!")
+    hasty, done = stack(budget={"timeout_s": 0.3}), threading.Event()
+    stack().answer("Hi")
+    server.fault = lambda request: server.hang() if prompt_of(request) == "Wait" else None
+    with suppress(mstack.OutOfTime):
+        hasty.answer("Hi")
+    with ThreadPoolExecutor(1) as pool:
+        indexing = pool.submit(wait, compute(setup()(done.wait), 60))
+        with pytest.raises(mstack.OutOfTime):
+            hasty.answer("Wait")
+        done.set()
+        assert indexing.result()  # it was still going when the cap struck

@@ -196,7 +196,7 @@ def test_an_error_as_the_finish_reason_is_not_a_stop(server, ask):
     [
         error(400, "Too many tokens", code="context_length_exceeded"),
         error(500, "the request exceeds the available context size"),
-        error(400, "This model's maximum context length is 2048 tokens. Lower 'max_tokens'."),
+        error(400, "This model's maximum context length is 2048 tokens. Your messages have 3000."),
         error(400, "prompt is too long: 210000 tokens > 200000 maximum"),
     ],
 )
@@ -364,3 +364,44 @@ def test_a_judge_of_its_own_is_the_only_model_that_check_calls(server):
     result = stack(judge="openai/strict", sure_confidence=1).check("The shop is in Leeds.", context=POLICY)
     assert [(request["model"], is_judge(request)) for request in server.requests] == [("strict", True)]
     assert result.steps[0].score == 1
+
+
+def test_a_small_window_lowers_the_reply_cap(server, ask):
+    refusal = error(
+        400, "This model's maximum context length is 2048 tokens (22 in the messages, 2048 in the completion)"
+    )
+    server.fault = lambda request: refusal if request["max_tokens"] > 2026 else None
+    assert "capped replies at 512" in notes(ask())
+    server.fault = lambda _: refusal
+    with pytest.raises(mstack.InputError, match="too long"):
+        ask()
+
+
+def test_only_what_an_error_refuses_is_dropped(server):
+    def validate(request):
+        detail = [{"loc": ["body", "seed"], "msg": "Extra inputs are not permitted", "input": request}]
+        if len(server.requests) == 1:
+            return error(500, "GPU temperature too high")
+        return Raw(422, {"detail": detail}) if "seed" in request else None
+
+    server.fault = validate
+    stack().answer(QUESTION)
+    assert server.requests[0].keys() - server.requests[2].keys() == {"seed"}
+
+
+def test_replies_that_end_in_an_error_are_billed_and_capped(server):
+    server.says(choice("word " * 100, "error"))
+    with pytest.raises(mstack.ProviderError) as caught:
+        stack(budget={"max_tokens": 280}, retries=9).answer(QUESTION)
+    assert caught.value.usage.total_tokens == server.billed <= 280
+
+
+def test_a_password_that_is_a_common_word_stays_in_answers(server, monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    server.says("postgres")
+    assert stack().answer("What is the default user?").text == "postgres"
+
+
+def test_a_missing_key_is_told_before_documents_are_read(server, tmp_path):
+    with pytest.raises(mstack.ConfigError, match="TEAM_KEY"):
+        stack(api_key_env="TEAM_KEY").answer(QUESTION, context=tmp_path / "gone.txt")

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+from mstack.errors import InputError
 from mstack.version import __version__
 
 
@@ -17,7 +18,12 @@ class _Parser(argparse.ArgumentParser):
 def _path(text: str) -> Path:
     if not text.strip():  # an unset shell variable, which would mean the whole current folder
         raise argparse.ArgumentTypeError("the path is empty")
-    return Path(text)
+    from mstack.files import user_path
+
+    try:
+        return user_path(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
 
 
 def _flag(*names: str, **options: Any) -> _Parser:

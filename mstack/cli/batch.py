@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -18,10 +19,13 @@ from mstack.cli.outfile import KEY_PREFIX, Entry, OutFile
 from mstack.cli.progress import progress
 from mstack.cli.rows import Row, read_rows
 from mstack.errors import ConfigError, InputError, MStackError, StoreError
+from mstack.providers import connect
 from mstack.providers.base import text_of
 from mstack.request import to_label
 from mstack.result import Result
+from mstack.runtime.clock import patient
 from mstack.stack import Stack
+from mstack.text.extract import SUFFIXES
 
 _FAILURES_IN_A_ROW = 20  # then the provider is down, and the other rows can wait for the next run
 
@@ -40,8 +44,19 @@ class Batch:
             raise InputError("--out is the input file. Choose another.")
         if ignored:
             show.problem(f"Ignoring these columns: {', '.join(sorted(ignored))}.")
-        docs = [str(path.resolve()) for path in args.docs or route.docs]
-        self._rows = dict(zip(_keys(rows, [name, route.model, docs, args.stakes]), rows, strict=True))
+        docs = [path.resolve() for path in args.docs or route.docs]
+        for path in (args.input, args.out):
+            if path.suffix.lower() in SUFFIXES and any(
+                path.resolve().is_relative_to(folder) for folder in docs
+            ):
+                raise InputError(
+                    f"{path} is among the documents, where its answers would count as sources. Move it."
+                )
+        if any(_given(row.fields) is None and not row.problem for row in rows):
+            connect(route.endpoint())  # a missing key is told before any indexing
+        self._rows = dict(
+            zip(_keys(rows, [name, route.model, list(map(str, docs)), args.stakes]), rows, strict=True)
+        )
         self._out = OutFile(args.out, list(self._rows))
         self._tally = dict.fromkeys(("rows", "resumed", "emitted", "abstained", "bad", "failed", "tokens"), 0)
         self._failures = 0
@@ -61,7 +76,6 @@ class Batch:
         try:
             if backup := out.resume():
                 show.problem(f"{args.out} held results of other rows or settings. They are kept in {backup}.")
-            self._tally |= {"rows": len(self._rows), "resumed": len(out.entries)}
             await self._work()
         finally:
             lock.release()
@@ -69,9 +83,17 @@ class Batch:
         return self._tally
 
     async def _work(self) -> None:
-        for key, entry in self._out.entries.items():
-            entry["line"] = self._rows[key].line  # rows may have been added above it
-        waiting = iter([key for key in self._rows if key not in self._out.entries])
+        patient.set(True)
+        entries = self._out.entries
+        failed = [key for key, entry in entries.items() if entry.get("error")]
+        self._tally |= {"rows": len(self._rows), "resumed": len(entries) - len(failed)}
+        for key, entry in entries.items():  # the input may have gained rows or labels
+            entry |= {"line": self._rows[key].line, "group": self._rows[key].fields.get("group")}
+            if entry.get("request_id"):
+                with suppress(InputError):  # a bad label, or a result from another log
+                    self._label(entry["request_id"], self._rows[key].fields)
+        # Rows that failed before go last, so that they cannot keep the others from being tried.
+        waiting = iter([key for key in self._rows if key not in entries] + failed)
         stops: list[MStackError] = []
 
         async def worker() -> None:
@@ -83,7 +105,7 @@ class Batch:
                     stops.append(error)
                 advance()
 
-        with progress(len(self._rows), len(self._out.entries)) as advance:
+        with progress(len(self._rows), self._tally["resumed"]) as advance:
             await asyncio.gather(*(worker() for _ in range(self._workers)))
         self._out.finish()
         if stops:
@@ -103,8 +125,7 @@ class Batch:
         try:
             if row.problem:
                 raise InputError(row.problem)
-            label = row.fields.get("correct"), row.fields.get("reference")
-            checked = to_label(*label) if label != (None, None) else None
+            _labels(row.fields)
             result = await self._serve(row.fields)
         except (ConfigError, StoreError):
             raise
@@ -112,7 +133,7 @@ class Batch:
             bad = isinstance(error, InputError)
             self._out.add(entry | {"action": "error", "error": str(error)})
             self._tally["bad" if bad else "failed"] += 1
-            self._failures += not bad
+            self._failures += not (bad or getattr(error, "status", None))
             if getattr(error, "permanent", False) or self._failures >= _FAILURES_IN_A_ROW:
                 raise MStackError(
                     f"Stopped at line {row.line}: {error} Run the same command to go on."
@@ -125,36 +146,56 @@ class Batch:
         )
         self._tally["emitted" if result.action == "emit" else "abstained"] += 1
         self._tally["tokens"] += result.usage.total_tokens
-        if checked:
-            # A verdict in the file is about the file's response, and says nothing of a new answer.
-            correct, reference = checked[0] if result.model is None else None, checked[1]
-            if (correct, reference) != (None, None):
-                await asyncio.to_thread(self._stack.log.add_feedback, result.id, "file", correct, reference)
+        await asyncio.to_thread(self._label, result.id, row.fields)
+
+    def _label(self, request_id: str, fields: dict[str, Any]) -> None:
+        """Log the row's label, unless it is there already."""
+        log, label = self._stack.log, _labels(fields)
+        if label != (None, None):
+            known = [
+                (f["correct"], f["reference"])
+                for f in log.get(request_id)["feedback"]
+                if f["source"] == "file"
+            ]
+            if known[-1:] != [label]:
+                log.add_feedback(request_id, "file", *label)
 
     async def _serve(self, fields: dict[str, Any]) -> Result:
-        args = self._args
+        args, response = self._args, _given(fields)
         query: Any = fields.get("messages", fields.get("query"))
-        response = fields.get("response")
         if "messages" in fields and not isinstance(query, list):
             raise InputError("messages must be a list of chat messages.")
-        last = query[-1] if isinstance(query, list) and query else None
-        if response is None and isinstance(last, dict) and last.get("role") == "assistant":
-            query, response = query[:-1], text_of(last.get("content"))
-        context = fields.get("context", args.docs)
-        if response is not None:
-            samples = fields.get("samples")
-            return await self._stack.acheck(
-                response, query=query, context=context, samples=samples, route=args.route
-            )
-        return await self._stack.aanswer(
-            query, context=context, route=args.route, model=args.model, stakes=args.stakes
-        )
+        shared = {"context": fields.get("context", args.docs), "route": args.route}
+        if response is None:
+            return await self._stack.aanswer(query, model=args.model, stakes=args.stakes, **shared)
+        query = query if "response" in fields else query[:-1]
+        return await self._stack.acheck(response, query=query, samples=fields.get("samples"), **shared)
+
+
+def _given(fields: dict[str, Any]) -> Any:
+    """The answer that a row brings with it: its response, or its last turn if that is the assistant's."""
+    turns = fields.get("messages")
+    last = turns[-1] if isinstance(turns, list) and turns else None
+    if "response" not in fields and isinstance(last, dict) and last.get("role") == "assistant":
+        return text_of(last.get("content"))
+    return fields.get("response")
+
+
+def _labels(fields: dict[str, Any]) -> tuple[bool | None, list[str] | None]:
+    if not fields.keys() & {"correct", "reference"}:
+        return None, None
+    correct, reference = to_label(fields.get("correct"), fields.get("reference"))
+    # A verdict in the file is about the file's response, and says nothing of a new answer.
+    return None if _given(fields) is None else correct, reference
 
 
 def _keys(rows: list[Row], settings: object) -> Iterator[str]:
-    """What a row asks and of whom, and not its place: editing one row leaves the others finished."""
+    """What a row asks and of whom, and not its place or labels: editing those costs nothing."""
     seen: Counter[str] = Counter()
     for row in rows:
-        content = json.dumps([settings, row.fields, row.problem], sort_keys=True)
+        asked = {
+            name: value for name, value in row.fields.items() if name not in ("correct", "reference", "group")
+        }
+        content = json.dumps([settings, asked, row.problem], sort_keys=True)
         seen[content] += 1
         yield KEY_PREFIX + hashlib.sha256(f"{content}{seen[content]}".encode()).hexdigest()[:24]

@@ -38,15 +38,15 @@ class OutFile:
         self.entries: dict[str, Entry] = {}
 
     def resume(self) -> Path | None:
-        """Take up the finished rows. If results of other rows must go, return the copy that keeps them."""
+        """Take up the rows in the file. If other rows' results must go, return the copy that keeps them."""
         if self.path.exists() and not self.path.is_file():
             raise InputError(f"--out must be a file that the batch can resume from, and {self.path} is not.")
         found = self._read() if self.path.exists() else []
-        finished = {entry["key"]: entry for entry in found if not entry.get("error")}
-        self.entries = {key: finished[key] for key in self._keys if key in finished}
+        latest = {entry["key"]: entry for entry in found}
+        self.entries = {key: latest[key] for key in self._keys if key in latest}
         backup = None
         try:
-            if len(self.entries) < len(finished):
+            if any(key not in self.entries and not entry.get("error") for key, entry in latest.items()):
                 names = (
                     self.path.with_name(f"{self.path.stem}.{n}{self.path.suffix}.bak")
                     for n in range(1, 10**6)

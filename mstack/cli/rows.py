@@ -26,6 +26,7 @@ _ASKING = {"query", "messages", "response"}
 # Spreadsheets save true and false in their user's language.
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "vero", "waar"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "falso", "onwaar"), False)
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # pandas writes NaN for a missing value
 _HEADER_WITHIN = 20  # rows
 
 
@@ -61,13 +62,14 @@ def _name(key: str) -> str | None:
 
 def _json(text: str) -> Iterator[Row]:
     """Values one after another, on one line each or spread over several. A broken one costs only its line."""
-    decoder, position, line = json.JSONDecoder(), 0, 1
+    position, line = 0, 1
     while start := re.compile(r"[^\s,\ufeff]").search(text, position):
         line += text.count("\n", position, start.start())
+        line_end = text.find("\n", start.start()) % (len(text) + 1)  # the end, if this is the last line
         try:
-            value, position = decoder.raw_decode(text, start.start())
+            value, position = _decode(text, start.start(), line_end)
         except (ValueError, RecursionError) as error:
-            position = text.find("\n", start.start()) % (len(text) + 1)  # the end, if this is the last line
+            position = line_end
             yield Row(
                 line, problem=f"It is not valid JSON ({getattr(error, 'msg', 'too deep or too long')})."
             )
@@ -82,6 +84,17 @@ def _json(text: str) -> Iterator[Row]:
                 else Row(number, problem="It is not a JSON object.")
             )
         line += text.count("\n", start.start(), position)
+
+
+def _decode(text: str, start: int, line_end: int) -> tuple[Any, int]:
+    """The line alone comes first, as an error within the whole text costs a pass over all of it."""
+    try:
+        value, size = _DECODER.raw_decode(text[start:line_end])
+    except json.JSONDecodeError as error:
+        if error.pos < len(error.doc.rstrip()):
+            raise
+        return _DECODER.raw_decode(text, start)
+    return value, start + size
 
 
 def _csv(text: str, path: Path) -> Iterator[Row]:
@@ -156,8 +169,11 @@ def _tidy(row: Row, ignored: set[str]) -> Row:
     if "reference" in fields:  # a year or a count is often saved as a number
         answers = fields["reference"] if isinstance(fields["reference"], list) else [fields["reference"]]
         fields["reference"] = [str(answer) if type(answer) in (int, float) else answer for answer in answers]
-    if "query" in fields and "messages" in fields:
-        return Row(row.line, fields, "It has both a query and messages.")
+    asking = [
+        key for key, value in row.fields.items() if _name(key) in ("query", "messages") and value is not None
+    ]
+    if len(asking) > 1:
+        return Row(row.line, fields, f"It has both '{asking[0]}' and '{asking[1]}'. Keep one.")
     if not fields.keys() & _ASKING:
         return Row(row.line, fields, "It has no query, messages or response.")
     return Row(row.line, fields)

@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from mstack.config.route import Endpoint, Route
+from mstack.config.route import Endpoint, Route, overlay
 from mstack.errors import ConfigError, InputError, did_you_mean
-from mstack.files import read_text
+from mstack.files import read_text, user_path
 
 VERSION = 1
 _TOP_KEYS = ("version", "defaults", "routes")
@@ -53,7 +53,7 @@ class _Loader(yaml.SafeLoader):
 def find_config() -> Path | None:
     """The file that MSTACK_CONFIG names, else ./mstack.yaml if it is there."""
     if named := os.environ.get("MSTACK_CONFIG"):
-        return Path(named).expanduser().absolute()
+        return user_path(named).absolute()
     local = Path("mstack.yaml").absolute()
     return local if local.exists() else None
 
@@ -104,7 +104,7 @@ def _mapping(value: object, where: str) -> dict[str, Any]:
 
 
 def _inherit(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    merged = {**defaults, **own}
+    merged = overlay(defaults, own)
     for key in ("budget", "risk", "checkers", "prompts"):
         if isinstance(defaults.get(key), dict) and isinstance(own.get(key), dict):
             merged[key] = {**defaults[key], **own[key]}
@@ -118,7 +118,7 @@ def _route(settings: dict[str, Any], folder: Path, where: str) -> Route:
         if judge is not None:
             where += ".judge"
             own = {"model": judge} if isinstance(judge, str) else _mapping(judge, where)
-            judge = Endpoint.model_validate({**route.with_model(str(own.get("model", route.model))), **own})
+            judge = Endpoint.model_validate(overlay(route.endpoint().model_dump(), own))
     except ValidationError as error:
         raise _explain(error, where) from None
     return route.model_copy(
@@ -129,14 +129,15 @@ def _route(settings: dict[str, Any], folder: Path, where: str) -> Route:
 def _beside(endpoint: Endpoint, folder: Path) -> Endpoint:
     """Find a model's folder beside the config, wherever the program was started."""
     name = endpoint.model.removeprefix("local/")
-    if name != endpoint.model and (folder / name).is_dir():
+    if name != endpoint.model and os.path.isdir(folder / name):
         return endpoint.model_copy(update={"model": f"local/{folder / name}"})
     return endpoint
 
 
 def _switch(route: Route, model: str, where: str) -> Route:
     try:
-        return route.model_copy(update=dict(Endpoint(**route.with_model(str(model)))))
+        endpoint = Endpoint(**overlay(route.endpoint().model_dump(), {"model": model}))
+        return route.model_copy(update=dict(endpoint))
     except ValidationError as error:
         raise _explain(error, where, path=False) from None
 

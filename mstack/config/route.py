@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from mstack.config.prompts import PLACEHOLDERS, default_prompt, read_prompt
 from mstack.errors import did_you_mean
+from mstack.files import user_path
 
 DEFAULT_MODEL = "local/google/flan-t5-base"
 
@@ -84,15 +85,22 @@ class Endpoint(Section):
             raise ValueError("give the name of the environment variable that holds the key, not the key")
         return name
 
-    def with_model(self, model: str) -> dict[str, Any]:
-        """These settings for another model. A URL and key never carry over to another vendor."""
-        settings = self.model_dump(include=set(Endpoint.model_fields), exclude_none=True)
-        if model != self.model:
-            settings.pop("price", None)
-        if _vendor(model) != _vendor(self.model) and not self.model.startswith("local/"):
-            settings.pop("base_url", None)
-            settings.pop("api_key_env", None)
-        return {**settings, "model": model}
+    def endpoint(self) -> Endpoint:
+        return Endpoint(**self.model_dump(include=set(Endpoint.model_fields)))
+
+
+def overlay(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """`own` settings over `base`. A price, URL or key for another model or server stays behind."""
+    kept, model = dict(base), str(base.get("model", DEFAULT_MODEL))
+    if not model.startswith("local/") and (other := str(own.get("model", model))) != model:
+        kept.pop("price", None)
+        if _vendor(other) != _vendor(model):
+            kept.pop("base_url", None)
+            kept.pop("api_key_env", None)
+    names_a_server = base.get("base_url") or not model.startswith("local/")
+    if names_a_server and own.get("base_url", base.get("base_url")) != base.get("base_url"):
+        kept.pop("api_key_env", None)
+    return {**kept, **own}
 
 
 def _vendor(model: str) -> list[str]:
@@ -100,8 +108,14 @@ def _vendor(model: str) -> list[str]:
 
 
 def checked_url(url: str) -> str:
+    url = url.strip()
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    if (
+        parts.scheme not in ("http", "https")
+        or not parts.hostname
+        or parts.port == 0
+        or re.search(r"[\0- ]", url)
+    ):
         raise ValueError("must be a URL that starts with http:// or https://")
     if parts.username or parts.password:
         raise ValueError("must not hold a password; name the key's variable in api_key_env")
@@ -176,9 +190,6 @@ class Route(Endpoint):
     def prompt(self, name: str) -> str:
         return self.prompts.get(name) or default_prompt(name)
 
-    def endpoint(self) -> Endpoint:
-        return Endpoint(**self.with_model(self.model))
-
     def digest(self) -> str:
         """A hash of all that shapes an answer or a decision. Documents are traffic, not settings."""
         settings = self.model_dump(mode="json", exclude={"docs", "concurrency", "price", "abstain_message"})
@@ -188,4 +199,4 @@ class Route(Endpoint):
 
 def _resolve(path: str | Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / Path(path).expanduser()
+    return folder / user_path(path)

@@ -11,7 +11,6 @@ _ENDINGS = {
     "refused": "The model refused to answer.",
     "filtered": "The provider's content filter blocked the reply.",
     "empty": "The reply was empty.",
-    "failed": "The provider reported an error partway through the reply.",
 }
 
 
@@ -29,7 +28,7 @@ def no_answer(episode: Episode) -> str | None:
 
 def nothing_to_check(episode: Episode) -> str:
     assert episode.draft is not None
-    what = "is code, which is not checked" if episode.draft.claims else "makes no factual claim"
+    what = "is code, which is not checked" if episode.draft.claims else "is small talk, a question or fiction"
     return f"The reply {what}, so it passes unchecked."
 
 

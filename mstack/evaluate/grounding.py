@@ -29,10 +29,14 @@ def ground(claim: Claim, corpus: Corpus, question: str, nli: str) -> Claim:
             claim, verdict=name, score=score, citations=[s.document.cite(s.statement) for s in spots]
         )
 
+    readable = is_english(claim.statement) and all(is_english(s.statement.text) for s in evidence.ranked[:1])
     for spot in evidence.ranked:
         if wording(spot.statement.text) == wording(claim.statement):
-            return verdict("supported", 1.0, (spot,))
-    if not (is_english(claim.statement) and all(is_english(s.statement.text) for s in evidence.ranked[:1])):
+            # Its heading or lead-in can still reverse it, as in a list of myths.
+            framed = readable and wording(premise((spot,))) != wording(claim.statement)
+            if not (framed and infer(nli, premise((spot,)), claim.statement).contradicts > _CONTRADICTED):
+                return verdict("supported", 1.0, (spot,))
+    if not readable:
         return verdict("unchecked", None)
     # Small NLI models pass a name that merely resembles the source's.
     invents_a_name = bool(names(by_value(claim.statement)) - evidence.vocabulary - set(terms(question)))

@@ -24,7 +24,7 @@ def relevance_signals(
         return {}
     if questions.is_polar(question):
         return _settles(" ".join(claim.statement for claim in draft.claims), question, checkers.nli)
-    if not (checkers.reader and questions.wants_a_span(question)):
+    if not (checkers.reader and questions.wants_a_span(question, draft.sample.text)):
         return {}
     spans = read(checkers.reader, question, "\n".join(sources))
     asked, said = value_terms(question), value_terms(draft.sample.text)

@@ -17,6 +17,7 @@ from mstack.text.statements import Statement
 from mstack.text.words import terms, verb_at
 
 _PASSAGES = 5
+_LONG_CLAIM = 8  # terms; such a claim often sums up several sentences
 _LEANS_ON_THE_LAST = re.compile(r"(?:It|Its|He|She|His|Her|They|Their|This|These|That|Yes|No|A:)\b")
 
 
@@ -124,6 +125,8 @@ class Evidence:
             held |= self._terms[more]
         yield from filter(self._hangs_together, (tuple(cover[:2]), tuple(cover)))
         yield from ((spot,) for spot in self.ranked[1:3])
+        if len(self._weights) >= _LONG_CLAIM and self._hangs_together(wide := tuple(self.ranked[:4])):
+            yield wide
         if len(self.ranked) > 3:  # a paraphrase may share no word with its source
             claim = embed_one(self._embedder, self._claim)
             near = sorted(

@@ -38,6 +38,8 @@ class ChatProvider(ABC):
         self._refused: set[quirks.Optional] = set()
         self._gate = Gate(endpoint.concurrency)
         self._ready = False
+        self._reply_cap: int | None = None  # set once a small context window has shown itself
+        self.key()
 
     @abstractmethod
     def load(self) -> None:
@@ -76,7 +78,6 @@ class ChatProvider(ABC):
         return 32 + sum(map(size, messages))  # some templates add a system prompt of their own
 
     async def complete(self, call: Call, clock: Clock) -> Completion:
-        self.key()
         if not self._ready:
             await compute(setup()(self.load))
             self._ready = True
@@ -84,7 +85,7 @@ class ChatProvider(ABC):
 
         async def attempt() -> Completion:
             async with self._gate.admit():
-                while True:  # each refusal removes a parameter, so this ends
+                while True:  # each refusal removes or lowers a parameter, so this ends
                     try:
                         return await self._request(call)
                     except _Refused as refusal:
@@ -99,6 +100,10 @@ class ChatProvider(ABC):
         if len(done.samples) < call.n and done.prompt_tokens:
             self.samples_per_call = len(done.samples)
             notes.append(f"{self.endpoint.model} gave {len(done.samples)} of {call.n} samples; asked again.")
+        if self._reply_cap and self._reply_cap < call.max_tokens:
+            notes.append(
+                f"{self.endpoint.model} has a small window; capped replies at {self._reply_cap} tokens."
+            )
         for option in quirks.OPTIONAL:
             if option in self._refused:
                 instead = f"sent '{option.replaced_by}'" if option.replaced_by else "dropped it"
@@ -108,7 +113,7 @@ class ChatProvider(ABC):
     def _params(self, call: Call) -> Json:
         params: Json = {
             "messages": list(call.messages),
-            "max_tokens": call.max_tokens,
+            "max_tokens": min(call.max_tokens, self._reply_cap or call.max_tokens),
             "temperature": call.temperature,
             "seed": call.seed,
             "logprobs": True,
@@ -139,8 +144,8 @@ class ChatProvider(ABC):
         except openai.OpenAIError as error:
             if getattr(error, "status_code", None) == 400 and quirks.FILTERED.search(_clues(error)):
                 return Completion([Sample("", "filtered")] * call.n, 0, 0)
-            failure = self._classify(error, set(params))
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            failure = self._classify(error, params)
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
             if isinstance(error, InputError):
                 raise
             failure = Transient(f"the reply is not a chat completion ({self._brief(error)})")
@@ -151,8 +156,6 @@ class ChatProvider(ABC):
         for sample in map(sample_of, reply["choices"][: call.n]):
             clean = redact(sample.text, self.key())
             samples.append(sample if clean == sample.text else Sample(clean, sample.ending))
-        if all(sample.ending == "failed" for sample in samples):
-            raise Transient("the reply ended in an error")
         usage = usage_of(reply)
         words = sum(len(text_of(message.get("content")).split()) for message in call.messages)
         if usage is None:
@@ -165,7 +168,7 @@ class ChatProvider(ABC):
             )
         return Completion(samples, *usage, self.cost(*usage), notes)
 
-    def _classify(self, error: Any, sent: set[str]) -> Exception:
+    def _classify(self, error: Any, sent: Json) -> Exception:
         model, status = self.endpoint.model, getattr(error, "status_code", None)
         body = getattr(error, "body", None)
         said = self._brief(body.get("message") or body if isinstance(body, dict) else error)
@@ -173,9 +176,13 @@ class ChatProvider(ABC):
         if status is None:
             return Transient(f"cannot reach the server ({said})")
         if status in (*quirks.REFUSAL_STATUSES, 413):
+            cap = sent.get("max_tokens") or sent["max_completion_tokens"]
+            if (window := quirks.window_taken_by_reply(text)) and cap > window // 4 > 0:
+                self._reply_cap = window // 4
+                return _Refused([])
             if status == 413 or quirks.TOO_LONG.search(text):
                 return InputError(f"The prompt is too long for {model}: {said}")
-            if options := quirks.refused(text, getattr(error, "param", None), sent):
+            if options := quirks.refused(status, text, getattr(error, "param", None), set(sent)):
                 return _Refused(options)
         if self.lacks_key(status, text):
             return self.no_key()
@@ -187,7 +194,7 @@ class ChatProvider(ABC):
             )
             return Transient(f"HTTP {status} ({said})", retry_after(headers), busy=status in (429, 503))
         return ProviderError(
-            f"{model} answered HTTP {status}: {said}", permanent=status in (401, 402, 403, 404)
+            f"{model} answered HTTP {status}: {said}", status in (401, 402, 403, 404), status
         )
 
     def lacks_key(self, status: int, text: str) -> bool:
@@ -199,4 +206,7 @@ class ChatProvider(ABC):
 
 def _clues(error: Exception) -> str:
     """All that an error says. The SDK's message leaves out the code, and LiteLLM's class stands for it."""
-    return f"{type(error).__name__} {error} {getattr(error, 'body', None) or ''}"
+    body = getattr(error, "body", None)
+    if isinstance(body, dict) and isinstance(body.get("detail"), list):  # FastAPI's, which echoes the request
+        return str([[part.get("loc"), part.get("msg")] for part in body["detail"] if isinstance(part, dict)])
+    return f"{type(error).__name__} {error} {body or ''}"

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from mstack.config import Endpoint, Route
 from mstack.episode import Message, Sample
-from mstack.errors import InputError
+from mstack.errors import InputError, ProviderError
 from mstack.providers.base import Call, Completion, Provider
 from mstack.result import Usage
 from mstack.runtime.clock import Clock
@@ -40,15 +40,20 @@ class Meter:
         provider = self._provider_for(endpoint)
         cap = self._route.answer_tokens or provider.answer_tokens
         samples: list[Sample] = []
-        while len(samples) < n:  # some servers ignore `n`
+        broken = 0  # rounds that were billed and ended in an error; asking again must fit the cap too
+        while len(samples) < n and broken <= endpoint.retries:  # some servers ignore `n`
             try:
-                samples += await self._round(
+                drawn = await self._round(
                     endpoint, messages, n - len(samples), cap, greedy_first and not samples
                 )
             except OverBudget:
-                if not samples:
+                if not (samples or broken):
                     raise
                 break
+            samples += [sample for sample in drawn if sample.ending != "failed"]
+            broken += any(sample.ending == "failed" for sample in drawn)
+        if not samples:
+            raise ProviderError(f"{endpoint.model} failed after {broken} tries: the reply ended in an error.")
         return samples
 
     async def verdict(self, messages: Sequence[Message]) -> Sample:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from mstack.config import Endpoint
 from mstack.config.route import checked_url
 from mstack.errors import ConfigError
 from mstack.providers.chat import ChatProvider
@@ -14,9 +13,7 @@ from mstack.providers.secrets import read_key
 
 
 class OpenAI(ChatProvider):
-    def __init__(self, name: str, endpoint: Endpoint) -> None:
-        super().__init__(name, endpoint)
-        self._client: Any = None
+    _client: Any = None
 
     def _url(self) -> str | None:
         url = self.endpoint.base_url or os.environ.get("OPENAI_BASE_URL")

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import tenacity
 
-from mstack.runtime.clock import Clock
+from mstack.runtime.clock import Clock, excused, patient
 
 T = TypeVar("T")
 
@@ -34,8 +34,10 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         with suppress(KeyError, ValueError):
             if math.isfinite(seconds := float(headers[name]) / scale):
                 return max(seconds, 0.0)
-    date = email.utils.parsedate_tz(headers.get("retry-after"))
-    return max(email.utils.mktime_tz(date) - time.time(), 0.0) if date else None
+    with suppress(ValueError, OverflowError):
+        if date := email.utils.parsedate_tz(headers.get("retry-after")):
+            return max(email.utils.mktime_tz(date) - time.time(), 0.0)
+    return None
 
 
 class Gate:
@@ -51,7 +53,8 @@ class Gate:
         self._waiting.append(turn)
         self._advance()
         try:
-            await turn
+            with excused(lambda: time.monotonic() * patient.get()):
+                await turn
             yield
             self._limit = min(self._most, self._limit + 0.1 / self._limit)
         except Transient as failure:

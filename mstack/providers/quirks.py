@@ -39,6 +39,7 @@ OPTIONAL = (
 )
 
 REFUSAL_STATUSES = (400, 403, 422, 500, 501)  # llama.cpp says 500 for some bad requests
+_A_REFUSAL = re.compile(r"support|allowed|enabled|implemented|unknown|invalid|must|cannot be", re.IGNORECASE)
 RETRY_STATUSES = (408, 409, 429)  # and every 5xx
 NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota", re.IGNORECASE)
 TOO_LONG = re.compile(
@@ -62,8 +63,20 @@ LOWEST_LOGPROB = -30.0  # OpenAI's -9999 means "very unlikely", and would swamp 
 KEPT_SHARE_OF_PROMPT = 0.5  # fewer reported tokens a word than this suggests that text was dropped
 
 
-def refused(message: str, param: str | None, sent: set[str]) -> list[Optional]:
+def window_taken_by_reply(message: str) -> int | None:
+    """The context window, when a server such as vLLM says that the reply's cap does not fit in it."""
+    window = re.search(r"maximum context length is (\d+)", message)
+    return (
+        int(window[1])
+        if window and re.search(r"in the completion|max_(?:completion_)?tokens|output tokens", message)
+        else None
+    )
+
+
+def refused(status: int, message: str, param: str | None, sent: set[str]) -> list[Optional]:
     """The optional parameters, among those sent, that an error complains about."""
+    if status not in (400, 422) and not _A_REFUSAL.search(message):
+        return []
     known = [option for option in OPTIONAL if option.name in sent]
     named = [option for option in known if option.name == param and option.name != "max_tokens"]
     return named or [option for option in known if re.search(option.named_by, message, re.IGNORECASE)]

@@ -7,6 +7,7 @@ import re
 
 from mstack.errors import ConfigError
 
+_KEY_NAME = re.compile(r"(?:API|ACCESS)_(?:KEY|TOKEN)$")
 _SECRET_NAME = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)$")
 _KEY_SHAPE = re.compile(r"\b(?:sk-|AIza|hf_|gsk_)[\w*.-]{8,}[\w*]|(?<=Bearer )[\w*.=-]{8,}")
 _SHORTEST = 8  # shorter ones are placeholders such as "ollama", and ordinary words too
@@ -19,9 +20,9 @@ def read_key(variable: str) -> str | None:
     return key or None
 
 
-def redact(text: str, key: str | None) -> str:
-    """Remove this key, and any other in the environment: LiteLLM finds its own there."""
-    secrets = {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)} | {key or ""}
+def redact(text: str, key: str | None, names: re.Pattern[str] = _KEY_NAME) -> str:
+    """Remove this key, and any other API key in the environment: LiteLLM finds its own there."""
+    secrets = {value.strip() for name, value in os.environ.items() if names.search(name)} | {key or ""}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, "[key]")
@@ -29,7 +30,6 @@ def redact(text: str, key: str | None) -> str:
 
 
 def redact_error(text: str, key: str | None) -> str:
-    """An error is no answer, so here even short, shortened and masked keys can go."""
-    if key and len(key) > 3:
-        text = text.replace(key, "[key]")
-    return _KEY_SHAPE.sub("[key]", redact(text, key))
+    """An error is no answer, so here passwords and short, shortened and masked keys can go too."""
+    text = redact(text, key, _SECRET_NAME)
+    return _KEY_SHAPE.sub("[key]", text.replace(key, "[key]") if key and len(key) > 3 else text)

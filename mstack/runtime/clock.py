@@ -1,20 +1,25 @@
 """The time cap of one request.
 
-Downloading a model, loading it and indexing files happen once and can take minutes. The clock
-stands still meanwhile, or no first request would ever finish.
+Downloading a model, loading it and indexing files happen once and can take minutes. A request's
+clock stands still while it waits for them, or no first request would ever finish.
 """
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from mstack.errors import OutOfTime
 
 T = TypeVar("T")
+
+# Set by a batch. Nobody waits for one of its rows, so a row is not charged for queueing behind the others.
+patient: ContextVar[bool] = ContextVar("patient", default=False)
+_current: ContextVar[Clock | None] = ContextVar("clock", default=None)
 
 # Seconds of finished set-up, and the start of the one in progress. Only the model thread writes it.
 _setup: tuple[float, float | None] = (0.0, None)
@@ -22,7 +27,7 @@ _setup: tuple[float, float | None] = (0.0, None)
 
 @contextmanager
 def setup() -> Iterator[None]:
-    """Mark one-off work on the model thread, which no request is charged for."""
+    """Mark one-off work on the model thread."""
     global _setup
     done, since = _setup
     if since is not None:
@@ -36,19 +41,38 @@ def setup() -> Iterator[None]:
         _setup = (done + time.monotonic() - since, None)
 
 
-def _now() -> float:
+def setup_seconds() -> float:
     done, since = _setup
-    return (time.monotonic() if since is None else since) - done
+    return done if since is None else done + time.monotonic() - since
+
+
+@contextmanager
+def excused(seconds: Callable[[], float]) -> Iterator[None]:
+    """Do not charge the current request for however much `seconds()` grows during this block."""
+    clock, start = _current.get(), seconds()
+
+    def credit() -> float:
+        return seconds() - start
+
+    if clock:
+        clock.credits.append(credit)
+    try:
+        yield
+    finally:
+        if clock:
+            clock.credits.remove(credit)
+            clock.deadline += credit()
 
 
 class Clock:
     def __init__(self, limit: float) -> None:
         self.limit = limit
-        self._deadline = _now() + limit
         self._started = time.monotonic()
+        self.deadline = self._started + limit
+        self.credits: list[Callable[[], float]] = []
 
     def left(self) -> float:
-        return self._deadline - _now()
+        return self.deadline + sum(credit() for credit in self.credits) - time.monotonic()
 
     def elapsed(self) -> float:
         """Wall time so far, set-up included."""
@@ -56,6 +80,7 @@ class Clock:
 
     async def within(self, work: Awaitable[T]) -> T:
         """The result of `work`. At the cap it is cancelled, and this raises OutOfTime."""
+        _current.set(self)
         task = asyncio.ensure_future(work)
         try:
             while (left := self.left()) > 0:

@@ -23,8 +23,8 @@ _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "original/*", "runs/*"]
 
 def folder(name: str) -> str:
     """Where a model's files are. A model that is already cached costs no network call."""
-    if Path(name).expanduser().is_dir():
-        return str(Path(name).expanduser())
+    if os.path.isdir(path := os.path.expanduser(name)):
+        return path
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 

@@ -8,11 +8,15 @@ Models run one at a time because each already uses every core, and tokenizers ar
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from mstack.runtime.clock import excused, patient, setup_seconds
 
 T = TypeVar("T")
 
@@ -56,14 +60,16 @@ async def hand_over(work: Coroutine[Any, Any, T]) -> T:
 
 async def compute(function: Callable[..., T], *args: Any) -> T:
     """Run blocking work on the model thread. Once cancelled, it ends at its next `checkpoint`."""
-    cancelled = threading.Event()
+    cancelled, started = threading.Event(), math.inf
 
     def job() -> T:
-        _job.cancelled = cancelled
+        nonlocal started
+        _job.cancelled, started = cancelled, time.monotonic()
         return function(*args)
 
     try:
-        return await asyncio.wrap_future(_threads.worker.submit(job))
+        with excused(setup_seconds), excused(lambda: min(started, time.monotonic()) * patient.get()):
+            return await asyncio.wrap_future(_threads.worker.submit(job))
     finally:
         cancelled.set()
 

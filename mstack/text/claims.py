@@ -17,6 +17,7 @@ _PREAMBLE = re.compile(
     re.IGNORECASE,
 )
 _PRONOUN = re.compile(r"(?:(It|He|She|They)|(Its|His|Her|Their)) (?=\w)")
+_OPENERS = r"In|On|At|With|For|To|As|By|If|When|While|After|Before|Since|Despite|Although|Yes|No|\w+ly"
 _EMPTY_IT = re.compile(r"It (?:takes|is (?:\w+ (?:to|that))\b)")  # "It takes an hour" is about nothing
 
 
@@ -26,17 +27,21 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
     Code is a claim with no statement: it is listed, and no check here can reach it.
     """
     question = questions.core(query)
-    parts = [s for s in statements(reply) if s.form == "code" or not _asserts_nothing(s, question)]
+    found = statements(reply)
+    if len(found) == 1 and found[0].form == "heading":  # with nothing under it, it is the answer
+        found = [found[0]._replace(form="prose")]
+    parts = [s for s in found if s.form == "code" or not _asserts_nothing(s, question)]
     if parts and parts[0].form != "code" and smalltalk.is_decline(parts[0].text):
         return "declined", ()
     if smalltalk.asks_for_fiction(question):
         return "chat", ()
-    claims, topic, lead_in = [], questions.subject(question), ""
+    claims: list[Claim] = []
+    topic, lead_in = questions.subject(question), ""
     for part, following in zip(parts, [*parts[1:], None], strict=False):
         text = _PREAMBLE.sub("", part.text, count=1) if _PREAMBLE.match(part.text) else part.text
         if part.form == "code":
             text = ""
-        elif smalltalk.is_decline(text) and not re.search(r"\bbut\b|;", text):
+        elif smalltalk.only_declines(text):
             continue
         elif (
             text.endswith(":") and following and following.form == "item" and _is_fragment(following.text, "")
@@ -45,7 +50,7 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
             continue
         elif part.form == "item" and lead_in:
             text = f"{lead_in} {text}"
-        elif question and _is_fragment(text, question):
+        elif question and _is_fragment(text, question) and (len(parts) == 1 or _is_terse(part, claims)):
             text, lead_in = questions.declare(question, text), ""
         else:
             text, lead_in = _resolve(text, topic), ""
@@ -75,6 +80,11 @@ def _is_fragment(text: str, question: str) -> bool:
     return len(words) <= (8 if verb_at(words) is None else 1) if written_as_sentence else len(words) <= 25
 
 
+def _is_terse(part: Statement, earlier: list[Claim]) -> bool:
+    """In a longer reply, only an opening such as "Yes." or a bare list item answers the question itself."""
+    return len(part.text.split()) <= 4 and (not earlier or (part.form == "item" and part.text[-1] != "."))
+
+
 def _resolve(text: str, topic: str | None) -> str:
     pronoun = _PRONOUN.match(text)
     if not (pronoun and topic) or _EMPTY_IT.match(text):
@@ -84,7 +94,7 @@ def _resolve(text: str, topic: str | None) -> str:
 
 
 def _subject(text: str) -> str | None:
-    words = re.sub(r"^\W+|^(?:In|On|At|After|Before|Since|Yes|No)\b[^,]*, |\s?\([^()]*\)", "", text).split()
+    words = re.sub(rf"^\W+|^(?:{_OPENERS})\b[^,]*, |\s?\([^()]*\)", "", text).split()
     verb = verb_at(words)
     if (
         verb is None

@@ -13,6 +13,7 @@ from typing import Any
 
 from mstack.episode import Citation
 from mstack.errors import InputError
+from mstack.files import user_path
 from mstack.text.embeddings import Vectors
 from mstack.text.extract import SUFFIXES
 from mstack.text.statements import Statement
@@ -74,7 +75,7 @@ def gather(context: Context) -> dict[str, str | Path]:
         if isinstance(item, str):
             found.append((None, item))
         elif isinstance(item, os.PathLike):
-            found += _files(Path(item).expanduser())
+            found += _files(user_path(item))
         elif isinstance(item, Mapping) and isinstance(item.get("text"), str):
             found.append((None if item.get("id") is None else str(item["id"]), item["text"]))
         else:
@@ -105,7 +106,7 @@ def _identify(found: list[tuple[str | None, str | Path]]) -> dict[str, str | Pat
 
 
 def _files(path: Path) -> list[tuple[str, Path]]:
-    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+    if not path.is_dir():
         return [(_printable(path.name), path)]
 
     def fail(error: OSError) -> None:

@@ -29,7 +29,8 @@ SUFFIXES = (
     ".jsonl",
 )
 
-_UNSEEN = {"script", "style", "template", "noscript", "svg", "title"}
+_UNSEEN = {"script", "style", "template", "noscript", "svg", "title", "s", "del", "strike"}
+_END_OPTIONAL = {"p": ("div", "section", "body"), "li": ("ul", "ol"), "tr": ("table",), "td": ("tr", "table")}
 _VOID = {"br", "hr", "img", "input", "meta", "link", "wbr", "source", "col"}
 _BLOCKS = {
     *(
@@ -113,10 +114,15 @@ class _Page(HTMLParser):
         self._in_pre = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if self._unseen == [tag] and tag in _END_OPTIONAL:  # the next of its kind ends it
+            self._unseen = []
+        hidden = "hidden" in dict(attrs) or re.search(r"display:\s*none", dict(attrs).get("style") or "")
         if self._unseen:
             self._unseen += [tag] if tag == self._unseen[0] else []
-        elif tag in _UNSEEN or ("hidden" in dict(attrs) and tag not in _VOID | {"p", "li", "tr", "td"}):
+        elif tag in _UNSEEN or (hidden and tag not in _VOID):
             self._unseen = [tag]
+        elif tag == "sup":
+            self.parts.append("^")  # or 10<sup>6</sup> would read as 106
         elif tag == "tr":
             self.parts.append("\n" + ("|---" * self._cells + "|\n" if self._rows == 1 else "") + "|")
             self._rows, self._cells = self._rows + 1, 0
@@ -136,6 +142,8 @@ class _Page(HTMLParser):
                 self._rows = self._cells = 0
 
     def handle_endtag(self, tag: str) -> None:
+        if self._unseen and tag in _END_OPTIONAL.get(self._unseen[0], ()):  # so does the end of its parent
+            self._unseen = []
         if self._unseen:
             del self._unseen[len(self._unseen) - (tag == self._unseen[0]) :]
             return
@@ -146,6 +154,8 @@ class _Page(HTMLParser):
             self.parts.append("\n\n")
 
     def handle_data(self, data: str) -> None:
+        if self.parts[-1:] == ["^"] and not re.match(r"[-−+]?\d", data):  # "1st", or a note's mark
+            self.parts.pop()
         if not self._unseen:
             text = data if self._in_pre else data.replace("\n", " ")
             self.parts.append(text.replace("|", "\\|") if self._cells else text)

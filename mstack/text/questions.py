@@ -14,6 +14,11 @@ _WH = re.compile(r"\b(?:what|which|who|whom|whose|when|where|why|how)\b", re.IGN
 _OPEN_ENDED = re.compile(
     r"\b(?:explain|describe|summari[sz]e|compare|differences?|overview|what if)\b", re.IGNORECASE
 )
+_FACTOID = re.compile(
+    r"^(?:\w+ )?(?:who|whom|whose|(?:when|where) (?:is|are|was|were|do|does|did|will|can)"
+    r"|how (?:many|much|long|old|far|tall|often)|(?:what|which) (?:time|year|day|date))\b",
+    re.IGNORECASE,
+)
 _PERSONS = {"i": "you", "my": "your", "me": "you", "am": "are"}
 _PRONOUNS = ("you", "there", "it", "we", "they", "he", "she")
 _BE, _DO = ("is", "are", "was", "were"), ("do", "does", "did")
@@ -30,9 +35,14 @@ def core(query: str) -> str:
     return next((part for part in reversed(parts) if part.endswith("?")), parts[-1]).rpartition("\n")[2]
 
 
-def wants_a_span(question: str) -> bool:
-    """Whether a few words of a source could answer it, as an extractive reader assumes."""
-    return bool(_WH.search(question)) and not _OPEN_ENDED.search(question) and not is_polar(question)
+def wants_a_span(question: str, answer: str) -> bool:
+    """Whether a few words of a source could answer it, as an extractive reader assumes.
+
+    "Who" and "how many" always can. With "what", "why" and "how to", a long answer shows that they cannot.
+    """
+    if _OPEN_ENDED.search(question) or is_polar(question):
+        return False
+    return bool(_FACTOID.search(question) or (_WH.search(question) and len(answer.split()) <= 25))
 
 
 def is_polar(question: str) -> bool:
@@ -60,7 +70,7 @@ def subject(question: str) -> str | None:
 
 def declare(question: str, answer: str) -> str:
     """The statement that `answer` makes in reply to `question`."""
-    words, answer = _words(question), answer.rstrip(". ")
+    words, answer = _words(question), answer.rstrip(".? ")
     if is_polar(question):
         agrees = yes_or_no(answer)
         said = _uninvert(words[0].lower(), words[1:], negate=agrees is False)

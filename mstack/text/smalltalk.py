@@ -30,7 +30,8 @@ _COURTESY = _pattern(
     r"(?:i'm |i am |we're )?(?:so |very |really )?sorry(?: (?:to hear|about|for)(?: \w+){1,4})?|"
     r"(?:i|we) apologi[sz]e(?: for(?: \w+){1,3})?",
     r"(?:please |just )?(?:let (?:me|us) know|feel free to (?:ask|reach out|let me know)"
-    r"|don't hesitate to (?:ask|reach out)|tell me)(?: [a-z']+){0,12}",
+    r"|don't hesitate to (?:ask|reach out)|tell me)"
+    r"(?: (?:if|whether|how|what|which|when|with any|any|more)(?: [a-z']+){0,12})?",
     r"if (?:you (?:have|need) (?:any|more|further|other|anything)|there's anything)(?: [a-z]+){0,5}",
     r"i can help(?: you)?(?: with that)?",
 )
@@ -47,17 +48,27 @@ _DECLINE = _pattern(
     r"\bi(?:'m| am) (?:not (?:sure|certain|able|aware)|unable|unsure)|\bi have no (?:idea|information|way)",
     r"\bi (?:cannot|can't|can not|couldn't|could not|won't) (?:\w+ly )?"
     r"(?:answer|find|tell|say|help|assist|provide|determine|confirm|verify|comply)",
-    rf"\b{_SOURCES}(?: \w+){{0,2}} (?:(?:does|do|did) ?(?:not|n't) (?:\w+ly )?(?:say|state|mention"
-    r"|specify|provide|contain|include|hold|give|name|indicate)|says? nothing)",
+    rf"\b{_SOURCES}(?: \w+){{0,2}} (?:says? nothing|(?:does|do|did) ?(?:not|n't) (?:\w+ly )?"
+    r"(?:say|state|mention|specify|name|indicate"
+    r"|(?:provide|contain|include|hold|give) (?:\w+ ){0,2}(?:information|details?|answer|name|mention)))",
     r"\b(?:not|n't) (?:\w+ly )?(?:mentioned|stated|specified|provided|given|found) in the "
     rf"(?:\w+ )?{_SOURCES}",
     r"\b(?:there is|there's) (?:no|not enough) (?:information|mention)|^\W*"
     r"(?:no|not enough|insufficient) information",
     r"\b(?:cannot|can't) be (?:answered|determined)|\bunable to answer",
 )
+_ASKING = _pattern(
+    r"\b(?:wh\w+|how|is|are|was|were|am|do|does|did|have|has|can|could"
+    r"|will|would|shall|should|may|any\w*|you\w*|or)\b",
+    r"^(?:need|want|ready|sorry|pardon)\b",
+)
+_TELLING = _pattern(
+    r"\b(?:did|do) you know that|\bdid you know|\bare you aware|, (?:right|ok|okay|\w+n't \w+)\?",
+    r"^(?:since|as|because|given|now that)\b.*,|(?:, so|;) ",
+)
 _CREATIVE = _pattern(
-    r"\b(?:write|compose|make up|invent|create|tell|give)(?: me| us)? (?:an?|another|some|one|two|three)"
-    r"(?: [\w-]+){0,3} "
+    r"^(?:(?:please|now|can you|could you|would you),? )*(?:write|compose|make up|invent|create|tell|give)"
+    r"(?: me| us)? (?:an?|another|some|one|two|three)(?: [\w-]+){0,3} (?<!user )(?<!success )(?<!news )(?<!true )"
     r"(?:poems?|haikus?|limericks?|sonnets?|songs?|raps?|rhymes?|verses?|jokes?|riddles?|stor(?:y|ies)"
     r"|fairy tales?|slogans?)\b"
     r"(?! (?:summary|title|writer|author))",
@@ -67,9 +78,10 @@ _CREATIVE = _pattern(
 
 def is_courtesy(sentence: str) -> bool:
     text = sentence.replace("’", "'")
+    figures = [q for q in quantities(text) if text[q.start : q.end].lower() != "one"]
     if _ANNOUNCEMENT.fullmatch(text):
-        return True
-    if any(text[q.start : q.end].lower() != "one" for q in quantities(text)):
+        return not any(figure.kind for figure in figures)  # "3 options" only counts what follows
+    if figures:
         return False
     parts = (
         re.sub(r"^(?:and|but) |[^\w' ]", "", part.strip()).strip()
@@ -79,16 +91,21 @@ def is_courtesy(sentence: str) -> bool:
 
 
 def is_question(sentence: str) -> bool:
-    """A question back. One that tells the reader something is a claim in disguise."""
-    telling = re.search(
-        r"(?i)\b(?:did|do) you know that|\bdid you know|\bare you aware|, (?:right|ok|okay|\w+n't \w+)\?",
-        sentence,
-    )
-    return sentence.rstrip("\"'”’) ").endswith(("?", "？")) and not telling
+    """A question back. One that tells the reader something, or is a timid answer, is a claim in disguise."""
+    if not sentence.rstrip("\"'”’) ").endswith(("?", "？")):
+        return False
+    return not _TELLING.search(sentence) and bool(_ASKING.search(sentence) or not sentence.isascii())
 
 
 def is_decline(sentence: str) -> bool:
     return bool(_DECLINE.search(sentence.replace("’", "'")))
+
+
+def only_declines(sentence: str) -> bool:
+    """Whether it says "I don't know" about something, and asserts nothing beside that."""
+    return is_decline(sentence) and not re.search(
+        r";|\b(?:but|(?:al)?though|while|because|so)\b|, and\b", sentence
+    )
 
 
 def asks_for_fiction(question: str) -> bool:

@@ -35,7 +35,7 @@ _PAST = _set(
     "grew grown held kept knew known led left lost made meant met paid ran said sat saw seen sent set shown "
     "shut sold spent stood taken taught told took went won wore worn written wrote"
 )
-_DETERMINERS = _set("a an the this that these those my our your his her its their each every of")
+_NO_MAIN_VERB_AFTER = _set("a an the this that these those my our your his her its their each every of to")
 _FOREIGN = _set(
     "der das und ist nicht ein eine einen mit für sind wird von zu auf dem im le les des est une et pas dans "
     "sont pour avec du au el los las es una por para que del está y il di che è sono della gli não uma são "
@@ -97,6 +97,11 @@ def verb_at(words: list[str]) -> int | None:
             return i
         verb = is_participle(word) or word.removesuffix("s") in _VERBS
         before_auxiliary = i + 1 < len(words) and is_auxiliary(words[i + 1])
-        if verb and word.islower() and words[i - 1].lower() not in _DETERMINERS and not before_auxiliary:
+        if (
+            verb
+            and word.islower()
+            and words[i - 1].lower() not in _NO_MAIN_VERB_AFTER
+            and not before_auxiliary
+        ):
             return i
     return None
