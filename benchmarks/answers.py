@@ -39,6 +39,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder that holds squad2/dev-v2.0.json")
     parser.add_argument("--split", choices=["report", "fit"], default="report")
     parser.add_argument("--n", type=int, default=100, help="SQuAD questions, half of them unanswerable")
+    parser.add_argument("--every", type=int, default=1, help="take only every nth question, for a slow model")
     parser.add_argument("--model")
     parser.add_argument(
         "--no-reader", action="store_true", help="leave out the reader, which was trained on SQuAD"
@@ -60,7 +61,9 @@ def main() -> None:
             asked = questions.documents(args.split, Path(scratch))
         else:
             asked = questions.squad(args.split, args.data, args.n)
-        pairs = [(stack.answer(q.query, context=q.context, model=args.model), q) for q in asked]
+        pairs = [
+            (stack.answer(q.query, context=q.context, model=args.model), q) for q in asked[:: args.every]
+        ]
 
     emitted = [(r, q) for r, q in pairs if r.action == "emit"]
     print(f"{args.task}, {args.split} split, {pairs[0][0].model}")

@@ -68,7 +68,8 @@ _TELLING = _pattern(
 )
 _CREATIVE = _pattern(
     r"^(?:(?:please|now|can you|could you|would you),? )*(?:write|compose|make up|invent|create|tell|give)"
-    r"(?: me| us)? (?:an?|another|some|one|two|three)(?: [\w-]+){0,3} (?<!user )(?<!success )(?<!news )(?<!true )"
+    r"(?: me| us)? (?:an?|another|some|one|two|three)(?: [\w-]+){0,3} "
+    r"(?<!user )(?<!success )(?<!news )(?<!true )"
     r"(?:poems?|haikus?|limericks?|sonnets?|songs?|raps?|rhymes?|verses?|jokes?|riddles?|stor(?:y|ies)"
     r"|fairy tales?|slogans?)\b"
     r"(?! (?:summary|title|writer|author))",
