@@ -125,6 +125,7 @@ def test_revision_rewrites_only_the_failing_claim(server):
         ("supported", "Refunds are paid within 14 days."),
     ]
     assert result.usage.total_tokens == server.billed
+    assert result.steps[0].text == result.text  # the judge saw the new text
 
 
 def test_revision_removes_what_it_cannot_mend(server):

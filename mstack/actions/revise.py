@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from mstack.actions.assess import against_sources, assess, unassessed
 from mstack.actions.tools import Tools
+from mstack.actions.verify import judged
 from mstack.config import render
 from mstack.episode import Claim, Draft, Episode, Sample
 from mstack.providers.meter import OverBudget
@@ -32,6 +34,8 @@ async def revise(episode: Episode, tools: Tools) -> Episode:
     if new.kind != "claims":
         tools.meter.notes.append("Revising left no answer, so the draft stays as it was.")
         return replace(episode, stage="revised")
+    with suppress(OverBudget):  # what is left may be true and yet no longer answer the question
+        new = await judged(new, episode, tools)
     return replace(episode, draft=new, stage="revised")
 
 

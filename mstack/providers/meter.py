@@ -59,9 +59,9 @@ class Meter:
     async def verdict(self, messages: Sequence[Message]) -> Sample:
         """A short reply from the route's judge."""
         endpoint = self._route.judge or self._route.endpoint()
-        return (await self._round(endpoint, messages, 1, self._provider_for(endpoint).verdict_tokens, True))[
-            0
-        ]
+        cap = self._provider_for(endpoint).verdict_tokens
+        (reply,) = await self._round(endpoint, messages, 1, cap, greedy_first=True)
+        return reply
 
     async def _round(
         self, endpoint: Endpoint, messages: Sequence[Message], n: int, cap: int, greedy_first: bool
