@@ -10,7 +10,7 @@ from mstack.version import __version__
 
 if TYPE_CHECKING:
     from mstack.api import aanswer, acheck, afeedback, answer, check, feedback
-    from mstack.episode import Citation, Claim, Step
+    from mstack.episode import Candidate, Citation, Claim, Step
     from mstack.learn.certify import Certificate, certify
     from mstack.result import Event, Result, Usage
     from mstack.stack import Stack
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # These load on first use, which keeps `import mstack` and `mstack --help` instant.
 _LAZY = {
     "api": ("aanswer", "acheck", "afeedback", "answer", "check", "feedback"),
-    "episode": ("Citation", "Claim", "Step"),
+    "episode": ("Candidate", "Citation", "Claim", "Step"),
     "learn.certify": ("Certificate", "certify"),
     "result": ("Event", "Result", "Usage"),
     "stack": ("Stack",),
@@ -27,9 +27,9 @@ _LAZY = {
 }
 
 __all__ = [
-    "Certificate", "Citation", "Claim", "ConfigError", "Event", "InputError", "MStackError", "OutOfTime",
-    "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage", "__version__", "aanswer", "acheck",
-    "afeedback", "answer", "certify", "check", "extract", "feedback",
+    "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "InputError", "MStackError",
+    "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage", "__version__", "aanswer",
+    "acheck", "afeedback", "answer", "certify", "check", "extract", "feedback",
 ]  # fmt: skip
 
 

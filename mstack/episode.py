@@ -76,12 +76,22 @@ class Claim:
 
 @dataclass(frozen=True)
 class Step:
-    """A judge's score for a piece of the answer."""
+    """A judge's or verifier's score for a piece of the answer."""
 
     text: str
     score: float
     rationale: str
     flags: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An answer as a plug-in sees it."""
+
+    question: str
+    text: str
+    claims: tuple[Claim, ...]
+    sources: tuple[str, ...]  # the passages retrieved for the question
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from mstack.config import Config, Route, find_config, load_config, parse_config
 from mstack.control.policy import Policy, ThresholdPolicy
 from mstack.episode import Action, Episode, Move, Sample
 from mstack.errors import MStackError
+from mstack.evaluate.plugins import load_all
 from mstack.files import user_path
 from mstack.providers import connect
 from mstack.providers.meter import Meter
@@ -134,6 +135,8 @@ class Stack:
         try:
             if generates:
                 self._provider(route.endpoint(), os.getpid())  # a missing key is told before any indexing
+            if route.verifiers or route.signals:
+                await clock.within(compute(load_all, route))
             tools = await self._tools(request, route, meter, clock)
             given = tuple(map(Sample, request.given))
             episode = Episode(

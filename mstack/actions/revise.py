@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from mstack.actions.assess import against_sources, assess, unassessed
+from mstack.actions.assess import against_sources, assess, evaluate, unassessed
 from mstack.actions.tools import Tools
 from mstack.actions.verify import judged
 from mstack.config import render
@@ -57,7 +57,7 @@ def _recheck(text: str, episode: Episode, tools: Tools) -> Draft:
         redone = assess(replace(episode, samples=(Sample(text), *_others(episode)), generates=False), tools)
         assert redone.draft is not None
         return redone.draft
-    return against_sources(unassessed(Sample(text), episode.question), episode, tools)
+    return evaluate(unassessed(Sample(text), episode.question), episode, tools)
 
 
 def _others(episode: Episode) -> list[Sample]:

@@ -26,4 +26,4 @@ async def judged(draft: Draft, episode: Episode, tools: Tools) -> Draft:
         tools.meter.notes.append("The judge gave no readable verdict.")
         return draft
     step = Step(draft.sample.text, score, f"The judge replied: {reply.text[:300]}")
-    return replace(draft, steps=(step,)).with_signals({"judge": score})
+    return replace(draft, steps=(*draft.steps, step)).with_signals({"judge": score})

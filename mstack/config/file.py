@@ -105,7 +105,7 @@ def _mapping(value: object, where: str) -> dict[str, Any]:
 
 def _inherit(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     merged = overlay(defaults, own)
-    for key in ("budget", "risk", "checkers", "prompts"):
+    for key in ("budget", "risk", "checkers", "signals", "prompts"):
         if isinstance(defaults.get(key), dict) and isinstance(own.get(key), dict):
             merged[key] = {**defaults[key], **own[key]}
     return merged

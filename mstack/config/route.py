@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from mstack.config.prompts import PLACEHOLDERS, default_prompt, read_prompt
 from mstack.errors import did_you_mean
@@ -147,6 +155,22 @@ class Checkers(Section):
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+def _file_beside_the_config(name: str, info: ValidationInfo) -> str:
+    place, _, function = name.rpartition(":")
+    return f"{_resolve(place, info)}:{function}" if place.endswith(".py") else name
+
+
+PluginName = Annotated[str, AfterValidator(_file_beside_the_config)]
+
+
+class Signal(Section):
+    """A signal of the user's own. It adds weight * (value - centre) to the log-odds of being right."""
+
+    use: PluginName
+    weight: float = 0.0
+    centre: float = 0.5
+
+
 class Route(Endpoint):
     docs: tuple[Path, ...] = ()
     passages: int = Field(default=5, gt=0, le=100)
@@ -162,6 +186,8 @@ class Route(Endpoint):
     mode: Literal["enforce", "shadow"] = "enforce"
     abstain_message: str = "I can't give a reliable answer to that."
     checkers: Checkers = Checkers()
+    verifiers: tuple[PluginName, ...] = ()
+    signals: dict[str, Signal] = {}
     prompts: dict[str, str] = {}  # paths in the file, and their text once loaded
 
     @field_validator("docs", mode="before")

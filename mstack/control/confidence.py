@@ -25,7 +25,7 @@ class Head:
         evidence = [
             w * (signals[name] - centre) for name, (w, centre) in self.signals.items() if name in signals
         ]
-        return 1 / (1 + math.exp(-self.bias - sum(evidence))) if evidence else None
+        return (1 + math.tanh((self.bias + sum(evidence)) / 2)) / 2 if evidence else None
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,15 @@ class Confidence:
             claim.statement and claim.verdict == "unchecked" for claim in draft.claims
         ):
             return None
-        fused = (self.sourced if episode.sourced else self.unsourced).predict(draft.signals)
-        # An answer is no likelier to be right than its weakest claim.
+        head = self.sourced if episode.sourced else self.unsourced
+        own = {f"own.{name}": (s.weight, s.centre) for name, s in episode.route.signals.items() if s.weight}
+        fused = Head(head.bias, {**head.signals, **own}).predict(draft.signals)
+        # An answer is no likelier to be right than its weakest claim or verified step.
         weakest = [claim.score or 0.0 for claim in draft.claims if claim.verdict != "unchecked"]
-        return None if fused is None else min([fused, *weakest])
+        verified = draft.signals.get("verified", 1.0)
+        if fused is None:  # a verifier alone can show an answer wrong, and not that it is right
+            return verified if verified < 0.5 else None
+        return min([fused, verified, *weakest])
 
 
 # scripts/fit_prior.py writes this file. It carries no guarantee.

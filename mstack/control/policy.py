@@ -83,6 +83,8 @@ def _worth_buying(episode: Episode, p: float | None) -> Move | None:
     if Action.SAMPLE in moves and not unanimous and not (partly_good and episode.sourced):
         why = "One sample leaves doubt." if k == 1 else f"The {k} samples do not all agree."
         return Move(Action.SAMPLE, why, next(more for more in episode.route.samples if more > k))
+    if episode.draft.signals.get("verified", 1) < 0.5:
+        return None  # later steps rest on a wrong one, so cutting it out would only hide the error
     if Action.VERIFY in moves and not failing:  # no verdict can lift an answer over a failing claim
         return Move(Action.VERIFY, "No claim fails, but a second opinion could change the decision.")
     mendable = partly_good or (episode.sourced and any(claim.verdict == "contradicted" for claim in claims))

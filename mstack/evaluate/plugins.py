@@ -1,0 +1,72 @@
+"""The verifiers and signals that a route lists by name."""
+
+from __future__ import annotations
+
+import functools
+import math
+import pkgutil
+import runpy
+from collections.abc import Callable
+from typing import Any
+
+from mstack.config import Route
+from mstack.episode import Candidate, Step
+from mstack.errors import ConfigError
+from mstack.evaluate.arithmetic import arithmetic
+from mstack.runtime.clock import setup
+
+Plugin = Callable[[Candidate], Any]
+
+BUILT_IN: dict[str, Plugin] = {"arithmetic": arithmetic}
+
+
+def load_all(route: Route) -> None:
+    """Load a route's plug-ins now, so that a wrong name is told before anything is spent."""
+    with setup():
+        for name in (*route.verifiers, *(signal.use for signal in route.signals.values())):
+            _load(name)
+
+
+def verify(route: Route, candidate: Candidate) -> tuple[Step, ...]:
+    steps: list[Step] = []
+    for name in route.verifiers:
+        found = _call(name, candidate, lambda steps: [] if steps is None else list(steps))
+        if not all(isinstance(step, Step) and 0 <= step.score <= 1 for step in found):
+            raise ConfigError(f"The verifier {name} must give mstack.Step objects with scores from 0 to 1.")
+        steps += found
+    return tuple(steps)
+
+
+def own_signals(route: Route, candidate: Candidate) -> dict[str, float]:
+    signals = {}
+    for label, signal in route.signals.items():
+        value = _call(signal.use, candidate, lambda value: None if value is None else float(value))
+        if value is not None and math.isfinite(value):
+            signals[f"own.{label}"] = value
+    return signals
+
+
+def _call(name: str, candidate: Candidate, read: Callable[[Any], Any]) -> Any:
+    plugin = _load(name)
+    try:
+        return read(plugin(candidate))
+    except Exception as error:  # going on without it could emit what it was there to stop
+        raise ConfigError(f"The plug-in {name} failed: {type(error).__name__}: {error}") from error
+
+
+@functools.cache
+def _load(name: str) -> Plugin:
+    place, _, function = name.rpartition(":")
+    if not place:
+        if name not in BUILT_IN:
+            raise ConfigError(
+                f"Unknown plug-in '{name}'. Use {', '.join(BUILT_IN)}, FILE.py:NAME or MODULE:NAME."
+            )
+        return BUILT_IN[name]
+    try:
+        plugin: Plugin = (
+            runpy.run_path(place)[function] if place.endswith(".py") else pkgutil.resolve_name(name)
+        )
+    except Exception as error:  # the user's own code runs here
+        raise ConfigError(f"Cannot load the plug-in {name}: {type(error).__name__}: {error}") from error
+    return plugin

@@ -1,0 +1,113 @@
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+import mstack
+from mstack.evaluate.arithmetic import arithmetic
+from mstack.text.claims import split
+from tests.conftest import POLICY, moves, stack
+
+
+def scores(text):
+    return [step.score for step in arithmetic(mstack.Candidate("", text, split(text)[1], ()))]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("She has 16 - 3 - 4 = 9 eggs.", "She has 16 - 3 - 4 = 8 eggs."),
+        ("That is $1,200 x 3 = $3,600.", "That is $1,200 x 3 = $3,200."),
+        (r"So \(\frac{1}{3} \times 18 = 6\) remain.", r"So \(\frac{1}{3} \times 18 = 9\) remain."),
+        ("Each pays 10 ÷ 3 = 3.33.", "Each pays 10 ÷ 3 = 3.43."),
+        ("We get 0.1 + 0.2 = 0.3.", "We get 0.1 + 0.2 = 0.4."),
+        ("Then (2 + 3)^2 = 5 * 5 = 25.", "Then (2 + 3)^2 = 5 * 5 = 20."),
+        ("So 2 + 3 = 5 * 4 = 20.", "So 2 + 3 = 6 * 4 = 24."),
+        ("He makes 9 * 2 = $<<9*2=18>>18 a day.", "He makes 9 * 2 = $<<9*2=18>>19 a day."),
+    ],
+)
+def test_arithmetic(right, wrong):
+    assert (scores(right), scores(wrong)) == ([1], [0])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "So x + 3 + 4 = 10.",
+        "Then 3 + 4 = 7x.",
+        "She has 3 apples + 4 * 2 = 11 fruits.",
+        "Half of 8 + 2 = 6.",
+        "Then 1 / 4 = 25%.",
+        "So 9 + 5 = 2 (mod 12).",
+        "It is 9^9^9 = 1.",
+        "It is 1 / 0 = 5.",
+        "It is __import__('os').getpid() + 1 = 2.",
+        "It is " + "(" * 500 + "1 + 1 = 3.",
+    ],
+    ids=lambda text: text[:30],
+)
+def test_what_is_not_plainly_a_sum_is_left_alone(text):
+    assert 0 not in scores(text)
+
+
+def test_random_sums_and_random_noise():
+    rng = random.Random(0)
+    for _ in range(500):
+        a, b, c = (rng.randint(1, 999) for _ in range(3))
+        assert [scores(f"It is {a} + {b} × {c} = {a + b * c + off}.") for off in (0, 1)] == [[1], [0]]
+        assert set(scores("".join(rng.choices("0123 ()+-*/^=.x", k=30)))) <= {0, 1}
+
+
+def test_a_wrong_sum_is_withheld_however_many_samples_agree(server):
+    server.says("She has 16 - 7 = 8 eggs left.")
+    assert stack().answer("How many eggs are left?").action == "emit"
+    result = stack(verifiers=["arithmetic"]).answer("How many eggs are left?")
+    assert (result.action, result.confidence, "revise" in moves(result)) == ("abstain", 0, False)
+    assert "16 - 7 is 9, not 8" in result.reason
+    assert result.trace[0].signals["verified"] == result.steps[0].score == 0
+
+
+def test_a_sample_that_passes_takes_the_lead(server):
+    server.says(*["She has 16 - 7 = 8 eggs left."] * 2, "She has 16 - 7 = 9 eggs left.")
+    assert "= 9" in stack(verifiers=["arithmetic"]).answer("How many eggs are left?").text
+
+
+def test_a_verifier_alone_can_show_an_answer_wrong_but_not_right():
+    wrong, right = (stack(verifiers=["arithmetic"]).check(f"So 2 + 2 = {n}.") for n in (5, 4))
+    assert (wrong.confidence, right.confidence, right.steps[0].score) == (0, None, 1)
+
+
+def test_a_signal_moves_confidence_by_its_weight_and_is_missing_when_none():
+    Path("mine.py").write_text("def words(c): return len(c.text.split())\ndef never(c): return None")
+
+    def checked(**signals):
+        return stack(signals=signals).check("The shop is in Leeds.", context=POLICY)
+
+    plain, logged = (
+        checked(),
+        checked(words={"use": "mine.py:words"}, never={"use": "mine.py:never", "weight": 9}),
+    )
+    assert (logged.confidence, logged.signals) == (plain.confidence, {**plain.signals, "own.words": 5})
+    assert checked(words={"use": "mine.py:words", "weight": -1000, "centre": 0}).action == "abstain"
+
+
+def test_a_plug_in_may_be_named_by_its_module():
+    assert stack(verifiers=["mstack.evaluate.arithmetic:arithmetic"]).check("So 2 + 2 = 5.").confidence == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "calls"),
+    [
+        ("arithmetics", "Use arithmetic", 0),
+        ("gone.py:check", "Cannot load", 0),
+        ("mine.py:absent", "Cannot load", 0),
+        ("mine.py:crashes", "ZeroDivisionError", 1),
+        ("mine.py:boolean", "must give mstack.Step", 1),
+    ],
+)
+def test_a_broken_plug_in_is_an_error_and_never_a_pass(server, name, message, calls):
+    Path("mine.py").write_text("def crashes(c): return 1 / 0\ndef boolean(c): return [False]")
+    with pytest.raises(mstack.ConfigError, match=re.escape(message)):
+        stack(verifiers=[name]).answer("What is the capital of France?")
+    assert len(server.requests) == calls
