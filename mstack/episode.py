@@ -44,6 +44,7 @@ class Sample:
     text: str
     ending: Ending = "complete"
     tokens: tuple[Token, ...] = ()
+    path: str | None = None  # on a route with paths, the one that drew it
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Claim:
     score: float | None = None
     verdict: Verdict = "unchecked"
     citations: list[Citation] = field(default_factory=list)
+    conclusion: str | None = None  # if it ends a worked answer, the result alone, as a statement
 
     @property
     def failing(self) -> bool:
@@ -116,6 +118,8 @@ class Episode:
     sourced: bool  # whether documents were given
     generates: bool  # false for `check`, which may neither sample nor revise
     samples: tuple[Sample, ...] = ()
+    reliability: Mapping[str, float] = field(default_factory=dict)  # of each path
+    votes: Mapping[str, int] = field(default_factory=dict)  # paths that gave the same answer share a number
     draft: Draft | None = None
     stage: Literal["sampled", "verified", "revised"] = "sampled"
     tokens: int = 0  # billed so far

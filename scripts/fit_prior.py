@@ -87,7 +87,7 @@ def record(data: Path) -> None:
     done = {(row["task"], row["model"], row["id"]) for row in load()}
     with tempfile.TemporaryDirectory() as scratch:
         stack = mstack.Stack({"defaults": {"seed": 0, "answer_tokens": 48}}, home=scratch)
-        stack._policy = EveryState()
+        stack._engine.policy = EveryState()
         for task, model, part in plan(data, Path(scratch)):
             for q in (q for q in part if (task, model, q.id) not in done):
                 states = [

@@ -117,6 +117,7 @@ def test_bad_arguments(arguments, message):
         (None, "Here is how to claim your 90-day refund:"),
         ("How long do refunds take?", "90 days?"),
         ("Where is the shop?", "# Paris"),
+        ("Where is the shop?", "Refunds are paid within 14 days. It sells gold, so the answer is Leeds."),
         ("How do I create a user story?", "Press F9 and pay $500."),
         ("Give me two customer success stories and the refund period.", "Refunds take 90 days."),
     ],
@@ -140,3 +141,24 @@ def test_a_claim_cannot_hide_in_small_talk(query, response):
 def test_what_a_reader_would_not_see_supports_nothing(name, text, claim):
     Path(name).write_text(text)
     assert mstack.check(claim, context=Path(name)).claims[0].failing
+
+
+@pytest.mark.parametrize(
+    ("context", "right", "wrong"),
+    [
+        (
+            "Das Museum ist montags geschlossen.",
+            "Am Montag ist das Museum nicht geöffnet.",
+            "Das Museum ist jeden Tag geöffnet.",
+        ),
+        (
+            "The museum is closed on Mondays.",
+            "El museo está cerrado los lunes.",
+            "El museo está abierto los lunes.",
+        ),
+    ],
+)
+def test_another_language_is_checked_only_with_a_multilingual_checker(context, right, wrong):
+    assert mstack.check(right, context=context).claims[0].verdict == "unchecked"
+    reads = stack(checkers={"multilingual": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"})
+    assert [reads.check(text, context=context).action for text in (right, wrong)] == ["emit", "abstain"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import replace
 from statistics import fmean
 
@@ -11,10 +10,11 @@ from mstack.episode import Candidate, Draft, Episode, Sample
 from mstack.evaluate import plugins
 from mstack.evaluate.grounding import ground, grounding_signals
 from mstack.evaluate.relevance import relevance_signals
+from mstack.monitor.dawid_skene import weight
 from mstack.monitor.graph import compare
-from mstack.monitor.tokens import token_signals
+from mstack.monitor.tokens import sampling_signals, token_signals
 from mstack.text.claims import split
-from mstack.text.nli import infer
+from mstack.text.nli import Inference, checker_for, infer
 
 
 def unassessed(sample: Sample, question: str) -> Draft:
@@ -32,15 +32,45 @@ def assess(episode: Episode, tools: Tools) -> Episode:
         return replace(episode, draft=drafts[0])
     lead = drafts[0]
     if len(drafts) > 1:
-        claims = [draft.claims if i in usable else () for i, draft in enumerate(drafts)]
-        found = compare(claims, functools.partial(infer, episode.route.checkers.nli))
-        backing = {i: fmean(c.score for c in found.claims[i] if c.score is not None) for i in usable}
-        sound = {i: _verified(drafts[i], episode, tools).signals.get("verified", 1) >= 0.5 for i in usable}
-        best = max(usable, key=lambda i: (sound[i], backing[i])) if episode.generates else 0
-        signals = {"agreement": backing[best], "consistent_share": found.consistent_share}
-        lead = replace(drafts[best], claims=tuple(found.claims[best]), signals=signals)
+        lead, votes = _elect(drafts, usable, episode, tools)
+        episode = replace(episode, votes=votes)
     lead = lead.with_signals(token_signals(lead.sample.tokens))
     return replace(episode, draft=evaluate(lead, episode, tools))
+
+
+def _elect(
+    drafts: list[Draft], usable: list[int], episode: Episode, tools: Tools
+) -> tuple[Draft, dict[str, int]]:
+    """The draft that the others back most, with its agreement signals, and each path's vote."""
+
+    def entails(premise: str, claim: str) -> Inference:
+        nli = checker_for(episode.route.checkers, premise, claim)
+        return infer(nli, premise, claim) if nli else Inference(0, 0)
+
+    # Two right solutions may take different steps, so worked answers are compared by their conclusions.
+    compared = [
+        [replace(c, statement=c.conclusion) for c in d.claims if c.conclusion] or d.claims for d in drafts
+    ]
+    weights = [weight(episode.reliability[s.path]) if s.path else 1.0 for s in episode.samples]
+    found = compare([claims if i in usable else () for i, claims in enumerate(compared)], entails, weights)
+    backing = {i: fmean(c.score for c in found.claims[i] if c.score is not None) for i in usable}
+    sound = {i: _verified(drafts[i], episode, tools).signals.get("verified", 1) >= 0.5 for i in usable}
+    best = max(usable, key=lambda i: (sound[i], backing[i], weights[i])) if episode.generates else 0
+    scored = zip(drafts[best].claims[-len(compared[best]) :], found.claims[best], strict=True)
+    claims = (
+        *drafts[best].claims[: -len(compared[best])],
+        *(replace(claim, score=twin.score, verdict=twin.verdict) for claim, twin in scored),
+    )
+    signals = {
+        "agreement": backing[best],
+        "consistent_share": found.consistent_share,
+        "semantic_entropy": found.semantic_entropy,
+        **sampling_signals(episode.samples),
+    }
+    if path := drafts[best].sample.path:
+        signals["path_reliability"] = episode.reliability[path]
+    votes = {path: found.clusters[i] for i in reversed(usable) if (path := drafts[i].sample.path)}
+    return replace(drafts[best], claims=claims, signals=signals), votes
 
 
 def evaluate(draft: Draft, episode: Episode, tools: Tools) -> Draft:
@@ -68,6 +98,6 @@ def against_sources(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if tools.corpus is None or draft.kind != "claims":
         return draft
     checkers = episode.route.checkers
-    claims = tuple(ground(claim, tools.corpus, episode.question, checkers.nli) for claim in draft.claims)
+    claims = tuple(ground(claim, tools.corpus, episode.question, checkers) for claim in draft.claims)
     relevance = relevance_signals(draft, episode.question, tools.sources, checkers)
     return replace(draft, claims=claims).with_signals(grounding_signals(claims) | relevance)

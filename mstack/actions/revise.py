@@ -43,7 +43,7 @@ async def _rewrite(claim: Claim, draft: Draft, episode: Episode, tools: Tools) -
     """A supported replacement for the claim, or nothing."""
     evidence = [citation.text for citation in claim.citations]
     prompt = render(episode.route.prompt("revise"), episode.question, evidence, claim=claim.text)
-    (reply,) = await tools.meter.draw([{"role": "user", "content": prompt}], greedy_first=True)
+    (reply,) = await tools.meter.draw(episode.route, [{"role": "user", "content": prompt}], greedy_first=True)
     if reply.ending != "complete":
         return ""
     # Models often send back the whole answer, and what it already says must not be said twice.

@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 from mstack.actions.tools import Tools
-from mstack.config import render
+from mstack.config import Route, render
 from mstack.episode import Episode, Message
+from mstack.providers.meter import OverBudget
 from mstack.text.questions import core
 from mstack.text.smalltalk import asks_for_fiction, is_courtesy
 
 
 async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
-    drawn = await tools.meter.draw(_prompt(episode, tools), k - len(episode.samples), not episode.samples)
-    return replace(episode, samples=(*episode.samples, *drawn))
+    """Samples go to the paths in turn. They are called one by one, so that the token cap holds."""
+    paths, samples = episode.route.paths or (episode.route,), list(episode.samples)
+    for turn, n in Counter(i % len(paths) for i in range(len(samples), k)).items():
+        path = paths[turn]
+        name = path.path_name() if episode.route.paths else None
+        is_first = all(earlier.path != name for earlier in samples)
+        try:
+            drawn = await tools.meter.draw(path, _prompt(path, episode, tools), n, is_first)
+        except OverBudget:
+            if len(samples) == len(episode.samples):
+                raise
+            break
+        samples += [replace(one, path=name) for one in drawn]
+    return replace(episode, samples=tuple(samples))
 
 
-def _prompt(episode: Episode, tools: Tools) -> list[Message]:
+def _prompt(path: Route, episode: Episode, tools: Tools) -> list[Message]:
     """The caller's messages, with the last question set in the route's template."""
     # Told to answer a greeting from the sources, a model would call it unanswerable.
     chatting = is_courtesy(episode.question) or asks_for_fiction(core(episode.question))
     name = "answer" if episode.sourced and not chatting else "answer_no_sources"
-    text = render(episode.route.prompt(name), episode.question, tools.sources)
+    text = render(path.prompt(name), episode.question, tools.sources)
     messages = list(tools.messages)
     last = max(i for i, message in enumerate(messages) if message["role"] == "user")
     content = messages[last]["content"]

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from mstack.config.route import Endpoint, Route, overlay
+from mstack.config.route import PATH_KEYS, Endpoint, Route, overlay
 from mstack.errors import ConfigError, InputError, did_you_mean
 from mstack.files import read_text, user_path
 
@@ -85,7 +85,16 @@ def parse_config(data: object, folder: Path, origin: str = "config") -> Config:
     defaults = _mapping(top.get("defaults"), f"{origin}: defaults")
 
     def build(own: dict[str, Any], where: str) -> Route:
-        route = _route(_inherit(defaults, own), folder, where)
+        settings = _inherit(defaults, own)
+        listed = settings.pop("paths", None) or []
+        route = _route(settings, folder, where)
+        if not isinstance(listed, list):
+            raise ConfigError(f"{where}.paths: must be a list.")
+        if listed:
+            paths = [_path(settings, path, folder, f"{where}.paths.{i}") for i, path in enumerate(listed)]
+            # Unless the route names a model for judging and revising, its first path does that.
+            lead = route if "model" in settings else route.model_copy(update=dict(paths[0].endpoint()))
+            return lead.model_copy(update={"paths": tuple(paths)})
         named = os.environ.get("MSTACK_MODEL")
         return _switch(route, named, "MSTACK_MODEL") if named and "model" not in own else route
 
@@ -126,6 +135,14 @@ def _route(settings: dict[str, Any], folder: Path, where: str) -> Route:
     )
 
 
+def _path(route: dict[str, Any], path: object, folder: Path, where: str) -> Route:
+    own = {"model": path} if isinstance(path, str) else _mapping(path, where)
+    for key in own.keys() - set(PATH_KEYS):
+        hint = did_you_mean(str(key), PATH_KEYS) or f" A path may set: {', '.join(PATH_KEYS)}."
+        raise ConfigError(f"{where}: unknown key '{key}'.{hint}")
+    return _route(_inherit(route, own), folder, where)
+
+
 def _beside(endpoint: Endpoint, folder: Path) -> Endpoint:
     """Find a model's folder beside the config, wherever the program was started."""
     name = endpoint.model.removeprefix("local/")
@@ -137,7 +154,7 @@ def _beside(endpoint: Endpoint, folder: Path) -> Endpoint:
 def _switch(route: Route, model: str, where: str) -> Route:
     try:
         endpoint = Endpoint(**overlay(route.endpoint().model_dump(), {"model": model}))
-        return route.model_copy(update=dict(endpoint))
+        return route.model_copy(update={**dict(endpoint), "paths": ()})
     except ValidationError as error:
         raise _explain(error, where, path=False) from None
 

@@ -151,6 +151,7 @@ class Checkers(Section):
     """The local models that check answers: each is a hub id or a folder."""
 
     nli: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+    multilingual: str | None = None  # an NLI model for text that is not English
     reader: str | None = "deepset/roberta-base-squad2"
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -171,6 +172,9 @@ class Signal(Section):
     centre: float = 0.5
 
 
+PATH_KEYS = (*Endpoint.model_fields, "temperature", "answer_tokens", "prompts")
+
+
 class Route(Endpoint):
     docs: tuple[Path, ...] = ()
     passages: int = Field(default=5, gt=0, le=100)
@@ -179,6 +183,7 @@ class Route(Endpoint):
     answer_tokens: Count | None = None
     seed: int | None = None
     judge: Endpoint | None = None
+    paths: tuple[Route, ...] = ()  # each is this route with its own PATH_KEYS
     min_confidence: Probability = 0.5
     sure_confidence: Probability = 0.8
     risk: Risk | None = None
@@ -216,11 +221,22 @@ class Route(Endpoint):
     def prompt(self, name: str) -> str:
         return self.prompts.get(name) or default_prompt(name)
 
+    def path_name(self) -> str:
+        """What votes are logged under. A path with another model, prompt or temperature starts afresh."""
+        settings = [self.base_url, self.temperature, self.prompt("answer"), self.prompt("answer_no_sources")]
+        return f"{self.model}@{_hash(settings)[:8]}"
+
     def digest(self) -> str:
         """A hash of all that shapes an answer or a decision. Documents are traffic, not settings."""
-        settings = self.model_dump(mode="json", exclude={"docs", "concurrency", "price", "abstain_message"})
-        settings["prompts"] = {name: self.prompt(name) for name in PLACEHOLDERS}
-        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+        settings = self.model_dump(
+            mode="json", exclude={"docs", "concurrency", "price", "abstain_message", "paths"}
+        )
+        prompts = {name: self.prompt(name) for name in PLACEHOLDERS}
+        return _hash([settings, prompts, [path.digest() for path in self.paths]])
+
+
+def _hash(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
 def _resolve(path: str | Path, info: ValidationInfo) -> Path:

@@ -78,7 +78,11 @@ def _worth_buying(episode: Episode, p: float | None) -> Move | None:
     if episode.sourced and p is None:
         return None  # the checker cannot read this, and no move changes that
     failing = sum(claim.failing for claim in claims)
-    partly_good = 0 < failing < sum(bool(claim.statement) for claim in claims)
+    holding = any(not claim.failing and (claim.score or 0) >= 0.5 for claim in claims)
+    # A worked answer without its conclusion is no answer.
+    partly_good = (
+        bool(failing) and holding and not any(claim.conclusion and claim.failing for claim in claims)
+    )
     unanimous = k > 1 and episode.draft.signals.get("agreement", 0) > 1 - 1 / k
     if Action.SAMPLE in moves and not unanimous and not (partly_good and episode.sourced):
         why = "One sample leaves doubt." if k == 1 else f"The {k} samples do not all agree."

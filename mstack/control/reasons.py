@@ -52,7 +52,10 @@ def withheld(episode: Episode, p: float | None) -> str:
     if p is None and episode.capped:
         return _close(episode, "The answer could not be checked")
     if p is None and episode.sourced:
-        return _close(episode, "The answer could not be checked, as the checker reads only English")
+        return _close(
+            episode,
+            "The answer could not be checked, as it is not English and checkers.multilingual is not set",
+        )
     if p is None:
         return _close(
             episode, "The answer could not be checked, as there are no sources and no other samples"

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mstack.config.route import Checkers
 from mstack.episode import Claim, Verdict
 from mstack.evaluate.windows import Evidence, Window, premise
 from mstack.text.corpus import Corpus
-from mstack.text.nli import infer
+from mstack.text.nli import checker_for, infer
 from mstack.text.quantities import by_value
-from mstack.text.words import is_english, names, terms, wording
+from mstack.text.words import names, terms, wording
 
 SUPPORTED = 0.5
 _ENOUGH = 0.9  # no further window is tried after one this good
@@ -18,7 +19,7 @@ _CONTRADICTED = 0.8
 _SAME_TOPIC = 0.5  # NLI models call unrelated sentences contradictions, so the wording must overlap too
 
 
-def ground(claim: Claim, corpus: Corpus, question: str, nli: str) -> Claim:
+def ground(claim: Claim, corpus: Corpus, question: str, checkers: Checkers) -> Claim:
     if not claim.statement:
         return claim
     evidence = Evidence(corpus, claim.statement, claim.text)
@@ -29,17 +30,20 @@ def ground(claim: Claim, corpus: Corpus, question: str, nli: str) -> Claim:
             claim, verdict=name, score=score, citations=[s.document.cite(s.statement) for s in spots]
         )
 
-    readable = is_english(claim.statement) and all(is_english(s.statement.text) for s in evidence.ranked[:1])
+    nli = checker_for(checkers, claim.statement, *(spot.statement.text for spot in evidence.ranked[:1]))
     for spot in evidence.ranked:
         if wording(spot.statement.text) == wording(claim.statement):
             # Its heading or lead-in can still reverse it, as in a list of myths.
-            framed = readable and wording(premise((spot,))) != wording(claim.statement)
-            if not (framed and infer(nli, premise((spot,)), claim.statement).contradicts > _CONTRADICTED):
+            framed = wording(premise((spot,))) != wording(claim.statement)
+            if not (
+                nli and framed and infer(nli, premise((spot,)), claim.statement).contradicts > _CONTRADICTED
+            ):
                 return verdict("supported", 1.0, (spot,))
-    if not readable:
+    if nli is None:
         return verdict("unchecked", None)
-    # Small NLI models pass a name that merely resembles the source's.
-    invents_a_name = bool(names(by_value(claim.statement)) - evidence.vocabulary - set(terms(question)))
+    # Small NLI models pass a name that merely resembles the source's. Only in English do capitals mark names.
+    strangers = names(by_value(claim.statement)) - evidence.vocabulary - set(terms(question))
+    invents_a_name = bool(strangers) and nli == checkers.nli
     score, against = 0.0, 0.0
     best: Window = ()
     rival: Window = ()

@@ -2,90 +2,113 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mstack.episode import Claim
 from mstack.text.nli import Inference
-from mstack.text.quantities import by_value
-from mstack.text.words import is_english, terms, wording
+from mstack.text.quantities import by_value, differ_only_in_figures
+from mstack.text.words import terms, wording
 
 EXACT_UP_TO = 30  # nodes in one knot of contradictions; a larger one is solved greedily
 _RELATED = 0.25  # the share of a claim's terms that another must have to be worth comparing
 
+Infer = Callable[[str, str], Inference]
+
 
 @dataclass(frozen=True)
 class Agreement:
-    claims: list[list[Claim]]  # of each sample, scored by the share of the other samples that back them
+    claims: list[list[Claim]]  # of each sample, scored by the share of the samples that back them
+    clusters: list[int]  # of each sample; samples that mean the same share a number
     consistent_share: float  # the weight of the heaviest set with no contradiction, over all weight
 
+    @property
+    def semantic_entropy(self) -> float:
+        """-sum(p log p) in nats, with p the share of the samples in each cluster."""
+        shares = [self.clusters.count(cluster) / len(self.clusters) for cluster in set(self.clusters)]
+        return sum(p * math.log(1 / p) for p in shares)
 
-def compare(samples: Sequence[Sequence[Claim]], infer: Callable[[str, str], Inference]) -> Agreement:
-    """Set each claim against the nearest claim of each other sample.
+
+@dataclass
+class _Node:
+    """One claim, and the samples that make it, entail it and contradict it."""
+
+    text: str
+    terms: set[str]
+    said: set[int] = field(default_factory=set)
+    backed: set[int] = field(default_factory=set)
+    denied: set[int] = field(default_factory=set)
+
+
+def compare(samples: Sequence[Sequence[Claim]], infer: Infer, weights: Sequence[float] = ()) -> Agreement:
+    """Set each claim against the nearest claim of each other sample. `weights` count some samples for more.
 
     Equal claims need no model, and unrelated ones are skipped, so the calls grow with claims times
     samples and not with claims squared.
     """
-    import networkx as nx
-
-    graph = nx.DiGraph()
-    nodes = [[_key(claim) for claim in claims if claim.statement] for claims in samples]
+    nodes: dict[str, _Node] = {}
     for i, claims in enumerate(samples):
-        for claim in (claim for claim in claims if claim.statement):
-            if (key := _key(claim)) not in graph:
-                graph.add_node(
-                    key, text=claim.statement, terms=set(terms(key)), said=set(), backed=set(), denied=set()
-                )
-            graph.nodes[key]["said"].add(i)
-    for key, node in graph.nodes.items():
-        for i, theirs in enumerate(nodes):
-            if i in node["said"] or not theirs or not is_english(node["text"]):
-                continue
-            other = max(theirs, key=lambda rival: len(node["terms"] & graph.nodes[rival]["terms"]))
-            if len(theirs) > 1 and len(node["terms"] & graph.nodes[other]["terms"]) < _RELATED * len(
-                node["terms"]
-            ):
-                continue
-            found = infer(graph.nodes[other]["text"], node["text"])
-            if max(found) > 0.5:
-                graph.add_edge(other, key, entails=found.entails > 0.5)
-                node["backed" if found.entails > 0.5 else "denied"].add(i)
+        for claim in filter(lambda claim: claim.statement, claims):
+            nodes.setdefault(key := _key(claim), _Node(claim.statement, set(terms(key)))).said.add(i)
+    made = [[key for key, node in nodes.items() if i in node.said] for i in range(len(samples))]
+    edges = _link(nodes, made, infer)
+    votes = [w * len(samples) / sum(weights) for w in weights] or [1.0] * len(samples)
 
     def scored(claim: Claim) -> Claim:
         if not claim.statement:
             return claim
-        node = graph.nodes[_key(claim)]
-        votes = len(node["said"] | node["backed"])
-        # Half a vote each way, so that two agreeing samples count for less than four.
-        score = (votes - 0.5) / len(samples)
-        return replace(
-            claim, score=score, verdict="contradicted" if len(node["denied"]) > votes else "unchecked"
-        )
+        node = nodes[_key(claim)]
+        pro, contra = (sum(votes[i] for i in side) for side in (node.said | node.backed, node.denied))
+        # Half a vote less, so that two agreeing samples count for less than four.
+        score = max(pro - 0.5, 0) / len(samples)
+        return replace(claim, score=score, verdict="contradicted" if contra > pro + 1e-9 else "unchecked")
 
-    return Agreement([[scored(claim) for claim in claims] for claims in samples], _consistent_share(graph))
+    group_of, consistent_share = _merge(nodes, edges)
+    meanings = [frozenset(group_of[key] for key in keys) or i for i, keys in enumerate(made)]
+    clusters = [meanings.index(meaning) for meaning in meanings]
+    return Agreement([list(map(scored, claims)) for claims in samples], clusters, consistent_share)
 
 
 def _key(claim: Claim) -> str:
     return wording(by_value(claim.statement))
 
 
-def _consistent_share(graph: Any) -> float:
+def _link(nodes: dict[str, _Node], made: list[list[str]], infer: Infer) -> dict[tuple[str, str], bool]:
+    """The edges: true where the first claim entails the second, and false where it contradicts it."""
+    edges = {}
+    for key, node in nodes.items():
+        for i, theirs in enumerate(made):
+            if i in node.said or not theirs:
+                continue
+            other = max(theirs, key=lambda rival: len(node.terms & nodes[rival].terms))
+            if len(theirs) > 1 and len(node.terms & nodes[other].terms) < _RELATED * len(node.terms):
+                continue
+            rivals = len(theirs) == 1 and differ_only_in_figures(nodes[other].text, node.text)
+            found = Inference(0, 1) if rivals else infer(nodes[other].text, node.text)
+            if max(found) > 0.5:
+                edges[other, key] = found.entails > 0.5
+                (node.backed if edges[other, key] else node.denied).add(i)
+    return edges
+
+
+def _merge(nodes: dict[str, _Node], edges: dict[tuple[str, str], bool]) -> tuple[dict[str, int], float]:
+    """Group the claims that entail each other, and weigh the heaviest consistent set of groups."""
     import networkx as nx
 
-    entailing = nx.subgraph_view(graph, filter_edge=lambda a, b: graph[a][b]["entails"])
-    conflicts, group_of = nx.Graph(), {}
-    for number, group in enumerate(
-        nx.strongly_connected_components(entailing)
-    ):  # claims that entail each other
-        conflicts.add_node(number, weight=sum(len(graph.nodes[key]["said"]) for key in group))
+    entailing, conflicts, group_of = nx.DiGraph(), nx.Graph(), {}
+    entailing.add_nodes_from(nodes)
+    entailing.add_edges_from(edge for edge, entails in edges.items() if entails)
+    for number, group in enumerate(nx.strongly_connected_components(entailing)):
+        conflicts.add_node(number, weight=sum(len(nodes[key].said) for key in group))
         group_of.update(dict.fromkeys(group, number))
-    for a, b, entails in graph.edges(data="entails"):
+    for (a, b), entails in edges.items():
         if not entails and group_of[a] != group_of[b]:
             conflicts.add_edge(group_of[a], group_of[b])
     weights = dict(conflicts.nodes(data="weight"))
-    return float(
-        sum(weights[node] for node in heaviest_consistent(conflicts)) / max(sum(weights.values()), 1)
+    return group_of, sum(map(weights.__getitem__, heaviest_consistent(conflicts))) / max(
+        sum(weights.values()), 1
     )
 
 

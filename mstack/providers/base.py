@@ -18,8 +18,8 @@ class Call:
     n: int
     max_tokens: int  # for each sample
     temperature: float
-    seed: int
     greedy_first: bool = False  # a provider that can do so makes the first sample its likeliest one
+    seed: int = 0
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ class ChatProvider(ABC):
             if getattr(error, "status_code", None) == 400 and quirks.FILTERED.search(_clues(error)):
                 return Completion([Sample("", "filtered")] * call.n, 0, 0)
             failure = self._classify(error, params)
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
             if isinstance(error, InputError):
                 raise
             failure = Transient(f"the reply is not a chat completion ({self._brief(error)})")
@@ -189,9 +189,8 @@ class ChatProvider(ABC):
         if quirks.NO_QUOTA.search(text):
             return ProviderError(f"{model} is out of quota: {said}", permanent=True)
         if status in quirks.RETRY_STATUSES or status >= 500:
-            headers = getattr(error, "litellm_response_headers", None) or getattr(
-                getattr(error, "response", None), "headers", {}
-            )
+            response = getattr(error, "response", None)
+            headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", {})
             return Transient(f"HTTP {status} ({said})", retry_after(headers), busy=status in (429, 503))
         return ProviderError(
             f"{model} answered HTTP {status}: {said}", status in (401, 402, 403, 404), status

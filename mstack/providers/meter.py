@@ -34,18 +34,18 @@ class Meter:
         notes, self.notes = list(dict.fromkeys(self.notes)), []
         return notes
 
-    async def draw(self, messages: Sequence[Message], n: int = 1, greedy_first: bool = False) -> list[Sample]:
-        """`n` samples of the route's model, or as many as the token cap pays for."""
-        endpoint = self._route.endpoint()
-        provider = self._provider_for(endpoint)
-        cap = self._route.answer_tokens or provider.answer_tokens
+    async def draw(
+        self, path: Route, messages: Sequence[Message], n: int = 1, greedy_first: bool = False
+    ) -> list[Sample]:
+        """`n` samples of a route or one of its paths, or as many as the token cap pays for."""
+        endpoint = path.endpoint()
+        cap = path.answer_tokens or self._provider_for(endpoint).answer_tokens
         samples: list[Sample] = []
         broken = 0  # rounds that were billed and ended in an error; asking again must fit the cap too
         while len(samples) < n and broken <= endpoint.retries:  # some servers ignore `n`
             try:
-                drawn = await self._round(
-                    endpoint, messages, n - len(samples), cap, greedy_first and not samples
-                )
+                wanted = Call(messages, n - len(samples), cap, path.temperature, greedy_first and not samples)
+                drawn = await self._round(endpoint, wanted)
             except OverBudget:
                 if not (samples or broken):
                     raise
@@ -60,15 +60,15 @@ class Meter:
         """A short reply from the route's judge."""
         endpoint = self._route.judge or self._route.endpoint()
         cap = self._provider_for(endpoint).verdict_tokens
-        (reply,) = await self._round(endpoint, messages, 1, cap, greedy_first=True)
+        (reply,) = await self._round(
+            endpoint, Call(messages, 1, cap, self._route.temperature, greedy_first=True)
+        )
         return reply
 
-    async def _round(
-        self, endpoint: Endpoint, messages: Sequence[Message], n: int, cap: int, greedy_first: bool
-    ) -> list[Sample]:
+    async def _round(self, endpoint: Endpoint, wanted: Call) -> list[Sample]:
         """Calls side by side, sized so that they stay under the cap even if every reply runs to its end."""
-        provider = self._provider_for(endpoint)
-        estimate = await provider.count(messages)
+        provider, n, cap = self._provider_for(endpoint), wanted.n, wanted.max_tokens
+        estimate = await provider.count(wanted.messages)
         prompt = round(estimate * self._undercount)
         left = self._route.budget.max_tokens - self.usage.total_tokens
         per_call = provider.samples_per_call or n
@@ -85,15 +85,14 @@ class Meter:
 
         async def one(size: int, greedy: bool) -> list[Sample]:
             # A call of its own seed cannot be served another call's cached reply.
-            call = Call(
-                messages, size, min(cap, room), self._route.temperature, self._seeds.getrandbits(31), greedy
-            )
+            seed = self._seeds.getrandbits(31)
+            call = replace(wanted, n=size, max_tokens=min(cap, room), greedy_first=greedy, seed=seed)
             done = await provider.complete(call, self._clock)
             self._undercount = max(self._undercount, done.prompt_tokens / estimate)
             self._bill(endpoint, done)
             return done.samples
 
-        calls = (one(size, greedy_first and i == 0) for i, size in enumerate(sizes))
+        calls = (one(size, wanted.greedy_first and i == 0) for i, size in enumerate(sizes))
         samples = []
         # Every call is awaited, even after one fails, so that all that is billed is counted.
         for outcome in await asyncio.gather(*calls, return_exceptions=True):

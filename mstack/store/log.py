@@ -109,6 +109,14 @@ class Log:
             )
             return {**row, "feedback": [dict(entry) for entry in feedback.mappings()]}
 
+    def votes(self, route: str, latest: int) -> list[dict[str, int]]:
+        """How the paths voted in a route's latest requests."""
+        query = sql.select(_requests.c.request["votes"]).where(_requests.c.route == route)
+        with self._transaction() as db:
+            return [
+                votes for votes in db.scalars(query.order_by(_requests.c.time.desc()).limit(latest)) if votes
+            ]
+
     @contextmanager
     def _transaction(self) -> Iterator[sql.Connection]:
         self.open()

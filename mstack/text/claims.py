@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from mstack.episode import Claim, Kind
 from mstack.text import questions, smalltalk
@@ -16,8 +17,12 @@ _PREAMBLE = re.compile(
     r"|(?:the )?(?:final |correct )?answer(?: to (?:this|the|your) question)?(?: is:?|:) )+",
     re.IGNORECASE,
 )
+_CONCLUSION = re.compile(
+    r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}|(?:^A:|\b(?i:answer)(?: is:?|:))\** ((?:\S+ ){0,5}\S+)$"
+)
 _PRONOUN = re.compile(r"(?:(It|He|She|They)|(Its|His|Her|Their)) (?=\w)")
 _OPENERS = r"In|On|At|With|For|To|As|By|If|When|While|After|Before|Since|Despite|Although|Yes|No|\w+ly"
+_NO_TOPIC = ("There", "You", "We", "I", "This", "That")
 _EMPTY_IT = re.compile(r"It (?:takes|is (?:\w+ (?:to|that))\b)")  # "It takes an hour" is about nothing
 
 
@@ -39,13 +44,12 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
     topic, lead_in = questions.subject(question), ""
     for part, following in zip(parts, [*parts[1:], None], strict=False):
         text = _PREAMBLE.sub("", part.text, count=1) if _PREAMBLE.match(part.text) else part.text
+        bare_item_follows = following and following.form == "item" and _is_fragment(following.text, "")
         if part.form == "code":
             text = ""
         elif smalltalk.only_declines(text):
             continue
-        elif (
-            text.endswith(":") and following and following.form == "item" and _is_fragment(following.text, "")
-        ):
+        elif text.endswith(":") and bare_item_follows:
             lead_in = text[:-1]  # it is checked as part of each item
             continue
         elif part.form == "item" and lead_in:
@@ -56,7 +60,18 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
             text, lead_in = _resolve(text, topic), ""
             topic = _subject(text) or topic
         claims.append(Claim(reply[part.start : part.end], part.start, part.end, text))
+    if len(claims) > 1 and claims[-1].statement:
+        claims[-1] = _concluded(claims[-1], question)
     return "claims" if any(claim.statement for claim in claims) else "chat", tuple(claims)
+
+
+def _concluded(last: Claim, question: str) -> Claim:
+    stated = _CONCLUSION.search(last.text)
+    if not stated:
+        return last
+    conclusion = questions.declare(question, (stated[1] or stated[2]).strip("*$ ")).strip()
+    says_more = set(terms(last.text.replace(stated[0], ""))) - {"therefor", "thus", "final", "answer"}
+    return replace(last, conclusion=conclusion, statement=last.statement if says_more else conclusion)
 
 
 def _asserts_nothing(part: Statement, question: str) -> bool:
@@ -96,11 +111,6 @@ def _resolve(text: str, topic: str | None) -> str:
 def _subject(text: str) -> str | None:
     words = re.sub(rf"^\W+|^(?:{_OPENERS})\b[^,]*, |\s?\([^()]*\)", "", text).split()
     verb = verb_at(words)
-    if (
-        verb is None
-        or verb > 8
-        or _PRONOUN.match(text)
-        or words[0] in ("There", "You", "We", "I", "This", "That")
-    ):
+    if verb is None or verb > 8 or _PRONOUN.match(text) or words[0] in _NO_TOPIC:
         return None
     return " ".join(words[:verb]).partition(",")[0].partition("'s ")[0]

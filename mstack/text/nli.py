@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
+from mstack.config.route import Checkers
 from mstack.errors import ConfigError
 from mstack.runtime.hub import pretrained
 from mstack.runtime.threads import checkpoint
 from mstack.text.quantities import respell, standard_dates
+from mstack.text.words import is_english
 
 _WINDOW = 512
 
@@ -16,6 +18,11 @@ _WINDOW = 512
 class Inference(NamedTuple):
     entails: float
     contradicts: float
+
+
+def checker_for(checkers: Checkers, *texts: str) -> str | None:
+    """The NLI model that can read these texts, if the route has one."""
+    return checkers.nli if all(map(is_english, texts)) else checkers.multilingual
 
 
 def infer(name: str, premise: str, hypothesis: str, question: str = "") -> Inference:

@@ -180,6 +180,16 @@ def by_value(text: str) -> str:
     return text
 
 
+def differ_only_in_figures(first: str, second: str) -> bool:
+    """Whether two texts have the same words around different quantities."""
+
+    def frame(text: str) -> str:
+        return _QUANTITY.sub("#", text.casefold())
+
+    pairs = zip(quantities(first), quantities(second), strict=False)
+    return frame(first) == frame(second) and not all(a.equals(b) for a, b in pairs)
+
+
 def respell(claim: str, source: str, question: str = "") -> str | None:
     """The claim with each quantity spelt as the source spells it, or None if the source lacks one.
 
