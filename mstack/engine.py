@@ -72,6 +72,8 @@ class Engine:
         generates, reliability = not request.given, {}
         for path in (route, *route.paths) if generates else ():
             self._provider(path.endpoint())
+        if route.judge:
+            self._provider(route.judge)
         if route.verifiers or route.signals:
             await compute(plugins.load_all, route)
         if generates and route.paths:

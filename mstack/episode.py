@@ -106,6 +106,11 @@ class Draft:
     signals: Mapping[str, float] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
 
+    @property
+    def vetoed(self) -> bool:
+        """Whether a verifier found an error in it."""
+        return self.signals.get("verified", 1) < 0.5
+
     def with_signals(self, signals: Mapping[str, float]) -> Draft:
         return replace(self, signals={**self.signals, **signals})
 

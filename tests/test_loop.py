@@ -370,3 +370,17 @@ def test_anothers_set_up_does_not_extend_a_time_cap(server):
             hasty.answer("Wait")
         done.set()
         assert indexing.result()  # it was still going when the cap struck
+
+
+def test_a_revision_that_cannot_be_judged_is_not_emitted(server):
+    server.says("The shop is in Leeds. Parking is free.")
+    result = stack(budget={"max_tokens": 180}).answer("Tell me about the shop.", context=POLICY)
+    assert (result.action, "token cap" in result.reason) == ("abstain", True)
+
+
+def test_a_conclusion_that_the_sources_lack_is_not_revised_away(server):
+    server.says("The shop is in Leeds. Refunds are paid within 90 days. The answer is 18.")
+    assert (
+        stack(checkers={"reader": None}).answer("How many staff are there?", context=POLICY).action
+        == "abstain"
+    )

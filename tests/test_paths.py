@@ -7,7 +7,7 @@ import pytest
 import mstack
 from mstack.monitor.dawid_skene import reliabilities
 from tests.conftest import moves, stack
-from tests.server import choice, prompt_of, token
+from tests.server import choice, error, prompt_of, token
 
 SKILLS = {"good": 0.85, "fair": 0.5, "poor": 0.25, "bad": 0.2}
 
@@ -113,3 +113,33 @@ def test_entropy_slope_and_sampling_variance(server):
     signals = stack(samples=[2]).answer("Which city is the capital?").signals
     assert signals["entropy_slope"] == pytest.approx(math.log(2))
     assert signals["sampling_variance"] == pytest.approx((math.log(2) / 4) ** 2)
+
+
+def test_a_path_that_is_down_does_not_lose_the_others(server):
+    server.fault = lambda request: error(500, "down") if request["model"] == "c" else None
+    result = stack(paths=["openai/a", "openai/b", "openai/c"], samples=[3]).answer(
+        "What is the capital of France?"
+    )
+    assert (result.action, result.trace[-1].k) == ("emit", 2)
+
+
+def test_with_no_model_named_the_first_path_is_the_routes_own():
+    shared = {"api_key_env": "A_KEY", "judge": "openai/j"}
+    route = stack(paths=["openai/a", "litellm/gemini/b"], **shared).config.route()[1]
+    assert [path.api_key_env for path in (*route.paths, route.judge)] == ["A_KEY", None, "A_KEY"]
+    route = stack(paths=[{"model": "openai/a", "base_url": "http://localhost:1"}], **shared).config.route()[1]
+    assert route.judge.base_url == "http://localhost:1"
+
+
+@pytest.mark.parametrize(
+    ("response", "other"),
+    [
+        (
+            "We solve it. The roots are \\boxed{2} and \\boxed{99}.",
+            "We solve it. The roots are \\boxed{2} and \\boxed{3}.",
+        ),
+        ("Paris is in Spain. The answer is Paris.", "Paris is in France. The answer is Paris."),
+    ],
+)
+def test_a_conclusion_does_not_hide_the_rest(response, other):
+    assert mstack.check(response, samples=[other] * 4).action == "abstain"

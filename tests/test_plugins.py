@@ -1,3 +1,4 @@
+import json
 import random
 import re
 from pathlib import Path
@@ -23,6 +24,10 @@ def scores(text):
         ("Each pays 10 ÷ 3 = 3.33.", "Each pays 10 ÷ 3 = 3.43."),
         ("We get 0.1 + 0.2 = 0.3.", "We get 0.1 + 0.2 = 0.4."),
         ("Then (2 + 3)^2 = 5 * 5 = 25.", "Then (2 + 3)^2 = 5 * 5 = 20."),
+        ("It is 19.99 * 3 = 60.", "It is 19.99 * 3 = 59."),
+        ("It is 2/3 = 0.66.", "It is 1/3 = 0.4."),
+        ("We need 10 / 3 = 4 boxes.", "We need 10 / 3 = 5 boxes."),
+        ("Day 2 - 5 * 3 = 15 (5 boxes)", "Day 2 - 5 * 3 = 16 (5 boxes)"),
         ("So 2 + 3 = 5 * 4 = 20.", "So 2 + 3 = 6 * 4 = 24."),
         ("He makes 9 * 2 = $<<9*2=18>>18 a day.", "He makes 9 * 2 = $<<9*2=18>>19 a day."),
     ],
@@ -41,6 +46,7 @@ def test_arithmetic(right, wrong):
         "Then 1 / 4 = 25%.",
         "So 9 + 5 = 2 (mod 12).",
         "It is 9^9^9 = 1.",
+        "It is 9^999*9^999*9^999*9^999*9^999 = 1.",
         "It is 1 / 0 = 5.",
         "It is __import__('os').getpid() + 1 = 2.",
         "It is " + "(" * 500 + "1 + 1 = 3.",
@@ -111,3 +117,24 @@ def test_a_broken_plug_in_is_an_error_and_never_a_pass(server, name, message, ca
     with pytest.raises(mstack.ConfigError, match=re.escape(message)):
         stack(verifiers=[name]).answer("What is the capital of France?")
     assert len(server.requests) == calls
+
+
+def test_a_veto_holds_at_any_threshold_and_takes_any_number_type():
+    Path("mine.py").write_text(
+        "import mstack, numpy\ndef doubt(c): yield mstack.Step(c.text, numpy.float32(0.25), 'no')"
+    )
+    result = stack(verifiers=["mine.py:doubt"], min_confidence=0).check(
+        "The shop is in Leeds.", context=POLICY
+    )
+    assert (result.action, result.confidence) == ("abstain", 0.25)
+
+
+def test_a_row_that_breaks_a_plug_in_does_not_block_a_batch(cli):
+    Path("mine.py").write_text("def picky(c):\n    if 'Bad' in c.text: raise SystemExit")
+    Path("mstack.yaml").write_text("defaults: {verifiers: ['mine.py:picky']}")
+    Path("in.csv").write_text("response\nBad one.\nGood one.\n")
+    assert [cli("batch", "in.csv", "--out", "out.jsonl").status for _ in range(2)] == [2, 2]
+    assert [json.loads(line)["action"] for line in Path("out.jsonl").read_text().splitlines()] == [
+        "error",
+        "abstain",
+    ]

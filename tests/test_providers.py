@@ -405,3 +405,12 @@ def test_a_password_that_is_a_common_word_stays_in_answers(server, monkeypatch):
 def test_a_missing_key_is_told_before_documents_are_read(server, tmp_path):
     with pytest.raises(mstack.ConfigError, match="TEAM_KEY"):
         stack(api_key_env="TEAM_KEY").answer(QUESTION, context=tmp_path / "gone.txt")
+
+
+def test_a_billed_reply_with_no_choices_counts_against_the_cap(server):
+    server.fault = lambda _: Raw(
+        200, {"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 800}}
+    )
+    with pytest.raises(mstack.ProviderError) as caught:
+        stack(budget={"max_tokens": 1000}).answer(QUESTION)
+    assert (caught.value.usage.total_tokens, len(server.requests)) == (900, 1)

@@ -54,7 +54,7 @@ def _elect(
     weights = [weight(episode.reliability[s.path]) if s.path else 1.0 for s in episode.samples]
     found = compare([claims if i in usable else () for i, claims in enumerate(compared)], entails, weights)
     backing = {i: fmean(c.score for c in found.claims[i] if c.score is not None) for i in usable}
-    sound = {i: _verified(drafts[i], episode, tools).signals.get("verified", 1) >= 0.5 for i in usable}
+    sound = {i: not _verified(drafts[i], episode, tools).vetoed for i in usable}
     best = max(usable, key=lambda i: (sound[i], backing[i], weights[i])) if episode.generates else 0
     scored = zip(drafts[best].claims[-len(compared[best]) :], found.claims[best], strict=True)
     claims = (

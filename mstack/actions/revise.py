@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from mstack.actions.assess import against_sources, assess, evaluate, unassessed
@@ -12,7 +11,6 @@ from mstack.actions.tools import Tools
 from mstack.actions.verify import judged
 from mstack.config import render
 from mstack.episode import Claim, Draft, Episode, Sample
-from mstack.providers.meter import OverBudget
 from mstack.runtime.threads import compute
 from mstack.text.words import wording
 
@@ -25,18 +23,13 @@ async def revise(episode: Episode, tools: Tools) -> Episode:
     # Only a contradicted claim has evidence to be rewritten from. The others go.
     edits = {claim.start: "" for claim in old.claims if claim.failing}
     for claim in [claim for claim in old.claims if claim.failing and claim.citations][:_MOST_REWRITES]:
-        try:
-            edits[claim.start] = await _rewrite(claim, old, episode, tools)
-        except OverBudget:
-            tools.meter.notes.append("The token cap left no room for a rewrite.")
-            break
+        edits[claim.start] = await _rewrite(claim, old, episode, tools)
     new = await compute(_recheck, splice(old.sample.text, old.claims, edits), episode, tools)
-    if new.kind != "claims":
+    if new.kind != "claims" or (old.claims[-1].conclusion and not edits.get(old.claims[-1].start, True)):
         tools.meter.notes.append("Revising left no answer, so the draft stays as it was.")
         return replace(episode, stage="revised")
-    with suppress(OverBudget):  # what is left may be true and yet no longer answer the question
-        new = await judged(new, episode, tools)
-    return replace(episode, draft=new, stage="revised")
+    # What is left may be true and yet no longer answer the question, so it does not go out unjudged.
+    return replace(episode, draft=await judged(new, episode, tools), stage="revised")
 
 
 async def _rewrite(claim: Claim, draft: Draft, episode: Episode, tools: Tools) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from mstack.actions.tools import Tools
 from mstack.config import Route, render
 from mstack.episode import Episode, Message
+from mstack.errors import ProviderError
 from mstack.providers.meter import OverBudget
 from mstack.text.questions import core
 from mstack.text.smalltalk import asks_for_fiction, is_courtesy
@@ -22,7 +23,7 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
         is_first = all(earlier.path != name for earlier in samples)
         try:
             drawn = await tools.meter.draw(path, _prompt(path, episode, tools), n, is_first)
-        except OverBudget:
+        except (OverBudget, ProviderError):  # keep what is paid for; the policy may ask for the rest again
             if len(samples) == len(episode.samples):
                 raise
             break

@@ -54,8 +54,9 @@ class Batch:
                 )
         if any(_given(row.fields) is None and not row.problem for row in rows):
             connect(route.endpoint())  # a missing key is told before any indexing
+        models = [path.path_name() for path in route.paths] or route.model
         self._rows = dict(
-            zip(_keys(rows, [name, route.model, list(map(str, docs)), args.stakes]), rows, strict=True)
+            zip(_keys(rows, [name, models, list(map(str, docs)), args.stakes]), rows, strict=True)
         )
         self._out = OutFile(args.out, list(self._rows))
         self._tally = dict.fromkeys(("rows", "resumed", "emitted", "abstained", "bad", "failed", "tokens"), 0)
@@ -127,11 +128,13 @@ class Batch:
                 raise InputError(row.problem)
             _labels(row.fields)
             result = await self._serve(row.fields)
-        except (ConfigError, StoreError):
+        except StoreError:
             raise
         except MStackError as error:
             bad = isinstance(error, InputError)
             self._out.add(entry | {"action": "error", "error": str(error)})
+            if isinstance(error, ConfigError):
+                raise
             self._tally["bad" if bad else "failed"] += 1
             self._failures += not (bad or getattr(error, "status", None))
             if getattr(error, "permanent", False) or self._failures >= _FAILURES_IN_A_ROW:

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from mstack.config.route import PATH_KEYS, Endpoint, Route, overlay
+from mstack.config.route import DEFAULT_MODEL, PATH_KEYS, Endpoint, Route, overlay
 from mstack.errors import ConfigError, InputError, did_you_mean
 from mstack.files import read_text, user_path
 
@@ -87,14 +87,9 @@ def parse_config(data: object, folder: Path, origin: str = "config") -> Config:
     def build(own: dict[str, Any], where: str) -> Route:
         settings = _inherit(defaults, own)
         listed = settings.pop("paths", None) or []
+        if listed and ("paths" in own or "model" not in own):
+            return _with_paths(settings, listed, folder, where)
         route = _route(settings, folder, where)
-        if not isinstance(listed, list):
-            raise ConfigError(f"{where}.paths: must be a list.")
-        if listed:
-            paths = [_path(settings, path, folder, f"{where}.paths.{i}") for i, path in enumerate(listed)]
-            # Unless the route names a model for judging and revising, its first path does that.
-            lead = route if "model" in settings else route.model_copy(update=dict(paths[0].endpoint()))
-            return lead.model_copy(update={"paths": tuple(paths)})
         named = os.environ.get("MSTACK_MODEL")
         return _switch(route, named, "MSTACK_MODEL") if named and "model" not in own else route
 
@@ -135,12 +130,27 @@ def _route(settings: dict[str, Any], folder: Path, where: str) -> Route:
     )
 
 
-def _path(route: dict[str, Any], path: object, folder: Path, where: str) -> Route:
-    own = {"model": path} if isinstance(path, str) else _mapping(path, where)
-    for key in own.keys() - set(PATH_KEYS):
-        hint = did_you_mean(str(key), PATH_KEYS) or f" A path may set: {', '.join(PATH_KEYS)}."
-        raise ConfigError(f"{where}: unknown key '{key}'.{hint}")
-    return _route(_inherit(route, own), folder, where)
+def _with_paths(settings: dict[str, Any], listed: object, folder: Path, where: str) -> Route:
+    if not isinstance(listed, list):
+        raise ConfigError(f"{where}.paths: must be a list.")
+    owns = {}
+    for i, path in enumerate(listed):
+        place = f"{where}.paths.{i}"
+        owns[place] = {"model": path} if isinstance(path, str) else _mapping(path, place)
+        for key in owns[place].keys() - set(PATH_KEYS):
+            hint = did_you_mean(str(key), PATH_KEYS) or f" A path may set: {', '.join(PATH_KEYS)}."
+            raise ConfigError(f"{place}: unknown key '{key}'.{hint}")
+    lead = settings
+    if (
+        "model" not in settings
+    ):  # then the first path's model is the route's, and its URL and key are for that
+        first = {
+            key: value for key, value in owns[f"{where}.paths.0"].items() if key in Endpoint.model_fields
+        }
+        lead = overlay(settings, first)
+        settings = {**settings, "model": first.get("model", DEFAULT_MODEL)}
+    paths = tuple(_route(_inherit(settings, own), folder, place) for place, own in owns.items())
+    return _route(lead, folder, where).model_copy(update={"paths": paths})
 
 
 def _beside(endpoint: Endpoint, folder: Path) -> Endpoint:

@@ -53,7 +53,7 @@ class Confidence:
         weakest = [claim.score or 0.0 for claim in draft.claims if claim.verdict != "unchecked"]
         verified = draft.signals.get("verified", 1.0)
         if fused is None:  # a verifier alone can show an answer wrong, and not that it is right
-            return verified if verified < 0.5 else None
+            return verified if draft.vetoed else None
         return min([fused, verified, *weakest])
 
 

@@ -63,7 +63,7 @@ class ThresholdPolicy:
         spent = route.budget.mean_tokens is not None and episode.tokens >= route.budget.mean_tokens
         if not (sure or spent) and (move := _worth_buying(episode, p)):
             return move
-        if p is not None and p >= route.min_confidence:
+        if p is not None and p >= route.min_confidence and not draft.vetoed:
             return Move(Action.EMIT, reasons.emitted(episode, p))
         return Move(Action.ABSTAIN, reasons.withheld(episode, p))
 
@@ -80,14 +80,13 @@ def _worth_buying(episode: Episode, p: float | None) -> Move | None:
     failing = sum(claim.failing for claim in claims)
     holding = any(not claim.failing and (claim.score or 0) >= 0.5 for claim in claims)
     # A worked answer without its conclusion is no answer.
-    partly_good = (
-        bool(failing) and holding and not any(claim.conclusion and claim.failing for claim in claims)
-    )
+    essential = episode.draft.vetoed or any(claim.conclusion and claim.failing for claim in claims)
+    partly_good = bool(failing) and holding and not essential
     unanimous = k > 1 and episode.draft.signals.get("agreement", 0) > 1 - 1 / k
     if Action.SAMPLE in moves and not unanimous and not (partly_good and episode.sourced):
         why = "One sample leaves doubt." if k == 1 else f"The {k} samples do not all agree."
         return Move(Action.SAMPLE, why, next(more for more in episode.route.samples if more > k))
-    if episode.draft.signals.get("verified", 1) < 0.5:
+    if episode.draft.vetoed:
         return None  # later steps rest on a wrong one, so cutting it out would only hide the error
     if Action.VERIFY in moves and not failing:  # no verdict can lift an answer over a failing claim
         return Move(Action.VERIFY, "No claim fails, but a second opinion could change the decision.")

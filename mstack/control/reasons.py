@@ -60,9 +60,10 @@ def withheld(episode: Episode, p: float | None) -> str:
         return _close(
             episode, "The answer could not be checked, as there are no sources and no other samples"
         )
-    if draft.signals.get("verified", 1) < 0.5:
-        cause = f"A verifier found an error ({min(draft.steps, key=lambda step: step.score).rationale})"
-    elif "contradicted" in verdicts:
+    if draft.vetoed:
+        worst = min(draft.steps, key=lambda step: step.score)
+        return _close(episode, f"A verifier found an error ({worst.rationale})")
+    if "contradicted" in verdicts:
         cause = f"The {'sources' if episode.sourced else 'other samples'} contradict the answer"
     elif "unsupported" in verdicts:
         cause = f"The sources do not support {'all of ' * ('supported' in verdicts)}the answer"

@@ -25,6 +25,7 @@ _REWRITES = [
     (r"\\times|\\cdot(?!s)|[×·]|(?<=[\d)] )x(?= [\d(])", "*"),
     (r"\\div|÷", "/"),
     (r"[−–]", "-"),
+    (r"(?i)\b(?:step|day|week|month|year|case|part) \d+ -|\((?=[\d.]+ [a-z]{2})", ";"),  # labels and asides
     (r"\\[()\[\]]", ";"),
     (r"\^\{(\d+)\}", r"^\1"),
 ]
@@ -84,17 +85,20 @@ def _sums(text: str) -> Iterator[tuple[str, str, Fraction, bool]]:
                 continue
             # People write "2 + 3 = 5 * 4 = 20" for a running total, so the next side's first number will do.
             running = re.match(r"[\d.]+", right) if i + 2 < len(sides) else None
-            yield left, right, ours, _close(ours, right) or bool(running and _close(ours, running[0]))
+            results = [right, running[0]] if running else [right]
+            yield left, right, ours, any(_close(ours, result, "/" in left) for result in results)
 
 
-def _close(value: Fraction, written: str) -> bool:
-    """Equal, or equal once rounded to the places that were written."""
+def _close(value: Fraction, written: str, divided: bool) -> bool:
+    """Equal, or rounded or cut to the places written. A quotient may go to either whole number beside it."""
     other = _value(written)
     if other is None or value == other:
         return True
     places = max(map(len, re.findall(r"\.(\d+)", written)), default=0)
-    rounded = value.denominator != 1 and (places or re.fullmatch(r"-?\d+", written))
-    return bool(rounded) and abs(value - other) < Fraction(1, 10**places)
+    if not (places or re.fullmatch(r"-?\d+", written)):
+        return False
+    unit, short = Fraction(1, 10**places), abs(value) - abs(other)
+    return abs(value - other) < unit and (abs(short) <= unit / 2 or (short > 0 if places else divided))
 
 
 def _value(expression: str) -> Fraction | None:
@@ -114,7 +118,13 @@ def _evaluate(node: ast.expr) -> Fraction:
     if not (isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS):
         raise ValueError("not arithmetic")
     left, right = _evaluate(node.left), _evaluate(node.right)
-    bits = max(left.numerator.bit_length(), left.denominator.bit_length())
-    if isinstance(node.op, ast.Pow) and (right.denominator != 1 or bits * abs(right) > _MOST_BITS):
+    if isinstance(node.op, ast.Pow) and (right.denominator != 1 or _bits(left) * abs(right) > _MOST_BITS):
         raise ValueError("not a small whole power")
-    return Fraction(_OPERATORS[type(node.op)](left, right))
+    value = Fraction(_OPERATORS[type(node.op)](left, right))
+    if _bits(value) > _MOST_BITS:
+        raise ValueError("too large")
+    return value
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())

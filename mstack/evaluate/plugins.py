@@ -28,13 +28,15 @@ def load_all(route: Route) -> None:
 
 
 def verify(route: Route, candidate: Candidate) -> tuple[Step, ...]:
-    steps: list[Step] = []
-    for name in route.verifiers:
-        found = _call(name, candidate, lambda steps: [] if steps is None else list(steps))
-        if not all(isinstance(step, Step) and 0 <= step.score <= 1 for step in found):
-            raise ConfigError(f"The verifier {name} must give mstack.Step objects with scores from 0 to 1.")
-        steps += found
-    return tuple(steps)
+    return tuple(step for name in route.verifiers for step in _call(name, candidate, _steps))
+
+
+def _steps(found: Any) -> list[Step]:
+    """Plain data, whatever number and string types the verifier used."""
+    steps = [] if found is None else list(found)
+    if not all(isinstance(step, Step) and 0 <= step.score <= 1 for step in steps):
+        raise TypeError("a verifier must give mstack.Step objects with scores from 0 to 1")
+    return [Step(str(s.text), float(s.score), str(s.rationale), list(map(str, s.flags))) for s in steps]
 
 
 def own_signals(route: Route, candidate: Candidate) -> dict[str, float]:
@@ -50,7 +52,7 @@ def _call(name: str, candidate: Candidate, read: Callable[[Any], Any]) -> Any:
     plugin = _load(name)
     try:
         return read(plugin(candidate))
-    except Exception as error:  # going on without it could emit what it was there to stop
+    except (Exception, SystemExit) as error:  # going on without it could emit what it was there to stop
         raise ConfigError(f"The plug-in {name} failed: {type(error).__name__}: {error}") from error
 
 
@@ -67,6 +69,6 @@ def _load(name: str) -> Plugin:
         plugin: Plugin = (
             runpy.run_path(place)[function] if place.endswith(".py") else pkgutil.resolve_name(name)
         )
-    except Exception as error:  # the user's own code runs here
+    except (Exception, SystemExit) as error:  # the user's own code runs here
         raise ConfigError(f"Cannot load the plug-in {name}: {type(error).__name__}: {error}") from error
     return plugin

@@ -139,6 +139,8 @@ class ChatProvider(ABC):
         try:
             reply = await self.send(params)
             if reply.get("error") or not reply.get("choices"):
+                if usage := usage_of(reply):  # it was billed, so the meter must see it
+                    return Completion([Sample("", "failed")] * call.n, *usage, self.cost(*usage))
                 raise ValueError(reply.get("error") or "it holds no choices")
             return await self._read(reply, call)
         except openai.OpenAIError as error:

@@ -8,7 +8,6 @@ Models run one at a time because each already uses every core, and tokenizers ar
 from __future__ import annotations
 
 import asyncio
-import math
 import os
 import threading
 import time
@@ -60,15 +59,21 @@ async def hand_over(work: Coroutine[Any, Any, T]) -> T:
 
 async def compute(function: Callable[..., T], *args: Any) -> T:
     """Run blocking work on the model thread. Once cancelled, it ends at its next `checkpoint`."""
-    cancelled, started = threading.Event(), math.inf
+    cancelled, spares_queue = threading.Event(), patient.get()
+    begun: tuple[float, float] | None = None  # the time, and the set-up so far, when its turn came
 
     def job() -> T:
-        nonlocal started
-        _job.cancelled, started = cancelled, time.monotonic()
+        nonlocal begun
+        _job.cancelled, begun = cancelled, (time.monotonic(), setup_seconds())
         return function(*args)
 
+    def free_seconds() -> float:
+        if not spares_queue:
+            return setup_seconds()
+        return begun[0] + setup_seconds() - begun[1] if begun else time.monotonic()
+
     try:
-        with excused(setup_seconds), excused(lambda: min(started, time.monotonic()) * patient.get()):
+        with excused(free_seconds):
             return await asyncio.wrap_future(_threads.worker.submit(job))
     finally:
         cancelled.set()

@@ -66,11 +66,12 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
 
 
 def _concluded(last: Claim, question: str) -> Claim:
-    stated = _CONCLUSION.search(last.text)
-    if not stated:
+    """Mark the result of a calculation. Prose that ends in "the answer is Paris" is compared in full."""
+    stated = [(found[1] or found[2]).strip("*$ ") for found in _CONCLUSION.finditer(last.text)]
+    if not (stated and re.search(r"\d|\\boxed", last.text)):
         return last
-    conclusion = questions.declare(question, (stated[1] or stated[2]).strip("*$ ")).strip()
-    says_more = set(terms(last.text.replace(stated[0], ""))) - {"therefor", "thus", "final", "answer"}
+    conclusion = questions.declare(question, " and ".join(stated)).strip()
+    says_more = set(terms(_CONCLUSION.sub("", last.text))) - {"therefor", "thus", "final", "answer"}
     return replace(last, conclusion=conclusion, statement=last.statement if says_more else conclusion)
 
 
