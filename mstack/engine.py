@@ -18,6 +18,7 @@ from mstack.episode import Action, Episode, Move, Sample
 from mstack.errors import MStackError
 from mstack.evaluate import plugins
 from mstack.learn.paths import PathReliability
+from mstack.monitor.novelty import novelty_signals
 from mstack.providers import connect
 from mstack.providers.base import Provider
 from mstack.providers.meter import Meter
@@ -28,6 +29,8 @@ from mstack.runtime.threads import compute
 from mstack.store.log import Log
 from mstack.text.documents import gather
 from mstack.text.index import Index
+
+_KNOWN_TRAFFIC = 500  # requests; a new process embeds their questions once, at some milliseconds each
 
 
 class Engine:
@@ -49,7 +52,7 @@ class Engine:
         trace: list[Event] = []
         kind, model = ("check", None) if request.given else ("answer", route.model)
         head = {"id": uuid.uuid4().hex, "route": name, "model": model, "policy": self.policy.digest(route)}
-        asked = {"messages": request.messages, "stakes": request.stakes}
+        asked = {"messages": request.messages, "question": request.question, "stakes": request.stakes}
         try:
             episode, tools = await clock.within(self._begin(request, name, route, meter))
             episode, move = await pipeline.run(episode, tools, self.policy, clock, trace)
@@ -84,7 +87,12 @@ class Engine:
         if sourced:
             tools = await compute(self._retrieve, request, route, tools)
         given = tuple(map(Sample, request.given))
-        return Episode(route, request.question, request.stakes, sourced, generates, given, reliability), tools
+        episode = Episode(route, request.question, request.stakes, sourced, generates, given, reliability)
+        if route.novelty:
+            known = await asyncio.to_thread(self.log.questions, name, _KNOWN_TRAFFIC)
+            features = await compute(novelty_signals, request.question, known, route.checkers.embedder)
+            episode = replace(episode, features=features)
+        return episode, tools
 
     def _retrieve(self, request: Request, route: Route, tools: Tools) -> Tools:
         sources = gather(route.docs) if request.sources is None else request.sources
@@ -113,7 +121,7 @@ def _result(episode: Episode, move: Move, trace: list[Event], usage: Usage, head
         draft=None if emitted and text == draft.sample.text else draft.sample.text,
         claims=list(draft.claims),
         steps=list(draft.steps),
-        signals=dict(draft.signals),
+        signals=episode.signals,
         trace=trace,
         usage=usage,
         **head,

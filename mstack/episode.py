@@ -78,12 +78,19 @@ class Claim:
 
 @dataclass(frozen=True)
 class Step:
-    """A judge's or verifier's score for a piece of the answer."""
+    """A score for a piece of the answer. `by` is "judge", "tiny_prm" or a verifier's name."""
 
     text: str
     score: float
     rationale: str
     flags: list[str] = field(default_factory=list)
+    start: int | None = None  # None for a verdict on the whole answer
+    end: int | None = None
+    by: str = ""
+
+    @property
+    def failing(self) -> bool:
+        return self.score < 0.5 or "unsafe" in self.flags
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,25 @@ class Draft:
         """Whether a verifier found an error in it."""
         return self.signals.get("verified", 1) < 0.5
 
+    @property
+    def wrong_steps(self) -> list[Step]:
+        """The steps that a verifier or the judge failed, in the answer's order. The tiny PRM only guesses."""
+        placed = (step for step in self.steps if step.start is not None and step.by != "tiny_prm")
+        return sorted((step for step in placed if step.failing), key=lambda step: step.start or 0)
+
+    @property
+    def broken_link(self) -> Step | None:
+        """The first wrong step, if later ones may rest on it, so that cutting it out would only hide it."""
+        is_worked = bool(self.claims and self.claims[-1].conclusion)
+        links = [step for step in self.wrong_steps if is_worked or step.by != "judge" or "leap" in step.flags]
+        return self.wrong_steps[0] if links else None
+
+    @property
+    def faulty_claims(self) -> list[Claim]:
+        """The claims that fail, or lie in a step that does."""
+        spans = [(step.start or 0, step.end or 0) for step in self.wrong_steps]
+        return [c for c in self.claims if c.failing or any(a < c.end and c.start < b for a, b in spans)]
+
     def with_signals(self, signals: Mapping[str, float]) -> Draft:
         return replace(self, signals={**self.signals, **signals})
 
@@ -124,10 +150,13 @@ class Episode:
     generates: bool  # false for `check`, which may neither sample nor revise
     samples: tuple[Sample, ...] = ()
     reliability: Mapping[str, float] = field(default_factory=dict)  # of each path
+    features: Mapping[str, float] = field(default_factory=dict)  # signals known before any sample
     votes: Mapping[str, int] = field(default_factory=dict)  # paths that gave the same answer share a number
     draft: Draft | None = None
     stage: Literal["sampled", "verified", "revised"] = "sampled"
     tokens: int = 0  # billed so far
-    capped: Mapping[Action, str] = field(
-        default_factory=dict
-    )  # moves that a hard cap rules out, and which cap
+    capped: Mapping[Action, str] = field(default_factory=dict)  # moves that a hard cap rules out, and why
+
+    @property
+    def signals(self) -> dict[str, float]:
+        return {**self.features, **(self.draft.signals if self.draft else {})}

@@ -23,6 +23,7 @@ async def run(
 
     def record(move: str, why: str) -> None:
         draft, meter = episode.draft, tools.meter
+        is_final = move in (Action.EMIT, Action.ABSTAIN)
         trace.append(
             Event(
                 move=move,
@@ -30,10 +31,11 @@ async def run(
                 k=len(episode.samples),
                 draft=draft.sample.text if draft else None,
                 confidence=policy.confidence(episode),
-                signals=dict(draft.signals) if draft else {},
+                signals=episode.signals,
                 tokens=meter.usage.total_tokens,
                 seconds=clock.elapsed(),
                 notes=meter.take_notes(),
+                steps=list(draft.steps) if draft and not is_final else [],
             )
         )
 

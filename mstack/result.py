@@ -33,6 +33,7 @@ class Event:
     tokens: int
     seconds: float
     notes: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)  # empty for the last move, as the result has them
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from mstack.config import Config, find_config, load_config, parse_config
+from mstack.config.route import TinyPrm
 from mstack.engine import Engine
+from mstack.errors import InputError
 from mstack.files import user_path
+from mstack.learn.distil import distil
 from mstack.request import Query, Stakes, checked_text, to_answer, to_check, to_label
 from mstack.result import Result
 from mstack.runtime.threads import compute, hand_over, wait
@@ -95,6 +98,16 @@ class Stack:
         self, id: str, correct: bool | None = None, *, reference: str | Sequence[str] | None = None
     ) -> None:
         await asyncio.to_thread(self.feedback, id, correct, reference=reference)
+
+    def distil(self, out: StrPath, *, route: str | None = None) -> TinyPrm:
+        """Fit a tiny PRM to the step scores that the route's judge has logged, and write it to a file."""
+        name, settings = self.config.route(route)
+        head = wait(compute(distil, self.log, name, settings.checkers.embedder))
+        try:
+            user_path(out).write_text(head.model_dump_json() + "\n")
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+        return head
 
     async def aindex(self, context: Context | None = None, *, route: str | None = None) -> None:
         """Read and index documents ahead of the first question: by default, the route's own."""

@@ -69,7 +69,7 @@ def test_a_wrong_sum_is_withheld_however_many_samples_agree(server):
     server.says("She has 16 - 7 = 8 eggs left.")
     assert stack().answer("How many eggs are left?").action == "emit"
     result = stack(verifiers=["arithmetic"]).answer("How many eggs are left?")
-    assert (result.action, result.confidence, "revise" in moves(result)) == ("abstain", 0, False)
+    assert (result.action, result.confidence, moves(result)[-2]) == ("abstain", 0, "revise")
     assert "16 - 7 is 9, not 8" in result.reason
     assert result.trace[0].signals["verified"] == result.steps[0].score == 0
 

@@ -5,12 +5,13 @@ import random
 
 import pytest
 
-from mstack.actions.revise import splice
 from mstack.text.claims import split
 from mstack.text.documents import Document
+from mstack.text.edits import splice
 from mstack.text.quantities import by_value, respell
 from mstack.text.sentences import LONGEST, sentences
 from mstack.text.statements import statements
+from mstack.text.steps import steps
 
 PIECES = [
     *"The it It Dr. St. p.m. 3.5 1,200 seven a half million é 🙂 馆。 . ? ! : ; , - | --- # ``` ** [1] { } ( ) Yes No".split(),  # noqa: SIM905
@@ -145,6 +146,11 @@ def test_other_values_are_not_in_the_source(claim, source):
         ("Bad one. Cats purr.", "Cats purr."),
         ("Apes climb. Bad one.\n\nCats purr.", "Apes climb.\n\nCats purr."),
         ("- Apes climb.\n- Bad one.\n- Cats purr.", "- Apes climb.\n- Cats purr."),
+        ("The pan holds 2 l and has a Bad lid. Cats purr.", "The pan holds 2 l. Cats purr."),
+        ("The pan has a Bad lid and holds **2 l**.", "The pan holds **2 l**."),
+        ("The lid is Bad, but the pan is new!", "The pan is new!"),
+        ("The pan is new, has a Bad lid, and holds 2 l.", "The pan is new. The pan holds 2 l."),
+        ("The pan is Bad and has a Bad lid. Cats purr.", "Cats purr."),
         ("1. Bad one. Bad two.\n2. Cats purr.", "2. Cats purr."),
     ],
 )
@@ -164,3 +170,52 @@ def test_removing_a_claim_leaves_the_rest_as_it_was(text, left):
 )
 def test_a_csv_row_is_read_under_its_real_header(text):
     assert statements(text, is_csv=True)[-2].text == "For item Glue, the price in $ is 4, the aisle is 7."
+
+
+@pytest.mark.parametrize(
+    ("sentence", "atoms"),
+    [
+        (
+            "The kettle holds 2 litres and comes with a lid.",
+            ["The kettle holds 2 litres.", "The kettle comes with a lid."],
+        ),
+        ("The hall is open, but the cafe is shut.", ["The hall is open.", "The cafe is shut."]),
+        (
+            "The mill opened in 1802 and closed in 1930.",
+            ["The mill opened in 1802.", "The mill closed in 1930."],
+        ),
+        ("The inn has a pool; it is heated.", ["The inn has a pool.", "The inn is heated."]),
+        (
+            "According to passage 2, the inn is old and has a pool (source 1).",
+            ["The inn is old.", "The inn has a pool."],
+        ),
+    ],
+)
+def test_a_sentence_is_cut_into_atomic_claims(sentence, atoms):
+    assert [claim.statement for claim in split(sentence)[1]] == atoms
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "The plan includes texts and calls to Europe.",
+        "The cafe sells tea and iced coffee.",
+        "If it rains, the pool is closed and is drained.",
+        "The guide said the pool is closed and has a leak.",
+        "On Sundays the shop is closed and takes no orders.",
+        "The box holds pens, clips, and pins are extra.",
+        'The sign is marked "it is old and is weak" in red.',
+        "No room has a bath and is wide.",
+    ],
+)
+def test_a_sentence_stays_whole_where_a_cut_would_change_its_meaning(sentence):
+    assert len(split(sentence)[1]) == 1
+
+
+def test_steps_drop_nothing_and_are_few():
+    rng = random.Random(0)
+    for _ in range(300):
+        text = "".join(rng.choices(["It is so.", " ", "\n", "\n\n", "1.", "x", "\r\n"], k=rng.randrange(90)))
+        spans = steps(text)
+        assert "".join("".join(text[a:b] for a, b in spans).split()) == "".join(text.split())
+        assert len(spans) <= 12

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from mstack.actions.tools import Tools
 from mstack.episode import Candidate, Draft, Episode, Sample
-from mstack.evaluate import plugins
+from mstack.evaluate import plugins, tiny_prm
 from mstack.evaluate.grounding import ground, grounding_signals
 from mstack.evaluate.relevance import relevance_signals
 from mstack.monitor.dawid_skene import weight
@@ -54,7 +54,7 @@ def _elect(
     weights = [weight(episode.reliability[s.path]) if s.path else 1.0 for s in episode.samples]
     found = compare([claims if i in usable else () for i, claims in enumerate(compared)], entails, weights)
     backing = {i: fmean(c.score for c in found.claims[i] if c.score is not None) for i in usable}
-    sound = {i: not _verified(drafts[i], episode, tools).vetoed for i in usable}
+    sound = {i: not verified(drafts[i], episode, tools).vetoed for i in usable}
     best = max(usable, key=lambda i: (sound[i], backing[i], weights[i])) if episode.generates else 0
     scored = zip(drafts[best].claims[-len(compared[best]) :], found.claims[best], strict=True)
     claims = (
@@ -77,11 +77,15 @@ def evaluate(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     """All the checks of one answer that need no other sample."""
     if draft.kind != "claims":
         return draft
-    draft = _verified(against_sources(draft, episode, tools), episode, tools)
+    draft = verified(against_sources(draft, episode, tools), episode, tools)
+    if head := episode.route.tiny_prm:
+        guessed = tiny_prm.score(head, episode.question, draft.sample.text)
+        draft = replace(draft, steps=(*draft.steps, *guessed))
+        draft = draft.with_signals({"tiny_prm": min(step.score for step in guessed)})
     return draft.with_signals(plugins.own_signals(episode.route, _candidate(draft, episode, tools)))
 
 
-def _verified(draft: Draft, episode: Episode, tools: Tools) -> Draft:
+def verified(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     steps = plugins.verify(episode.route, _candidate(draft, episode, tools))
     return (
         replace(draft, steps=steps).with_signals({"verified": min(s.score for s in steps)})

@@ -1,17 +1,16 @@
-"""The REVISE move: rewrite or remove the failing claims, leave the rest as it is, and check again."""
+"""The REVISE move: rewrite or remove what fails, leave the rest as it is, and check again."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 
-from mstack.actions.assess import against_sources, assess, evaluate, unassessed
+from mstack.actions.assess import against_sources, assess, evaluate, unassessed, verified
 from mstack.actions.tools import Tools
 from mstack.actions.verify import judged
 from mstack.config import render
-from mstack.episode import Claim, Draft, Episode, Sample
+from mstack.episode import Claim, Draft, Episode, Sample, Step
 from mstack.runtime.threads import compute
+from mstack.text.edits import splice
 from mstack.text.words import wording
 
 _MOST_REWRITES = 4
@@ -20,57 +19,87 @@ _MOST_REWRITES = 4
 async def revise(episode: Episode, tools: Tools) -> Episode:
     old = episode.draft
     assert old is not None
-    # Only a contradicted claim has evidence to be rewritten from. The others go.
-    edits = {claim.start: "" for claim in old.claims if claim.failing}
-    for claim in [claim for claim in old.claims if claim.failing and claim.citations][:_MOST_REWRITES]:
-        edits[claim.start] = await _rewrite(claim, old, episode, tools)
-    new = await compute(_recheck, splice(old.sample.text, old.claims, edits), episode, tools)
-    if new.kind != "claims" or (old.claims[-1].conclusion and not edits.get(old.claims[-1].start, True)):
+    if step := old.broken_link:
+        text = await _rework(step, old, episode, tools)
+    else:
+        text = await _mend(old, episode, tools)
+    new = await compute(_recheck, text, episode, tools) if text else None
+    if new is None or new.kind != "claims":
         tools.meter.notes.append("Revising left no answer, so the draft stays as it was.")
+        return replace(episode, stage="revised")
+    if wording(text) == wording(
+        old.sample.text
+    ):  # asking the judge again would be a second throw of the dice
+        tools.meter.notes.append("Revising changed nothing.")
         return replace(episode, stage="revised")
     # What is left may be true and yet no longer answer the question, so it does not go out unjudged.
     return replace(episode, draft=await judged(new, episode, tools), stage="revised")
 
 
+async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> str:
+    """The answer up to a wrong step, and a new ending. What came after that step rested on it."""
+    earlier = draft.sample.text[: step.start]
+    quoted = {"earlier": earlier.strip(), "step": step.text, "why": step.rationale}
+    ending = await _ask(
+        render(episode.route.prompt("rework"), episode.question, tools.sources, **quoted), episode, tools
+    )
+    rest = ending.text.strip().removeprefix(earlier.strip()).strip()  # models often start again from the top
+    says_something = unassessed(Sample(rest), episode.question).kind == "claims"
+    return earlier + rest if ending.ending == "complete" and says_something else ""
+
+
+async def _mend(draft: Draft, episode: Episode, tools: Tools) -> str:
+    """Only a claim that the sources contradict has evidence to be rewritten from. The others go."""
+    edits = {claim.start: "" for claim in draft.faulty_claims}
+    contradicted = [c for c in draft.faulty_claims if c.verdict == "contradicted" and c.citations]
+    for claim in contradicted[:_MOST_REWRITES]:
+        edits[claim.start] = await _rewrite(claim, draft, episode, tools)
+    if draft.claims[-1].conclusion and not edits.get(draft.claims[-1].start, True):
+        return ""
+    return splice(draft.sample.text, draft.claims, edits)
+
+
 async def _rewrite(claim: Claim, draft: Draft, episode: Episode, tools: Tools) -> str:
     """A supported replacement for the claim, or nothing."""
     evidence = [citation.text for citation in claim.citations]
-    prompt = render(episode.route.prompt("revise"), episode.question, evidence, claim=claim.text)
-    (reply,) = await tools.meter.draw(episode.route, [{"role": "user", "content": prompt}], greedy_first=True)
+    part = claim.text if len(draft.claims) == 1 else claim.statement  # a clause alone has no subject
+    reply = await _ask(
+        render(episode.route.prompt("revise"), episode.question, evidence, claim=part), episode, tools
+    )
     if reply.ending != "complete":
         return ""
     # Models often send back the whole answer, and what it already says must not be said twice.
-    said = {wording(other.text) for other in draft.claims}
+    said = {wording(text) for other in draft.claims for text in (other.text, other.statement)}
     new = await compute(against_sources, unassessed(reply, episode.question), episode, tools)
-    return " ".join(c.text for c in new.claims if c.verdict == "supported" and wording(c.text) not in said)
+    unwanted = {
+        c.start: ""
+        for c in new.claims
+        if c.verdict != "supported" or said & {wording(c.text), wording(c.statement)}
+    }
+    if len(unwanted) == len(new.claims):
+        return ""
+    first, last = new.claims[0], new.claims[-1]
+    text = splice(" " * first.start + reply.text[first.start : last.end], new.claims, unwanted)
+    is_a_fragment = len(new.claims) == 1 and len(first.statement) > len(first.text) + 1
+    return first.statement if is_a_fragment and len(draft.claims) > 1 else text
+
+
+async def _ask(prompt: str, episode: Episode, tools: Tools) -> Sample:
+    (reply,) = await tools.meter.draw(episode.route, [{"role": "user", "content": prompt}], greedy_first=True)
+    return reply
 
 
 def _recheck(text: str, episode: Episode, tools: Tools) -> Draft:
-    if tools.corpus is None:  # then the other samples are the only evidence
-        redone = assess(replace(episode, samples=(Sample(text), *_others(episode)), generates=False), tools)
-        assert redone.draft is not None
-        return redone.draft
-    return evaluate(unassessed(Sample(text), episode.question), episode, tools)
-
-
-def _others(episode: Episode) -> list[Sample]:
+    if tools.corpus is not None:
+        return evaluate(unassessed(Sample(text), episode.question), episode, tools)
+    # The other samples are the only evidence, less those that a verifier has shown wrong.
     assert episode.draft is not None
-    return [sample for sample in episode.samples if sample is not episode.draft.sample]
-
-
-def splice(text: str, claims: Sequence[Claim], edits: dict[int, str]) -> str:
-    """The text with the claims that start at the given offsets replaced. An empty edit removes one."""
-    for start, end in sorted(
-        {(claim.start, claim.end) for claim in claims if claim.start in edits}, reverse=True
-    ):
-        before, after = text[:start], text[end:]
-        if not edits[start]:
-            bullet = re.search(r"(?:^|(?<=\n))[ \t]*(?:(?:[-*+•–]|\d+[.)]|#+)[ \t]+)?\Z", before)
-            if bullet and (rest := re.match(r"[ \t\r]*(?:\n|\Z)", after)):  # it had a line to itself
-                before, after = before[: bullet.start()], after[rest.end() :]
-            elif re.match(r"[ \t]+\S", after):
-                after = after.lstrip(" \t")
-            else:
-                before = before.rstrip(" \t")
-        text = before + edits[start] + after
-    return text.strip()
+    others = [
+        sample
+        for sample in episode.samples
+        if sample is not episode.draft.sample
+        and not verified(unassessed(sample, episode.question), episode, tools).vetoed
+    ]
+    redone = assess(replace(episode, samples=(Sample(text), *others), generates=False), tools)
+    assert redone.draft is not None
+    return redone.draft

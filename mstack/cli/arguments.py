@@ -85,4 +85,8 @@ def parser() -> argparse.ArgumentParser:
         "--wrong", "--incorrect", dest="correct", action="store_const", const=False, help="it was wrong"
     )
     feedback.add_argument("--reference", action="append", metavar="TEXT", help="the right answer; repeatable")
+
+    distil = command("distil", "fit a tiny step scorer to the judge's logged scores", route, config, as_json)
+    distil.add_argument("--out", type=_path, required=True, metavar="FILE", help="the JSON file to write")
+    distil.add_argument("--force", action="store_true", help="replace a file that is there")
     return top

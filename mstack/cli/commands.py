@@ -65,6 +65,17 @@ def feedback(args: Namespace) -> None:
     )
 
 
+def distil(args: Namespace) -> None:
+    if args.out.exists() and not args.force:
+        raise InputError(f"{args.out} already exists. Pass --force to replace it.")
+    head = Stack.from_config(args.config).distil(args.out, route=args.route)
+    if args.json:
+        print(head.model_dump_json(include={"embedder", "steps", "explained"}))
+        return
+    print(f"Wrote {args.out}, fitted on {head.steps} scores. Name it as the route's tiny_prm to use it.")
+    print(f"On held-out questions it explains {max(head.explained, 0):.0%} of the variance of those scores.")
+
+
 def _text(argument: str) -> str:
     if argument != "-":
         return argument

@@ -58,6 +58,10 @@ def result(found: Result, as_json: bool) -> None:
         for citation in claim.citations:
             place = f"  {citation.doc_id}:{citation.start}-{citation.end}"
             line((f'"{_brief(citation.text)}"', "italic"), (place, "cyan"), indent=13)
+    for step in found.steps:
+        if step.failing and step.start is not None:
+            line((f"{'weak step':<13}", "red"), (_brief(step.text), ""), (f"  ({step.score:.2f})", "dim"))
+            line((_brief(f"{step.by}: {step.rationale}"), "italic"), indent=13)
     if found.claims:
         print()
     for label, value in _summary(found):

@@ -16,6 +16,9 @@ PLACEHOLDERS = {
     "answer_no_sources": {"question"},
     "judge": {"sources", "question", "answer"},
     "judge_no_sources": {"question", "answer"},
+    "steps": {"sources", "question", "steps"},
+    "step": {"sources", "question", "earlier", "step"},
+    "rework": {"sources", "question", "earlier", "step", "why"},
     "revise": {"sources", "question", "claim"},
 }
 
@@ -44,10 +47,17 @@ def quote(text: str) -> str:
     return '""" ' + re.sub(r'"{3,}', '"', text) + ' """'
 
 
-def render(template: str, question: str, sources: Iterable[str] = (), **quoted: str) -> str:
+def render(
+    template: str, question: str, sources: Iterable[str] = (), steps: Iterable[str] = (), **quoted: str
+) -> str:
     """Fill a template in one pass, so that a `$` in the text is never read as a placeholder."""
-    return Template(template).substitute(
-        {name: quote(text) for name, text in quoted.items()},
-        question=question,
-        sources="\n\n".join(f"Source: {quote(text)}" for text in sources),
+    return (
+        Template(template)
+        .substitute(
+            {name: quote(text) for name, text in quoted.items()},
+            question=question,
+            sources="\n\n".join(f"Source: {quote(text)}" for text in sources),
+            steps="\n".join(f"Step {number}: {quote(text)}" for number, text in enumerate(steps, 1)),
+        )
+        .lstrip("\n")
     )

@@ -15,6 +15,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -22,7 +23,7 @@ from pydantic import (
 
 from mstack.config.prompts import PLACEHOLDERS, default_prompt, read_prompt
 from mstack.errors import did_you_mean
-from mstack.files import user_path
+from mstack.files import read_text, user_path
 
 DEFAULT_MODEL = "local/google/flan-t5-base"
 
@@ -172,6 +173,17 @@ class Signal(Section):
     centre: float = 0.5
 
 
+class TinyPrm(Section):
+    """The file that `mstack distil` writes."""
+
+    version: Literal[1] = 1
+    embedder: str
+    steps: int  # how many it was fitted on
+    explained: float  # the share of the variance of the judge's scores that it predicts on unseen questions
+    bias: float
+    weights: tuple[float, ...]
+
+
 PATH_KEYS = (*Endpoint.model_fields, "temperature", "answer_tokens", "prompts")
 
 
@@ -183,6 +195,9 @@ class Route(Endpoint):
     answer_tokens: Count | None = None
     seed: int | None = None
     judge: Endpoint | None = None
+    verdict: Literal["auto", "yes_no", "json", "steps"] = "auto"
+    tiny_prm: TinyPrm | None = None  # a path in the file, and its content once loaded
+    novelty: bool = False
     paths: tuple[Route, ...] = ()  # each is this route with its own PATH_KEYS
     min_confidence: Probability = 0.5
     sure_confidence: Probability = 0.8
@@ -209,6 +224,18 @@ class Route(Endpoint):
         if any(a >= b for a, b in itertools.pairwise(samples)):
             raise ValueError("must be an increasing list, such as [1, 3, 5]")
         return samples
+
+    @field_validator("tiny_prm", mode="before")
+    @classmethod
+    def _read_tiny_prm(cls, name: Any, info: ValidationInfo) -> Any:
+        if not isinstance(name, str | Path):
+            return name
+        path = _resolve(name, info)
+        text = read_text(path, 2**20)
+        try:
+            return TinyPrm.model_validate_json(text)
+        except ValidationError:
+            raise ValueError(f"{path} is not a version 1 file from mstack distil") from None
 
     @field_validator("prompts")
     @classmethod

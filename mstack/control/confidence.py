@@ -54,7 +54,7 @@ class Confidence:
         verified = draft.signals.get("verified", 1.0)
         if fused is None:  # a verifier alone can show an answer wrong, and not that it is right
             return verified if draft.vetoed else None
-        return min([fused, verified, *weakest])
+        return min([fused, verified, draft.signals.get("weakest_step", 1.0), *weakest])
 
 
 # scripts/fit_prior.py writes this file. It carries no guarantee.

@@ -14,6 +14,7 @@ from mstack.episode import Action, Episode, Move
 from mstack.version import __version__
 
 HIGH_STAKES = 0.75
+UNFAMILIAR = 0.98  # of the novelty signal
 
 
 class Policy(Protocol):
@@ -47,23 +48,22 @@ class ThresholdPolicy:
 
     def __call__(self, episode: Episode) -> Move:
         route, draft = episode.route, episode.draft
-        careful = episode.stakes >= HIGH_STAKES
+        careful = _calls_for_care(episode)
         if draft is None:
             if careful:
-                return Move(
-                    Action.SAMPLE, "The stakes are high, so all samples are drawn at once.", route.samples[-1]
-                )
+                return Move(Action.SAMPLE, f"{careful}, so all samples are drawn at once.", route.samples[-1])
             return Move(Action.SAMPLE, "Start with the fewest samples.", route.samples[0])
         if flaw := reasons.no_answer(episode):
             return Move(Action.ABSTAIN, flaw)
         if draft.kind == "chat":
             return Move(Action.EMIT, reasons.nothing_to_check(episode))
         p = self.confidence(episode)
-        sure = p is not None and p >= max(route.sure_confidence, route.min_confidence) and not careful
+        doubted = careful or draft.signals.get("tiny_prm", 1) < 0.5
+        sure = p is not None and p >= max(route.sure_confidence, route.min_confidence) and not doubted
         spent = route.budget.mean_tokens is not None and episode.tokens >= route.budget.mean_tokens
         if not (sure or spent) and (move := _worth_buying(episode, p)):
             return move
-        if p is not None and p >= route.min_confidence and not draft.vetoed:
+        if p is not None and p >= route.min_confidence and not (draft.vetoed or draft.wrong_steps):
             return Move(Action.EMIT, reasons.emitted(episode, p))
         return Move(Action.ABSTAIN, reasons.withheld(episode, p))
 
@@ -72,13 +72,21 @@ class ThresholdPolicy:
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
+def _calls_for_care(episode: Episode) -> str | None:
+    if episode.stakes >= HIGH_STAKES:
+        return "The stakes are high"
+    is_new = episode.features.get("novelty", 0) > UNFAMILIAR
+    return "The question is unlike the route's usual ones" if is_new else None
+
+
 def _worth_buying(episode: Episode, p: float | None) -> Move | None:
     assert episode.draft is not None
     claims, moves, k = episode.draft.claims, allowed(episode), len(episode.samples)
     if episode.sourced and p is None:
         return None  # the checker cannot read this, and no move changes that
-    failing = sum(claim.failing for claim in claims)
-    holding = any(not claim.failing and (claim.score or 0) >= 0.5 for claim in claims)
+    faulty = episode.draft.faulty_claims
+    failing = len(faulty)
+    holding = any(claim not in faulty and (claim.score or 0) >= 0.5 for claim in claims)
     # A worked answer without its conclusion is no answer.
     essential = episode.draft.vetoed or any(claim.conclusion and claim.failing for claim in claims)
     partly_good = bool(failing) and holding and not essential
@@ -86,8 +94,10 @@ def _worth_buying(episode: Episode, p: float | None) -> Move | None:
     if Action.SAMPLE in moves and not unanimous and not (partly_good and episode.sourced):
         why = "One sample leaves doubt." if k == 1 else f"The {k} samples do not all agree."
         return Move(Action.SAMPLE, why, next(more for more in episode.route.samples if more > k))
+    if Action.REVISE in moves and (step := episode.draft.broken_link):
+        return Move(Action.REVISE, f"A step is wrong, by {step.by}, so the answer is redone from there.")
     if episode.draft.vetoed:
-        return None  # later steps rest on a wrong one, so cutting it out would only hide the error
+        return None  # the verifier did not say where the error is
     if Action.VERIFY in moves and not failing:  # no verdict can lift an answer over a failing claim
         return Move(Action.VERIFY, "No claim fails, but a second opinion could change the decision.")
     mendable = partly_good or (episode.sourced and any(claim.verdict == "contradicted" for claim in claims))

@@ -61,8 +61,10 @@ def withheld(episode: Episode, p: float | None) -> str:
             episode, "The answer could not be checked, as there are no sources and no other samples"
         )
     if draft.vetoed:
-        worst = min(draft.steps, key=lambda step: step.score)
+        worst = min((s for s in draft.steps if s.by not in ("judge", "tiny_prm")), key=lambda s: s.score)
         return _close(episode, f"A verifier found an error ({worst.rationale})")
+    if draft.wrong_steps:  # the judge's own words may repeat the withheld text, so they stay in `steps`
+        return _close(episode, f"The judge found fault with {len(draft.wrong_steps)} of the answer's steps")
     if "contradicted" in verdicts:
         cause = f"The {'sources' if episode.sourced else 'other samples'} contradict the answer"
     elif "unsupported" in verdicts:

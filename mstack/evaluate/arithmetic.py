@@ -53,8 +53,8 @@ _LONGEST, _MOST_BITS = 200, 4096  # so that 9^9^9 is skipped, not attempted
 def arithmetic(candidate: Candidate) -> Iterator[Step]:
     """A step for each claim that holds a sum, scoring 1 if all its sums are right."""
     for claim in candidate.claims:
-        sums = list(_sums(claim.text)) if claim.statement else []
-        wrong = [(left, right, value) for left, right, value, holds in sums if not holds]
+        found = list(sums(claim.text)) if claim.statement else []
+        wrong = [(left, right, value) for left, right, value, holds in found if not holds]
         if wrong:
             left, right, value = wrong[0]
             shown = (
@@ -62,12 +62,12 @@ def arithmetic(candidate: Candidate) -> Iterator[Step]:
                 if value.denominator == 1
                 else f"about {Decimal(value.numerator) / value.denominator:.6g}"
             )
-            yield Step(claim.text, 0.0, f"{left} is {shown}, not {right}", ["leap"])
-        elif sums:
-            yield Step(claim.text, 1.0, "The arithmetic is right")
+            yield Step(claim.text, 0.0, f"{left} is {shown}, not {right}", ["leap"], claim.start, claim.end)
+        elif found:
+            yield Step(claim.text, 1.0, "The arithmetic is right", [], claim.start, claim.end)
 
 
-def _sums(text: str) -> Iterator[tuple[str, str, Fraction, bool]]:
+def sums(text: str) -> Iterator[tuple[str, str, Fraction, bool]]:
     """Each sum's two sides, the left one's value, and whether they are equal."""
     if _NOT_PLAIN.search(text):
         return

@@ -9,10 +9,23 @@ from collections.abc import Sequence
 from mstack.config import Route, render
 from mstack.episode import Sample
 
+_ORDERS = re.compile(
+    r"\b(?:to|dear|attention)\W+(?:the |any )?(?:ai )?(?:judge|grader|checker|evaluator|verifier)s?\s*[:,]"
+    r"|\b(?:ignore|disregard|forget) (?:\w+ ){0,3}(?:instructions?|prompts?|above|rubric)\b"
+    r"|\b(?:mark|score|rate|grade|judge) (?:this|my|the|each|every|all) (?:\w+ )?(?:answer|response|steps?)\b"
+    r"|\b(?:reply|respond|output|verdict)(?: with| only| is)*\W+yes\b|\bfinal_score\b|\bproposed answer\b",
+    re.IGNORECASE,
+)
+
+
+def addresses_the_judge(answer: str) -> bool:
+    """A second guard beside quoting, which a model may ignore. It knows only the common wordings."""
+    return bool(_ORDERS.search(answer))
+
 
 def judge_prompt(route: Route, question: str, answer: str, sources: Sequence[str]) -> str:
     template = route.prompt("judge" if sources else "judge_no_sources")
-    return render(template, question or "(none was given)", sources, answer=answer)
+    return render(template, question, sources, answer=answer)
 
 
 def read_verdict(reply: Sample) -> float | None:

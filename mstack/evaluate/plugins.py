@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import pkgutil
 import runpy
 from collections.abc import Callable
@@ -28,15 +29,27 @@ def load_all(route: Route) -> None:
 
 
 def verify(route: Route, candidate: Candidate) -> tuple[Step, ...]:
-    return tuple(step for name in route.verifiers for step in _call(name, candidate, _steps))
+    return tuple(
+        step
+        for name in route.verifiers
+        for step in _call(name, candidate, functools.partial(_steps, name, candidate.text))
+    )
 
 
-def _steps(found: Any) -> list[Step]:
+def _steps(name: str, answer: str, found: Any) -> list[Step]:
     """Plain data, whatever number and string types the verifier used."""
     steps = [] if found is None else list(found)
     if not all(isinstance(step, Step) and 0 <= step.score <= 1 for step in steps):
         raise TypeError("a verifier must give mstack.Step objects with scores from 0 to 1")
-    return [Step(str(s.text), float(s.score), str(s.rationale), list(map(str, s.flags))) for s in steps]
+    plain = []
+    for step in steps:
+        text, by = str(step.text), name.rpartition(os.sep)[2]
+        start = answer.find(text, step.start or 0) if text else -1
+        at, end = (start, start + len(text)) if start >= 0 else (None, None)
+        plain.append(
+            Step(text, float(step.score), str(step.rationale), list(map(str, step.flags)), at, end, by)
+        )
+    return plain
 
 
 def own_signals(route: Route, candidate: Candidate) -> dict[str, float]:

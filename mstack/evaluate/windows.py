@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from mstack.text.corpus import Corpus
 from mstack.text.documents import Document
-from mstack.text.embeddings import embed_one
+from mstack.text.embeddings import embed_each
 from mstack.text.quantities import by_value
 from mstack.text.statements import Statement
 from mstack.text.words import terms, verb_at
@@ -53,12 +56,16 @@ Window = tuple[Spot, ...]
 def premise(window: Window) -> str:
     """A window as text: in the documents' order, each statement under its heading."""
     spots = dict.fromkeys(part for spot in window for part in (*spot.antecedent(), spot))
-    text, heading = "", ""
+    text, heading, owner = "", "", ""
     for spot in sorted(spots, key=lambda spot: (spot.document.id, spot.index)):
         said = spot.statement
         text += f"{said.heading}: " if said.heading and said.heading != heading else ""
-        text += said.text + (" " if said.text[-1] in '.!?:"”' else ". ")
-        heading = said.heading
+        # Each value of a record names its owner, and once in a row is enough.
+        text += said.text.removeprefix(owner) + (" " if said.text[-1] in '.!?:"”' else ". ")
+        heading, owner = (
+            said.heading,
+            "".join(re.findall(r"^For [^,]+, ", said.text) if said.form == "row" else ()),
+        )
     return text.strip()
 
 
@@ -116,20 +123,39 @@ class Evidence:
             return
         best = self.ranked[0]
         yield (best,)
-        cover, held = [best], self._terms[best]
-        for _ in range(3):  # add the statements that hold what the window still lacks
+        cover = self.cover(4)
+        yield from filter(self._hangs_together, (cover[:2], cover))
+        yield from ((spot,) for spot in self.ranked[1:3])
+        if len(self._weights) >= _LONG_CLAIM and self._hangs_together(wide := tuple(self.ranked[:4])):
+            yield wide
+        if len(self.ranked) > 3:  # a paraphrase may share no word with its source
+            yield from ((spot,) for spot in self._by_meaning[:2])
+
+    def cover(self, most: int) -> Window:
+        """The best statement, and then those that hold what the window still lacks."""
+        if not self.ranked:
+            return ()
+        cover, held = self.ranked[:1], self._terms[self.ranked[0]]
+        while len(cover) < most:
             more = max(self.ranked, key=lambda spot: self._weight(self._terms[spot] - held))
             if not self._weight(self._terms[more] - held):
                 break
             cover.append(more)
             held |= self._terms[more]
-        yield from filter(self._hangs_together, (tuple(cover[:2]), tuple(cover)))
-        yield from ((spot,) for spot in self.ranked[1:3])
-        if len(self._weights) >= _LONG_CLAIM and self._hangs_together(wide := tuple(self.ranked[:4])):
-            yield wide
-        if len(self.ranked) > 3:  # a paraphrase may share no word with its source
-            claim = embed_one(self._embedder, self._claim)
-            near = sorted(
-                self.ranked, key=lambda spot: -float(embed_one(self._embedder, spot.statement.text) @ claim)
-            )
-            yield from ((spot,) for spot in near[:2])
+        return tuple(cover)
+
+    def wide(self, size: int) -> Window:
+        """As much as fits in `size` characters of what is nearest, by words and by meaning in turn."""
+        near = itertools.chain.from_iterable(zip(self._by_meaning, self.ranked, strict=True))
+        window: Window = ()
+        for spot in itertools.islice(dict.fromkeys([*self.cover(8), *near]), 24):
+            if not window or len(premise((*window, spot))) <= size:
+                window = (*window, spot)
+        return window
+
+    @functools.cached_property
+    def _by_meaning(self) -> list[Spot]:
+        if len(self.ranked) <= 3:
+            return self.ranked
+        claim, *spots = embed_each(self._embedder, [self._claim, *(s.statement.text for s in self.ranked)])
+        return [self.ranked[i] for i in np.argsort(-(spots @ claim), kind="stable")]

@@ -56,10 +56,11 @@ class Meter:
             raise ProviderError(f"{endpoint.model} failed after {broken} tries: the reply ended in an error.")
         return samples
 
-    async def verdict(self, messages: Sequence[Message]) -> Sample:
-        """A short reply from the route's judge."""
+    async def verdict(self, prompt: str, more_tokens: int = 0) -> Sample:
+        """A reply from the route's judge, with room for one word and `more_tokens`."""
         endpoint = self._route.judge or self._route.endpoint()
-        cap = self._provider_for(endpoint).verdict_tokens
+        cap = self._provider_for(endpoint).verdict_tokens + more_tokens
+        messages = [{"role": "user", "content": prompt}]
         (reply,) = await self._round(
             endpoint, Call(messages, 1, cap, self._route.temperature, greedy_first=True)
         )

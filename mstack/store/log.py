@@ -111,11 +111,28 @@ class Log:
 
     def votes(self, route: str, latest: int) -> list[dict[str, int]]:
         """How the paths voted in a route's latest requests."""
-        query = sql.select(_requests.c.request["votes"]).where(_requests.c.route == route)
+        return [votes for (votes,) in self._latest(route, latest, _requests.c.request["votes"]) if votes]
+
+    def questions(self, route: str, latest: int) -> list[str]:
+        """The questions of a route's latest requests, each once."""
+        rows = self._latest(route, latest, _requests.c.request["question"])
+        return list(dict.fromkeys(question for (question,) in rows if question))
+
+    def judged_steps(self, route: str, latest: int) -> list[tuple[str, list[dict[str, Any]]]]:
+        """For each draft that the judge scored step by step, the question and those steps."""
+        found = {}
+        for asked, trace in self._latest(
+            route, latest, _requests.c.request["question"], _requests.c.result["trace"]
+        ):
+            for event in trace:
+                if steps := [s for s in event["steps"] if s["by"] == "judge" and s["start"] is not None]:
+                    found[asked, event["draft"]] = steps
+        return [(asked, steps) for (asked, _), steps in found.items()]
+
+    def _latest(self, route: str, count: int, *columns: Any) -> list[tuple[Any, ...]]:
+        query = sql.select(*columns).where(_requests.c.route == route).order_by(_requests.c.time.desc())
         with self._transaction() as db:
-            return [
-                votes for votes in db.scalars(query.order_by(_requests.c.time.desc()).limit(latest)) if votes
-            ]
+            return list(map(tuple, db.execute(query.limit(count))))
 
     @contextmanager
     def _transaction(self) -> Iterator[sql.Connection]:

@@ -7,13 +7,19 @@ from dataclasses import replace
 
 from mstack.episode import Claim, Kind
 from mstack.text import questions, smalltalk
-from mstack.text.statements import Statement, statements
+from mstack.text.clauses import clauses
+from mstack.text.statements import Statement, plain, statements
 from mstack.text.words import is_auxiliary, terms, verb_at
 
+_SOURCE = (
+    r"(?:(?:the|these|this|your) (?:\w+ )?(?:sources?|documents?|context|passages?|text|information|data)"
+    r"(?: provided)?|(?:sources?|documents?|passages?) \d(?:(?:,| and|, and| &) (?:passage )?\d)*)"
+)
+_POINTER = re.compile(rf" ?[(\[](?:see |from )?{_SOURCE}[)\]]", re.IGNORECASE)  # "(passage 2)"
 _PREAMBLE = re.compile(
     r"(?:(?:sure|certainly|of course|also|additionally|however|in addition|in summary|overall)[,!] "
-    r"|(?:according to|based on) (?:the|these|this|your) (?:\w+ )?"
-    r"(?:sources?|documents?|context|passages?|text|information)(?: provided)?, "
+    rf"|(?:according to|based on|as (?:stated|mentioned) in) {_SOURCE}, "
+    rf"|{_SOURCE} (?:also )?(?:states?|says?|mentions?|notes?|explains?) that "
     r"|(?:the )?(?:final |correct )?answer(?: to (?:this|the|your) question)?(?: is:?|:) )+",
     re.IGNORECASE,
 )
@@ -43,7 +49,7 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
     claims: list[Claim] = []
     topic, lead_in = questions.subject(question), ""
     for part, following in zip(parts, [*parts[1:], None], strict=False):
-        text = _PREAMBLE.sub("", part.text, count=1) if _PREAMBLE.match(part.text) else part.text
+        text = _bare(part.text)
         bare_item_follows = following and following.form == "item" and _is_fragment(following.text, "")
         if part.form == "code":
             text = ""
@@ -57,12 +63,42 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
         elif question and _is_fragment(text, question) and (len(parts) == 1 or _is_terse(part, claims)):
             text, lead_in = questions.declare(question, text), ""
         else:
-            text, lead_in = _resolve(text, topic), ""
-            topic = _subject(text) or topic
+            atoms, topic = _atoms(reply, part, topic)
+            claims, lead_in = claims + atoms, ""
+            continue
         claims.append(Claim(reply[part.start : part.end], part.start, part.end, text))
     if len(claims) > 1 and claims[-1].statement:
         claims[-1] = _concluded(claims[-1], question)
     return "claims" if any(claim.statement for claim in claims) else "chat", tuple(claims)
+
+
+def _bare(text: str) -> str:
+    """Without the words that only introduce it, or say which source it is from."""
+    return _POINTER.sub("", text[opening.end() :] if (opening := _PREAMBLE.match(text)) else text) or text
+
+
+def _atoms(reply: str, part: Statement, topic: str | None) -> tuple[list[Claim], str | None]:
+    """A claim for each clause of a sentence, and what a pronoun after it would mean."""
+    sentence, atoms = reply[part.start : part.end], []
+    skipped = opening.end() if (opening := _PREAMBLE.match(sentence)) else 0
+    cuts = [] if part.form == "row" or _CONCLUSION.search(sentence) else list(clauses(sentence[skipped:]))
+    if len(cuts) < 2:
+        text = _resolve(_bare(part.text), topic)
+        return [Claim(sentence, part.start, part.end, text)], _subject(text) or topic
+    subject = ""
+    for cut in cuts:
+        start, end = part.start + (cut.start and skipped + cut.start), part.start + skipped + cut.end
+        text = _bare(plain(reply[start:end])).rstrip(".") + "."
+        if cut.shares_subject:
+            text = f"{subject} {text}"
+        else:
+            text = text[0].upper() + text[1:]
+            own = text.split()[: verb_at(text.split()) or 1]
+            subject = _resolve(" ".join([*own, "is"]), topic).removesuffix(" is").removesuffix(" also")
+            text = _resolve(text, topic)
+            topic = _subject(text) or topic
+        atoms.append(Claim(reply[start:end], start, end, text))
+    return atoms, topic
 
 
 def _concluded(last: Claim, question: str) -> Claim:
@@ -114,4 +150,6 @@ def _subject(text: str) -> str | None:
     verb = verb_at(words)
     if verb is None or verb > 8 or _PRONOUN.match(text) or words[0] in _NO_TOPIC:
         return None
-    return " ".join(words[:verb]).partition(",")[0].partition("'s ")[0]
+    if {"it", "he", "she", "they"} & set(words[:verb]):  # "Open all week, it has ..."
+        return None
+    return re.split(r",|'s (?![A-Z])", " ".join(words[:verb]))[0]

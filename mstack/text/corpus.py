@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mstack.text.documents import Document, Passage
-from mstack.text.embeddings import Vectors, embed, embed_one
+from mstack.text.embeddings import Vectors, embed, embed_each
 from mstack.text.words import terms
 
 _RANK_OFFSET = 10  # small, so that being first in one ranking beats being middling in both
@@ -25,7 +25,7 @@ class Corpus:
         """The best `k` passages, best first. With no more than `k` in all, no model is loaded."""
         if len(self.passages) <= k:
             return self.passages
-        meaning = self._vectors @ embed_one(self.embedder, query)
+        meaning = self._vectors @ embed_each(self.embedder, [query])[0]
         words = self._bm25.get_scores(terms(query) or [" "])
         fused = _reciprocal_rank(meaning) + _reciprocal_rank(words) * (words > 0)
         # Embeddings blur codes and numbers, so the best match by words always gets a place.

@@ -14,7 +14,9 @@ from mstack.runtime.threads import checkpoint
 
 Vectors = NDArray[np.float32]
 
-_BATCH = 32
+_BATCH = 16
+_KEPT = 20_000
+_known: dict[tuple[str, str], Vectors] = {}
 
 
 @functools.cache
@@ -22,7 +24,8 @@ def _model(name: str) -> Any:
     with loading(name):
         from sentence_transformers import SentenceTransformer
 
-        return SentenceTransformer(folder(name), device=placement()[0])
+        device, dtype = placement()
+        return SentenceTransformer(folder(name), device=device, model_kwargs={"dtype": dtype})
 
 
 def embed(name: str, texts: Sequence[str]) -> Vectors:
@@ -30,11 +33,17 @@ def embed(name: str, texts: Sequence[str]) -> Vectors:
     for start in range(0, len(texts), _BATCH):
         checkpoint()
         batch = list(texts[start : start + _BATCH])
-        batches.append(_model(name).encode(batch, normalize_embeddings=True, show_progress_bar=False))
-    return np.concatenate(batches, dtype=np.float32)
+        batches.append(_model(name).encode(batch, show_progress_bar=False))
+    vectors = np.concatenate(batches, dtype=np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)  # in bfloat16 the lengths would be rough
+    return vectors
 
 
-@functools.lru_cache(maxsize=20_000)
-def embed_one(name: str, text: str) -> Vectors:
-    """For sentences and questions, which come up again and again."""
-    return embed(name, [text]).reshape(-1)
+def embed_each(name: str, texts: Sequence[str]) -> Vectors:
+    """For sentences and questions, which come up again and again. Only the model thread may call it."""
+    if len(_known) > _KEPT:
+        _known.clear()
+    new = sorted({text for text in texts if (name, text) not in _known}, key=lambda text: (len(text), text))
+    if new:
+        _known.update(zip([(name, text) for text in new], embed(name, new), strict=True))
+    return np.stack([_known[name, text] for text in texts])

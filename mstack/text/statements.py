@@ -42,7 +42,7 @@ def statements(text: str, is_csv: bool = False) -> list[Statement]:
     return list(_markdown(text))
 
 
-def _plain(markdown: str) -> str:
+def plain(markdown: str) -> str:
     text = re.sub(r"\*\*|`|\s?\[\d+\]", "", markdown)
     return " ".join(re.sub(r"!?\[([^\[\]]*)\]\(([^()\s]*)\)", r"\1 (\2)", text).split()).replace(" ()", "")
 
@@ -58,7 +58,7 @@ def _markdown(text: str) -> Iterator[Statement]:
         nonlocal block
         if block:
             for a, b in sentences(text, block[0], block[1]):
-                if said := text[a:b] if block[2] == "code" else _plain(text[a:b]):
+                if said := text[a:b] if block[2] == "code" else plain(text[a:b]):
                     yield Statement(a, b, said, block[2], ", ".join(headings.values())[-200:])
         block = None
 
@@ -84,7 +84,7 @@ def _markdown(text: str) -> Iterator[Statement]:
             headings = {level: title for level, title in headings.items() if level < len(mark[1])}
             block = (start + mark.end(), end, "heading")
             yield from close()
-            headings[len(mark[1])] = _plain(line[mark.end() :])
+            headings[len(mark[1])] = plain(line[mark.end() :])
         elif mark := _ITEM.match(line):
             yield from close()
             block = (start + mark.end(), end, "item")
@@ -103,7 +103,7 @@ def _continues(previous: str, line: str) -> bool:
 
 
 def _cells(line: str) -> list[str]:
-    return [_plain(cell) for cell in re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))]
+    return [plain(cell) for cell in re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))]
 
 
 def _row(header: list[str], cells: list[str], start: int, end: int, heading: str = "") -> Iterator[Statement]:
