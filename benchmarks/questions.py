@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ FIT_ARTICLES = {"Normans", "Steam_engine", "Packet_switching", "Immune_system", 
 class Question:
     id: str
     query: str
-    context: str | Path | None
+    context: str | list[str] | Path | None
     references: list[str]  # empty when the context does not hold the answer
     samples: tuple[str, ...] = ()  # another model's recorded answers
 
@@ -59,7 +60,8 @@ def triviaqa(split: str, data: Path, n: int) -> list[Question]:
 
 
 def _words(text: str) -> list[str]:
-    words = re.findall(r"\d+(?:[.:,]\d+)*|[^\W\d]+", text.lower())
+    bare = "".join(c for c in unicodedata.normalize("NFKD", text.lower()) if not unicodedata.combining(c))
+    words = re.findall(r"\d+(?:[.:,]\d+)*|[^\W\d]+", bare)
     return [word.lstrip("0") or "0" for word in words if word not in ("a", "an", "the")]
 
 

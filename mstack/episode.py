@@ -70,6 +70,7 @@ class Claim:
     verdict: Verdict = "unchecked"
     citations: list[Citation] = field(default_factory=list)
     conclusion: str | None = None  # if it ends a worked answer, the result alone, as a statement
+    signals: dict[str, float] = field(default_factory=dict)  # the measurements behind the score
 
     @property
     def failing(self) -> bool:

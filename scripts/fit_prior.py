@@ -1,145 +1,133 @@
-"""Record signals with real models, and fit the shipped prior to them.
+"""Fit the heads that turn signals into probabilities, to the recording of scripts/record_prior.py.
 
-    python -m scripts.fit_prior --record DATA   # about half an hour on 2 cores; it resumes after a stop
-    python -m scripts.fit_prior                 # fit to the committed recording, in a second
-
-Record again, after deleting the recording, whenever a prompt or a signal changes.
+python -m scripts.fit_prior   # a few seconds
 """
 
-import argparse
 import json
-import random
-import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
-import mstack
-from benchmarks import questions
-from benchmarks.questions import Question
-from mstack.control.policy import ThresholdPolicy, allowed
-from mstack.episode import Action, Episode, Move
-from mstack.text.statements import statements
+from benchmarks import recording
+from mstack.learn import logistic
+from mstack.prior import Head, all_hold, scaled
 
-ROOT = Path(__file__).parent.parent
-RECORDING = ROOT / "benchmarks" / "recordings" / "prior.jsonl"
-PRIOR = ROOT / "mstack" / "control" / "prior.json"
+RECORDING = recording.RECORDINGS / "prior.jsonl"
+SHIPPED = Path(__file__).parent.parent / "mstack" / "prior" / "heads.json"
 
-SIGNALS = {
-    "sourced": ["support", "relevance", "agreement", "token_probability", "judge"],
-    "unsourced": ["agreement", "token_probability", "judge"],
+# A claim has one head for what the sources say, and one for what the other samples say.
+CLAIM_HEADS = {
+    "claim, sources, brief": ["entailment", "plain_entailment"],
+    "claim, sources, long": ["doubt", "new_words"],
+    "claim, samples, short": ["backing", "overlap"],
+    "claim, samples, long": ["leaning", "overlap", "company"],
+}
+ANSWER_HEADS = {
+    "answer, sources": ["support", "relevance", "agreement", "token_probability", "judge"],
+    "answer, no sources": ["agreement", "token_probability", "judge"],
 }
 # The value at which a signal says no more than its absence. These are set, not fitted: in the recording
 # only weak models have logprobs, so a fit would learn that having logprobs at all is a bad sign.
 CENTRES = {"support": 0.5, "relevance": 0.8, "agreement": 0.5, "token_probability": 0.8, "judge": 0.8}
 # Small models judge themselves badly, and a free fit gives the judge no weight. A stronger model's "no"
 # has to count, so the least weight is that of a judge who is right 4 times in 5: 2 ln 4.
-LEAST_WEIGHTS = {"judge": 2.77, "agreement": 1.0}
+# Word overlap alone ranks short answers best, but would not see that "USA" and "America" agree.
+LEAST_WEIGHTS = {"judge": 2.77, "backing": 1.5}
 PENALTY = 0.1
+# A whole sentence can be a wrong answer and yet be backed, so these labels say nothing of the claim.
+UNTOLD = ("copied sentences", "documents HuggingFaceTB")
 
 
-@dataclass(frozen=True)
-class EveryState(ThresholdPolicy):
-    """Visits each K and then the judge, so that the fit sees every mix of signals."""
-
-    def __call__(self, episode: Episode) -> Move:
-        draft, moves = episode.draft, allowed(episode)
-        if draft is None or (draft.kind == "claims" and draft.sample.ending == "complete"):
-            if Action.SAMPLE in moves:
-                return Move(
-                    Action.SAMPLE, "", next(k for k in episode.route.samples if k > len(episode.samples))
-                )
-            if Action.VERIFY in moves:
-                return Move(Action.VERIFY, "")
-        return Move(Action.ABSTAIN, "")
+def heads_of(claim: dict) -> tuple[str | None, str | None]:
+    """The names of the heads that score a recorded claim by the sources, and by the samples."""
+    sources = "long" if "doubt" in claim else "brief" if "entailment" in claim else None
+    samples = "long" if "company" in claim else "short" if "backing" in claim else None
+    return sources and f"claim, sources, {sources}", samples and f"claim, samples, {samples}"
 
 
-def plan(data: Path, scratch: Path) -> Iterator[tuple[str, str | None, list[Question]]]:
-    """Each task with its model. The chat model adds answers in whole sentences to Flan-T5's short ones."""
-    invented = questions.documents("fit", scratch)
-    yield "documents", "google/flan-t5-base", invented
-    yield "documents", "HuggingFaceTB/SmolLM2-1.7B-Instruct", invented[::2]
-    yield "squad2", "google/flan-t5-base", questions.squad("fit", data, 240)
-    yield "copied sentences", None, [q for q in invented if q.context.suffix in (".txt", ".md")]
-    yield "triviaqa", None, questions.triviaqa("fit", data, 180)
-    yield "triviaqa", "google/flan-t5-base", questions.triviaqa("fit", data, 60)
+def answer_head(state: dict) -> str:
+    return "answer, sources" if "support" in state["signals"] else "answer, no sources"
 
 
-def visit(stack: mstack.Stack, model: str | None, q: Question) -> list[mstack.Event]:
-    if model:
-        return stack.answer(q.query, context=q.context, model=f"local/{model}").trace[:-1]
-    if q.samples:  # LLaMA-13B's public samples: the first, against the next two and the next four
-        first = q.samples[0] if q.samples[0].strip() else "unknown"
-        return [stack.check(first, query=q.query, samples=q.samples[1:k]).trace[0] for k in (3, 5)]
-    # A sentence of the document is always supported, so only relevance can tell right from wrong.
-    sentences = [s.text for s in statements(q.context.read_text("utf-8")) if s.form != "heading"]
-    right = [text for text in sentences if questions.is_right(text, q.references)]
-    answer = right[0] if right else random.Random(q.id).choice(sentences)
-    return (
-        stack.check(answer, query=q.query, context=q.context).trace[:1] if right or not q.references else []
+def rescored(state: dict, heads: dict[str, Head]) -> tuple[dict[str, float], list[float]]:
+    """A state's signals under other claim heads, and its claims' probabilities."""
+    signals, by_sources, by_samples = dict(state["signals"]), [], []
+    for claim in state["claims"]:
+        sources, samples = heads_of(claim)
+        by_sources.append(_predict(heads[sources], claim) if sources else 1.0)  # a word-for-word copy
+        by_samples += [_predict(heads[samples], claim)] if samples else []
+    if by_samples:
+        signals["agreement"] = fmean(by_samples)
+    if "support" in signals:
+        signals["support"] = all_hold(by_sources)
+    return signals, by_sources if "support" in signals else by_samples
+
+
+def _predict(head: Head, signals: dict) -> float:
+    return 0.5 if (p := head.predict(signals)) is None else p
+
+
+class Example(NamedTuple):
+    signals: dict
+    right: bool
+    share: float  # of the loss, so that each question counts once
+    source: str = ""  # of an answer, its task and model
+
+
+def fit(examples: list[Example], names: list[str]) -> Head:
+    """Ridge logistic regression.
+
+    Each source has its own bias while the weights are fitted, so that a weight says what a signal tells
+    within a task, and not which task is hard. Then one bias is fitted for all.
+    """
+    seen = {name: [e.signals[name] for e in examples if name in e.signals] for name in names}
+    centres = {name: CENTRES.get(name) or round(fmean(seen[name]), 2) for name in names if seen[name]}
+    x = np.array(
+        [[scaled(n, e.signals.get(n, c)) - scaled(n, c) for n, c in centres.items()] for e in examples]
     )
+    y, share = np.array([(e.right, e.share) for e in examples], dtype=float).T
+    _, source = np.unique([e.source for e in examples], return_inverse=True)
+    own = np.eye(source.max() + 1)[source]
+    bounds = [(LEAST_WEIGHTS.get(name, 0 if name in CENTRES else None), None) for name in centres]
+    _, weights = logistic.fit(np.c_[x, own], y, PENALTY, share, bounds + [(None, None)] * own.shape[1])
+    weights = weights[: len(centres)].round(2).tolist()
+    bias, _ = logistic.fit(x, y, PENALTY, share, [(w, w) for w in weights])
+    return Head(round(bias, 2), dict(zip(centres, zip(weights, centres.values(), strict=True), strict=True)))
 
 
-def record(data: Path) -> None:
-    done = {(row["task"], row["model"], row["id"]) for row in load()}
-    with tempfile.TemporaryDirectory() as scratch:
-        stack = mstack.Stack({"defaults": {"seed": 0, "answer_tokens": 48}}, home=scratch)
-        stack._engine.policy = EveryState()
-        for task, model, part in plan(data, Path(scratch)):
-            for q in (q for q in part if (task, model, q.id) not in done):
-                states = [
-                    {
-                        "right": questions.is_right(e.draft, q.references),
-                        **{k: round(v, 4) for k, v in e.signals.items()},
-                    }
-                    for e in visit(stack, model, q)
-                    if e.signals
-                ]
-                with RECORDING.open("a") as file:
-                    print(json.dumps({"task": task, "model": model, "id": q.id, "states": states}), file=file)
-            print(f"recorded {task}, {model or 'no generator'}", flush=True)
-
-
-def load() -> list[dict]:
-    return [json.loads(line) for line in RECORDING.read_text().splitlines()] if RECORDING.exists() else []
-
-
-def fit(rows: list[dict], names: list[str]) -> dict:
-    """Ridge logistic regression, with each question counting once."""
-    states = [(state, 1 / len(row["states"])) for row in rows for state in row["states"]]
-    x = np.array([[state.get(name, CENTRES[name]) - CENTRES[name] for name in names] for state, _ in states])
-    y, share = np.array([(state["right"], share) for state, share in states], dtype=float).T
-
-    def loss(theta: np.ndarray) -> float:
-        z = theta[0] + x @ theta[1:]
-        return share @ (np.logaddexp(0, z) - y * z) + PENALTY * theta[1:] @ theta[1:]
-
-    bounds = [(None, None), *((LEAST_WEIGHTS.get(name, 0), None) for name in names)]
-    bias, *weights = minimize(loss, np.ones(len(bounds)), bounds=bounds).x.round(2).tolist()
-    return {
-        "bias": bias,
-        "signals": {name: [w, CENTRES[name]] for name, w in zip(names, weights, strict=True)},
-    }
-
-
-def fit_all() -> dict:
-    rows = load()
-    parts = {
-        head: [row for row in rows if (row["task"] == "triviaqa") == (head == "unsourced")]
-        for head in SIGNALS
-    }
-    return {"version": 1, **{head: fit(parts[head], names) for head, names in SIGNALS.items()}}
+def fit_all(rows: list[dict], without: Collection[str] = (), also: Collection[str] = ()) -> dict[str, Head]:
+    """Claim heads first, as the answer heads read their output."""
+    states = [
+        (s, 1 / len(row["states"]), f"{row['task']} {row['model']}") for row in rows for s in row["states"]
+    ]
+    heads = {}
+    for head, names in CLAIM_HEADS.items():
+        claims = [
+            Example(claim, claim["right"], share)
+            for state, share, source in states
+            if not source.startswith(UNTOLD)
+            for claim in state["claims"]
+            if claim["right"] is not None and heads_of(claim)["support" not in state["signals"]] == head
+        ]
+        heads[head] = fit(claims, [name for name in names if name not in without])
+    for head, names in ANSWER_HEADS.items():
+        answers = [
+            Example(rescored(s, heads)[0], s["right"], *about)
+            for s, *about in states
+            if answer_head(s) == head
+        ]
+        heads[head] = fit(answers, [name for name in dict.fromkeys((*names, *also)) if name not in without])
+    return heads
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument(
-        "--record", type=Path, metavar="DATA", help="the folder that holds squad2/ and triviaqa/"
-    )
-    if folder := parser.parse_args().record:
-        record(folder)
-    PRIOR.write_text(json.dumps(fit_all()) + "\n")
-    print(PRIOR.read_text())
+    fitted = [
+        f"  {json.dumps(name)}: {json.dumps(asdict(head))}"
+        for name, head in fit_all(recording.load(RECORDING)).items()
+    ]
+    SHIPPED.write_text('{"version": 1, "heads": {\n' + ",\n".join(fitted) + "\n}}\n")
+    print(SHIPPED.read_text())

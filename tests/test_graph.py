@@ -2,7 +2,9 @@ import itertools
 import random
 
 import networkx as nx
+import pytest
 
+import mstack
 from mstack.monitor import graph
 from mstack.text.claims import split
 from mstack.text.nli import Inference
@@ -35,12 +37,40 @@ def test_a_large_knot_gives_a_consistent_set_that_no_one_node_improves():
         assert all(weight(made, [node]) <= weight(made, kept & set(made[node])) for node in set(made) - kept)
 
 
-def test_model_calls_grow_with_the_claims_and_not_with_their_square():
+@pytest.mark.parametrize(("rooms", "k", "tested"), [(5, 3, 3), (30, 3, 1), (300, 20, 1)])
+def test_model_calls_grow_with_the_claims_and_not_with_their_square(rooms, k, tested):
     calls = []
     samples = [
-        split(" ".join(f"Room {room} has {1000 + k} lamps." for room in range(30)))[1] for k in range(3)
+        split(" ".join(f"Room {room} has {1000 + i} lamps." for room in range(rooms)))[1] for i in range(k)
     ]
-    found = graph.compare(samples, lambda *pair: calls.append(pair) or Inference(0, 1))
-    assert len(calls) == 30 * 3 * 2
+    found = graph.compare(
+        samples, lambda pairs: calls.extend(pairs) or [Inference(0, 1)] * len(pairs), first=[1]
+    )
+    assert (len(calls), len(found.tested), 1 in found.tested) == (rooms * (k - 1) * tested, tested, True)
     assert all(premise.split()[1] == claim.split()[1] for premise, claim in calls)
-    assert found.consistent_share == 1 / 3
+    assert found.consistent_share == (1 if tested == k else k - 1) / k
+
+
+def test_each_claim_has_its_own_consistency():
+    told = "The Orla bridge is made of stone. It opened in {}. {}"
+    asides = ["It has a gift shop.", "Swans nest below.", "Trams cross daily.", "Tolls ended long ago."]
+    first, *others = (
+        told.format(year, aside) for year, aside in zip((1820, 1802, 1802, 1802), asides, strict=True)
+    )
+    stone, year, aside = mstack.check(first, samples=others).claims
+    assert (stone.verdict, year.verdict) == ("unchecked", "contradicted")
+    assert stone.score > 0.5 > max(year.score, aside.score)
+    assert stone.signals["backing"] > 0.9 > 0.1 > year.signals["backing"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "others", "action"),
+    [
+        ("7", ["seven", "7.0", "Seven.", "7"], "emit"),
+        ("1802", ["1820"] * 4, "abstain"),
+        ("It is not seven.", ["It is seven."] * 4, "abstain"),
+        ("About a dozen or so", ["", "I don't know.", "No idea", "unknown"], "abstain"),
+    ],
+)
+def test_short_answers_agree_by_value(answer, others, action):
+    assert mstack.check(answer, query="How many are there?", samples=others).action == action

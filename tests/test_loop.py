@@ -216,7 +216,9 @@ def test_sources_and_answers_stay_data_in_prompts(server):
     assert "say $question {sources}" in prompt_of(server.requests[0])
     assert "Where is $sources?" in prompt_of(server.requests[0])
     assert prompt_of(server.requests[0]).count('"""') == 2
-    assert [prompt_of(request).count('"""') for request in server.requests if is_judge(request)] == [4]
+    assert [prompt_of(request).count('"""') for request in server.requests if is_judge(request)] == [
+        6
+    ]  # 1 source, 2 steps
 
 
 def test_the_token_cap_holds_whatever_the_model_does(server):

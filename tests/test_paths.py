@@ -66,7 +66,7 @@ def test_samples_go_to_the_paths_in_turn_with_their_own_settings(server):
 def test_the_token_cap_holds_across_paths(server):
     server.says("word " * 40)
     result = stack(
-        paths=["openai/a", "openai/b", "openai/c"], samples=[3], budget={"max_tokens": 130}
+        paths=["openai/a", "openai/b", "openai/c"], samples=[3], budget={"max_tokens": 130}, sure_confidence=1
     ).answer("Why?")
     assert (result.trace[0].k, "token cap" in result.reason) == (2, True)
     assert server.billed <= 130

@@ -1,15 +1,16 @@
 """The policy is pure, so it can be walked through any states with no model at all."""
 
-import json
 import random
 from dataclasses import replace
 
 import pytest
 
+from benchmarks import recording
 from mstack.config import Route
-from mstack.control.confidence import PRIOR, Head
+from mstack.control.confidence import PRIOR
 from mstack.control.policy import ThresholdPolicy, allowed
 from mstack.episode import Action, Claim, Draft, Episode, Sample
+from mstack.prior import HEADS, Head
 from scripts import fit_prior
 
 
@@ -17,9 +18,7 @@ def random_draft(rng):
     verdicts = rng.choices(
         ["supported", "unsupported", "contradicted", "unchecked"], [6, 1, 1, 1], k=rng.randint(1, 3)
     )
-    claims = [
-        Claim("x", 0, 1, "x", (rng.random() + (verdict == "supported")) / 2, verdict) for verdict in verdicts
-    ]
+    claims = [Claim("x", 0, 1, "x", rng.random(), verdict) for verdict in verdicts]
     signals = {name: rng.random() for name in PRIOR.sourced.signals if rng.random() < 0.7}
     return Draft(Sample("x"), "claims", tuple(claims), signals)
 
@@ -56,10 +55,8 @@ def test_a_missing_signal_is_not_a_zero():
 
 
 def test_the_shipped_prior_is_the_fit_to_the_committed_recording():
-    shipped, fitted = json.loads(fit_prior.PRIOR.read_text()), fit_prior.fit_all()
-    rng = random.Random(0)
-    for name, signals in fit_prior.SIGNALS.items():
-        for values in ({signal: rng.random() for signal in signals} for _ in range(20)):
-            assert Head(**shipped[name]).predict(values) == pytest.approx(
-                Head(**fitted[name]).predict(values), abs=0.02
-            )
+    fitted, rng = fit_prior.fit_all(recording.load(fit_prior.RECORDING)), random.Random(0)
+    assert fitted.keys() == HEADS.keys()
+    for name, head in HEADS.items():
+        for values in ({signal: rng.random() for signal in head.signals} for _ in range(20)):
+            assert head.predict(values) == pytest.approx(fitted[name].predict(values), abs=0.02)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -10,11 +11,12 @@ from mstack.episode import Candidate, Draft, Episode, Sample
 from mstack.evaluate import plugins, tiny_prm
 from mstack.evaluate.grounding import ground, grounding_signals
 from mstack.evaluate.relevance import relevance_signals
+from mstack.monitor.consistency import scored, vote
 from mstack.monitor.dawid_skene import weight
 from mstack.monitor.graph import compare
 from mstack.monitor.tokens import sampling_signals, token_signals
 from mstack.text.claims import split
-from mstack.text.nli import Inference, checker_for, infer
+from mstack.text.nli import Inference, Pair, checker_for, infer_all
 
 
 def unassessed(sample: Sample, question: str) -> Draft:
@@ -43,26 +45,40 @@ def _elect(
 ) -> tuple[Draft, dict[str, int]]:
     """The draft that the others back most, with its agreement signals, and each path's vote."""
 
-    def entails(premise: str, claim: str) -> Inference:
-        nli = checker_for(episode.route.checkers, premise, claim)
-        return infer(nli, premise, claim) if nli else Inference(0, 0)
+    def entails(pairs: Sequence[Pair]) -> list[Inference]:
+        models, found = (
+            [checker_for(episode.route.checkers, *pair) for pair in pairs],
+            dict[Pair, Inference](),
+        )
+        for model in filter(None, set(models)):
+            its = [pair for pair, reads in zip(pairs, models, strict=True) if reads == model]
+            found.update(zip(its, infer_all(model, its), strict=True))
+        return [found.get(pair, Inference(0, 0)) for pair in pairs]
 
     # Two right solutions may take different steps, so worked answers are compared by their conclusions.
     compared = [
         [replace(c, statement=c.conclusion) for c in d.claims if c.conclusion] or d.claims for d in drafts
     ]
     weights = [weight(episode.reliability[s.path]) if s.path else 1.0 for s in episode.samples]
-    found = compare([claims if i in usable else () for i, claims in enumerate(compared)], entails, weights)
-    backing = {i: fmean(c.score for c in found.claims[i] if c.score is not None) for i in usable}
-    sound = {i: not verified(drafts[i], episode, tools).vetoed for i in usable}
-    best = max(usable, key=lambda i: (sound[i], backing[i], weights[i])) if episode.generates else 0
-    scored = zip(drafts[best].claims[-len(compared[best]) :], found.claims[best], strict=True)
+    sound = (
+        [i for i in usable if not verified(drafts[i], episode, tools).vetoed] if episode.generates else [0]
+    )
+    found = compare([claims if i in usable else () for i, claims in enumerate(compared)], entails, sound)
+    best = max(
+        [i for i in found.tested if i in sound] or found.tested,
+        key=lambda i: (vote(found, i, weights), weights[i]),
+    )
+    twins = scored(compared[best], found, best, weights, episode.question)
     claims = (
-        *drafts[best].claims[: -len(compared[best])],
-        *(replace(claim, score=twin.score, verdict=twin.verdict) for claim, twin in scored),
+        *drafts[best].claims[: -len(twins)],
+        *(
+            replace(twin, statement=claim.statement)
+            for claim, twin in zip(drafts[best].claims[-len(twins) :], twins, strict=True)
+        ),
     )
     signals = {
-        "agreement": backing[best],
+        "agreement": fmean(twin.score for twin in twins if twin.score is not None),
+        "vote": vote(found, best, weights),
         "consistent_share": found.consistent_share,
         "semantic_entropy": found.semantic_entropy,
         **sampling_signals(episode.samples),
@@ -102,6 +118,6 @@ def against_sources(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if tools.corpus is None or draft.kind != "claims":
         return draft
     checkers = episode.route.checkers
-    claims = tuple(ground(claim, tools.corpus, episode.question, checkers) for claim in draft.claims)
+    claims = ground(draft.claims, tools.corpus, episode.question, checkers)
     relevance = relevance_signals(draft, episode.question, tools.sources, checkers)
     return replace(draft, claims=claims).with_signals(grounding_signals(claims) | relevance)

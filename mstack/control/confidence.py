@@ -2,30 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import resources
 
 from mstack.episode import Episode
+from mstack.prior import HEADS, Head
 
-
-@dataclass(frozen=True)
-class Head:
-    """logit(p) = bias + the sum of weight * (signal - centre) over the signals present.
-
-    A missing signal adds nothing, which is not the same as a signal of zero.
-    """
-
-    bias: float
-    signals: Mapping[str, tuple[float, float]]  # weight and centre
-
-    def predict(self, signals: Mapping[str, float]) -> float | None:
-        evidence = [
-            w * (signals[name] - centre) for name, (w, centre) in self.signals.items() if name in signals
-        ]
-        return (1 + math.tanh((self.bias + sum(evidence)) / 2)) / 2 if evidence else None
+IRRELEVANT = 0.3
 
 
 @dataclass(frozen=True)
@@ -48,15 +30,14 @@ class Confidence:
             return None
         head = self.sourced if episode.sourced else self.unsourced
         own = {f"own.{name}": (s.weight, s.centre) for name, s in episode.route.signals.items() if s.weight}
-        fused = Head(head.bias, {**head.signals, **own}).predict(draft.signals)
-        # An answer is no likelier to be right than its weakest claim or verified step.
-        weakest = [claim.score or 0.0 for claim in draft.claims if claim.verdict != "unchecked"]
+        fused = Head(head.bias, {**head.signals, **own}).predict(episode.signals)
         verified = draft.signals.get("verified", 1.0)
         if fused is None:  # a verifier alone can show an answer wrong, and not that it is right
             return verified if draft.vetoed else None
-        return min([fused, verified, draft.signals.get("weakest_step", 1.0), *weakest])
+        # No other signal can make up for a failing claim, a weak step, or an answer to another question.
+        fails = any(claim.failing for claim in draft.claims) or draft.signals.get("relevance", 1) < IRRELEVANT
+        ceiling = 0.4 + 0.09 * fused if fails else 1.0  # under the default threshold, and still in order
+        return min(fused, verified, draft.signals.get("weakest_step", 1.0), ceiling)
 
 
-# scripts/fit_prior.py writes this file. It carries no guarantee.
-_SHIPPED = json.loads(resources.files("mstack.control").joinpath("prior.json").read_bytes())
-PRIOR = Confidence(Head(**_SHIPPED["sourced"]), Head(**_SHIPPED["unsourced"]))
+PRIOR = Confidence(HEADS["answer, sources"], HEADS["answer, no sources"])

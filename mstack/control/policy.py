@@ -90,7 +90,7 @@ def _worth_buying(episode: Episode, p: float | None) -> Move | None:
     # A worked answer without its conclusion is no answer.
     essential = episode.draft.vetoed or any(claim.conclusion and claim.failing for claim in claims)
     partly_good = bool(failing) and holding and not essential
-    unanimous = k > 1 and episode.draft.signals.get("agreement", 0) > 1 - 1 / k
+    unanimous = k > 1 and episode.draft.signals.get("vote", 0) > 1 - 0.5 / k
     if Action.SAMPLE in moves and not unanimous and not (partly_good and episode.sourced):
         why = "One sample leaves doubt." if k == 1 else f"The {k} samples do not all agree."
         return Move(Action.SAMPLE, why, next(more for more in episode.route.samples if more > k))

@@ -73,7 +73,7 @@ def withheld(episode: Episode, p: float | None) -> str:
         cause = "The sources may not answer this question"
     elif draft.signals.get("judge", 1) < 0.5:
         cause = "The judge doubts the answer"
-    elif draft.signals.get("agreement", 1) < 0.6:
+    elif draft.signals.get("vote", 1) < 0.7:
         cause = "The samples disagree"
     else:
         cause = "The evidence is too weak"

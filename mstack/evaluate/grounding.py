@@ -1,35 +1,52 @@
-"""Grounding: a verdict and citations for each claim."""
+"""Grounding: a verdict, a probability and citations for each claim.
+
+A brief answer's claims are plain, and each must be entailed by a narrow window of the sources. Longer
+prose sums up and rephrases, so that test would fail most sound answers. There each claim is read once
+against a wide window, word by word.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from mstack import prior
 from mstack.config.route import Checkers
 from mstack.episode import Claim, Verdict
 from mstack.evaluate.windows import Evidence, Window, premise
+from mstack.evaluate.words import Words, read_words
 from mstack.text.corpus import Corpus
 from mstack.text.nli import checker_for, infer
-from mstack.text.quantities import by_value
+from mstack.text.quantities import absent, by_value, standard_dates
 from mstack.text.words import names, terms, wording
 
-SUPPORTED = 0.5
+BRIEF = 30  # words in all of an answer's claims
+_ENTAILED = 0.5
+_LIKELY = 0.7  # the least probability that is called support in long prose
 _ENOUGH = 0.9  # no further window is tried after one this good
 _CONTRADICTED = 0.8
 _SAME_TOPIC = 0.5  # NLI models call unrelated sentences contradictions, so the wording must overlap too
+_NEAR_COPY = 0.75
 
 
-def ground(claim: Claim, corpus: Corpus, question: str, checkers: Checkers) -> Claim:
-    if not claim.statement:
-        return claim
+class _Found(NamedTuple):
+    entails: float
+    best: Window
+    rival: Window  # a statement that contradicts the claim
+
+
+def ground(claims: Sequence[Claim], corpus: Corpus, question: str, checkers: Checkers) -> tuple[Claim, ...]:
+    long = is_long(claims)
+    return tuple(_ground(c, corpus, question, checkers, long) if c.statement else c for c in claims)
+
+
+def is_long(claims: Sequence[Claim]) -> bool:
+    return sum(len(claim.text.split()) for claim in claims if claim.statement) > BRIEF
+
+
+def _ground(claim: Claim, corpus: Corpus, question: str, checkers: Checkers, long: bool) -> Claim:
     evidence = Evidence(corpus, claim.statement, claim.text)
-
-    def verdict(name: Verdict, score: float | None, window: Window = ()) -> Claim:
-        spots = dict.fromkeys(part for spot in window for part in (spot, *spot.antecedent()))
-        return replace(
-            claim, verdict=name, score=score, citations=[s.document.cite(s.statement) for s in spots]
-        )
-
     nli = checker_for(checkers, claim.statement, *(spot.statement.text for spot in evidence.ranked[:1]))
     for spot in evidence.ranked:
         if wording(spot.statement.text) == wording(claim.statement):
@@ -38,39 +55,87 @@ def ground(claim: Claim, corpus: Corpus, question: str, checkers: Checkers) -> C
             if not (
                 nli and framed and infer(nli, premise((spot,)), claim.statement).contradicts > _CONTRADICTED
             ):
-                return verdict("supported", 1.0, (spot,))
+                return _decide(claim, "supported", 1.0, (spot,))
     if nli is None:
-        return verdict("unchecked", None)
+        return _decide(claim, "unchecked", None)
+    if long and nli == prior.WORDS.model:
+        words = read_words(claim.statement, evidence, question, nli, prior.WORDS.layers)
+        if words:
+            return _by_words(claim, words, evidence, question, nli)
     # Small NLI models pass a name that merely resembles the source's. Only in English do capitals mark names.
     strangers = names(by_value(claim.statement)) - evidence.vocabulary - set(terms(question))
-    invents_a_name = bool(strangers) and nli == checkers.nli
-    score, against = 0.0, 0.0
-    best: Window = ()
-    rival: Window = ()
+    found = _search(claim, evidence, question, nli)
+    entails = 0.0 if strangers and nli == checkers.nli else found.entails
+    # A bare "1932" is mostly the question's words once it stands alone, and NLI passes those too easily.
+    plainly = entails * min(len(claim.text) / len(claim.statement), 1.0)
+    claim = replace(claim, signals={**claim.signals, "entailment": entails, "plain_entailment": plainly})
+    score = prior.HEADS["claim, sources, brief"].predict(claim.signals)
+    if entails >= _ENTAILED:
+        return _decide(claim, "supported", score, found.best)
+    return _decide(claim, "contradicted" if found.rival else "unsupported", score, found.rival)
+
+
+def _by_words(claim: Claim, words: Words, evidence: Evidence, question: str, nli: str) -> Claim:
+    claim = replace(claim, signals={**claim.signals, "doubt": words.doubt(), "new_words": words.new_share})
+    score = prior.HEADS["claim, sources, long"].predict(claim.signals) or 0.0
+    holds = score >= _LIKELY and not _invents_a_figure(claim.statement, evidence, question)
+    # The head learnt from real mistakes, which seldom just flip or swap a sentence of the source.
+    near_copy = words.inference.entails < _ENOUGH and evidence.overlap(evidence.ranked[0]) >= _NEAR_COPY
+    if holds and not near_copy:
+        return _decide(claim, "supported", score, evidence.grounds())
+    found = (
+        _search(claim, evidence, question, nli) if near_copy or words.inference.contradicts > 0.5 else None
+    )
+    if found and found.rival and found.entails < _ENTAILED:
+        return _decide(claim, "contradicted", score, found.rival)
+    return (
+        _decide(claim, "supported", score, evidence.grounds())
+        if holds
+        else _decide(claim, "unsupported", score)
+    )
+
+
+def _invents_a_figure(statement: str, evidence: Evidence, question: str) -> bool:
+    """Small counts such as "3 reviews" are often worked out, and are left to the head."""
+    statement = standard_dates(statement)
+    near = standard_dates(" ".join(premise((spot,)) for spot in evidence.ranked))
+    return any(
+        (figure.kind or figure.number not in range(11)) and statement[figure.start - 1 : figure.start] != "-"
+        for figure in absent(statement, near, question)
+    )
+
+
+def _search(claim: Claim, evidence: Evidence, question: str, nli: str) -> _Found:
+    score, best, rival = 0.0, Window(), Window()
     for window in evidence.windows():
         found = infer(nli, premise(window), claim.statement, question)
-        if found.entails > score and not invents_a_name:
+        if found.entails > score:
             score, best = found.entails, window
         if (
-            found.contradicts > max(against, _CONTRADICTED)
+            found.contradicts > _CONTRADICTED
             and len(window) == 1
             and evidence.overlap(window[0]) >= _SAME_TOPIC
         ):
-            against, rival = found.contradicts, rival or window
+            rival = rival or window
         if score >= _ENOUGH:
             break
-    if score >= SUPPORTED:
-        return verdict("supported", score, best)
-    return verdict("contradicted" if rival else "unsupported", score, rival)
+    return _Found(score, best, rival)
+
+
+def _decide(claim: Claim, verdict: Verdict, score: float | None, window: Window = ()) -> Claim:
+    spots = dict.fromkeys(part for spot in window for part in (spot, *spot.antecedent()))
+    return replace(
+        claim, verdict=verdict, score=score, citations=[s.document.cite(s.statement) for s in spots]
+    )
 
 
 def grounding_signals(claims: Sequence[Claim]) -> dict[str, float]:
-    """The weakest claim's score, and the share of claims with a supporting citation."""
+    """The chance that the sources back every claim, and the share of claims with a supporting citation."""
     stated = [claim for claim in claims if claim.statement]
     scores = [claim.score for claim in stated if claim.score is not None]
     if not scores:
         return {}
     return {
-        "support": min(scores),
+        "support": prior.all_hold(scores),
         "citation_coverage": sum(c.verdict == "supported" for c in stated) / len(stated),
     }

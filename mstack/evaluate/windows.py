@@ -101,6 +101,15 @@ class Evidence:
         """The share of the claim's terms that a statement holds."""
         return len(self._terms[spot] & self._weights.keys()) / max(len(self._weights), 1)
 
+    def grounds(self) -> Window:
+        """What to cite for a claim that was read against a wide window. Each adds to its wording."""
+        cited, held, whole = list[Spot](), frozenset[str](), sum(self._weights.values())
+        for spot in self.cover(4):
+            if not cited or self._weight(self._terms[spot] - held) >= whole / 12:
+                cited.append(spot)
+                held |= self._terms[spot]
+        return tuple(dict.fromkeys(cited + self._by_meaning[:1] if self._weight(held) < whole / 2 else cited))
+
     def _hangs_together(self, window: Window) -> bool:
         """False if a statement is about someone that nothing else mentions: NLI would join them anyway."""
         for spot in window:
@@ -146,6 +155,8 @@ class Evidence:
 
     def wide(self, size: int) -> Window:
         """As much as fits in `size` characters of what is nearest, by words and by meaning in turn."""
+        if len(self.ranked) <= 24 and len(premise(tuple(self.ranked))) <= size:
+            return tuple(self.ranked)  # with no need to load the embedder
         near = itertools.chain.from_iterable(zip(self._by_meaning, self.ranked, strict=True))
         window: Window = ()
         for spot in itertools.islice(dict.fromkeys([*self.cover(8), *near]), 24):

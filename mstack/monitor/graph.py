@@ -3,24 +3,45 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from mstack.episode import Claim
-from mstack.text.nli import Inference
+from mstack.text.nli import Inference, Pair
 from mstack.text.quantities import by_value, differ_only_in_figures
 from mstack.text.words import terms, wording
 
 EXACT_UP_TO = 30  # nodes in one knot of contradictions; a larger one is solved greedily
-_RELATED = 0.25  # the share of a claim's terms that another must have to be worth comparing
+MOST_PAIRS = 60  # past this, further samples serve as evidence and are not themselves tested
 
-Infer = Callable[[str, str], Inference]
+Infer = Callable[[Sequence[Pair]], Sequence[Inference]]
+
+
+@dataclass(eq=False)
+class Node:
+    """One claim, the samples that make it, and what the nearest claim of each other sample says of it."""
+
+    text: str
+    terms: frozenset[str]
+    said: set[int] = field(default_factory=set)
+    nearest: dict[int, Node] = field(default_factory=dict, repr=False)
+    found: dict[int, Inference] = field(default_factory=dict)
+
+    @property
+    def backed(self) -> set[int]:
+        return self.said | {i for i, found in self.found.items() if found.entails > 0.5}
+
+    @property
+    def denied(self) -> set[int]:
+        return {i for i, found in self.found.items() if found.contradicts > 0.5}
 
 
 @dataclass(frozen=True)
-class Agreement:
-    claims: list[list[Claim]]  # of each sample, scored by the share of the samples that back them
+class Graph:
+    nodes: list[list[Node]]  # of each sample, one for each claim that has a statement
+    tested: list[int]  # the samples whose claims were set against all the others
     clusters: list[int]  # of each sample; samples that mean the same share a number
     consistent_share: float  # the weight of the heaviest set with no contradiction, over all weight
 
@@ -31,85 +52,73 @@ class Agreement:
         return sum(p * math.log(1 / p) for p in shares)
 
 
-@dataclass
-class _Node:
-    """One claim, and the samples that make it, entail it and contradict it."""
+def compare(samples: Sequence[Sequence[Claim]], infer: Infer, first: Sequence[int] = ()) -> Graph:
+    """Set claims against the nearest claim of each other sample: those of `first`, then the most typical.
 
-    text: str
-    terms: set[str]
-    said: set[int] = field(default_factory=set)
-    backed: set[int] = field(default_factory=set)
-    denied: set[int] = field(default_factory=set)
-
-
-def compare(samples: Sequence[Sequence[Claim]], infer: Infer, weights: Sequence[float] = ()) -> Agreement:
-    """Set each claim against the nearest claim of each other sample. `weights` count some samples for more.
-
-    Equal claims need no model, and unrelated ones are skipped, so the calls grow with claims times
-    samples and not with claims squared.
+    Equal claims need no model, so the calls grow with claims times samples, and not with claims squared.
     """
-    nodes: dict[str, _Node] = {}
+    nodes: dict[str, Node] = {}
+    made: list[list[Node]] = [[] for _ in samples]
     for i, claims in enumerate(samples):
         for claim in filter(lambda claim: claim.statement, claims):
-            nodes.setdefault(key := _key(claim), _Node(claim.statement, set(terms(key)))).said.add(i)
-    made = [[key for key, node in nodes.items() if i in node.said] for i in range(len(samples))]
-    edges = _link(nodes, made, infer)
-    votes = [w * len(samples) / sum(weights) for w in weights] or [1.0] * len(samples)
-
-    def scored(claim: Claim) -> Claim:
-        if not claim.statement:
-            return claim
-        node = nodes[_key(claim)]
-        pro, contra = (sum(votes[i] for i in side) for side in (node.said | node.backed, node.denied))
-        # Half a vote less, so that two agreeing samples count for less than four.
-        score = max(pro - 0.5, 0) / len(samples)
-        return replace(claim, score=score, verdict="contradicted" if contra > pro + 1e-9 else "unchecked")
-
-    group_of, consistent_share = _merge(nodes, edges)
-    meanings = [frozenset(group_of[key] for key in keys) or i for i, keys in enumerate(made)]
-    clusters = [meanings.index(meaning) for meaning in meanings]
-    return Agreement([list(map(scored, claims)) for claims in samples], clusters, consistent_share)
-
-
-def _key(claim: Claim) -> str:
-    return wording(by_value(claim.statement))
+            key = wording(by_value(claim.statement))
+            made[i].append(nodes.setdefault(key, Node(claim.statement, frozenset(terms(key)))))
+            made[i][-1].said.add(i)
+    tested, links = list[int](), dict[tuple[Node, int], Node]()
+    rarity = [Counter(term for node in own for term in node.terms) for own in made]
+    for i in _by_typicality(made, first):
+        wanted = [(node, j) for node in made[i] for j, own in enumerate(made) if own and j not in node.said]
+        if tested and len(links.keys() | wanted) > MOST_PAIRS:
+            break
+        tested.append(i)
+        for node, j in wanted:
+            links[node, j] = max(
+                made[j], key=lambda other: sum(1 / rarity[j][t] for t in node.terms & other.terms)
+            )
+    _test(links, made, infer)
+    group_of, consistent_share = _merge(list(nodes.values()))
+    meanings = [frozenset(map(group_of.get, own)) or i for i, own in enumerate(made)]
+    return Graph(made, sorted(tested), [meanings.index(meaning) for meaning in meanings], consistent_share)
 
 
-def _link(nodes: dict[str, _Node], made: list[list[str]], infer: Infer) -> dict[tuple[str, str], bool]:
-    """The edges: true where the first claim entails the second, and false where it contradicts it."""
-    edges = {}
-    for key, node in nodes.items():
-        for i, theirs in enumerate(made):
-            if i in node.said or not theirs:
-                continue
-            other = max(theirs, key=lambda rival: len(node.terms & nodes[rival].terms))
-            if len(theirs) > 1 and len(node.terms & nodes[other].terms) < _RELATED * len(node.terms):
-                continue
-            rivals = len(theirs) == 1 and differ_only_in_figures(nodes[other].text, node.text)
-            found = Inference(0, 1) if rivals else infer(nodes[other].text, node.text)
-            if max(found) > 0.5:
-                edges[other, key] = found.entails > 0.5
-                (node.backed if edges[other, key] else node.denied).add(i)
-    return edges
+def _by_typicality(made: list[list[Node]], first: Sequence[int]) -> list[int]:
+    words = {i: frozenset[str]().union(*(node.terms for node in own)) for i, own in enumerate(made) if own}
+    spread = Counter(term for own in words.values() for term in own)
+    return sorted(
+        words, key=lambda i: (i not in first, -sum(map(spread.__getitem__, words[i])) / (len(words[i]) or 1))
+    )
 
 
-def _merge(nodes: dict[str, _Node], edges: dict[tuple[str, str], bool]) -> tuple[dict[str, int], float]:
+def _test(links: dict[tuple[Node, int], Node], made: list[list[Node]], infer: Infer) -> None:
+    asked = []
+    for (node, j), other in links.items():
+        node.nearest[j] = other
+        if len(made[j]) == 1 and differ_only_in_figures(other.text, node.text):
+            node.found[j] = Inference(0, 1)
+        elif len(made[j]) > 1 and not node.terms & other.terms:
+            node.found[j] = Inference(0, 0)  # NLI models call unrelated sentences contradictions
+        else:
+            asked.append((node, j))
+    results = infer([(node.nearest[j].text, node.text) for node, j in asked])
+    for (node, j), found in zip(asked, results, strict=True):
+        node.found[j] = found
+
+
+def _merge(nodes: list[Node]) -> tuple[dict[Node, int], float]:
     """Group the claims that entail each other, and weigh the heaviest consistent set of groups."""
     import networkx as nx
 
     entailing, conflicts, group_of = nx.DiGraph(), nx.Graph(), {}
     entailing.add_nodes_from(nodes)
-    entailing.add_edges_from(edge for edge, entails in edges.items() if entails)
+    entailing.add_edges_from((node.nearest[j], node) for node in nodes for j in node.backed - node.said)
     for number, group in enumerate(nx.strongly_connected_components(entailing)):
-        conflicts.add_node(number, weight=sum(len(nodes[key].said) for key in group))
+        conflicts.add_node(number, weight=sum(len(node.said) for node in group))
         group_of.update(dict.fromkeys(group, number))
-    for (a, b), entails in edges.items():
-        if not entails and group_of[a] != group_of[b]:
-            conflicts.add_edge(group_of[a], group_of[b])
+    rivals = ((group_of[node], group_of[node.nearest[j]]) for node in nodes for j in node.denied)
+    conflicts.add_edges_from((a, b) for a, b in rivals if a != b)
     weights = dict(conflicts.nodes(data="weight"))
-    return group_of, sum(map(weights.__getitem__, heaviest_consistent(conflicts))) / max(
-        sum(weights.values()), 1
-    )
+    kept = sum(map(weights.__getitem__, heaviest_consistent(conflicts)))
+    return group_of, kept / max(sum(weights.values()), 1)
 
 
 def heaviest_consistent(conflicts: Any) -> set[Any]:

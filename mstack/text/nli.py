@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
-import functools
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from mstack.config.route import Checkers
 from mstack.errors import ConfigError
 from mstack.runtime.hub import pretrained
 from mstack.runtime.threads import checkpoint
+from mstack.text.embeddings import Vectors
 from mstack.text.quantities import respell, standard_dates
 from mstack.text.words import is_english
 
 _WINDOW = 512
+_BATCH = 2500  # characters; short pairs gain from sharing a pass, and long ones lose
+_KEPT = 20_000
+
+Pair = tuple[str, str]  # a premise and a hypothesis
 
 
 class Inference(NamedTuple):
     entails: float
     contradicts: float
+
+
+class Reading(NamedTuple):
+    """An inference, with the model's states for each token of the hypothesis."""
+
+    inference: Inference
+    offsets: list[tuple[int, int]]
+    states: Vectors  # token, layer, unit
+
+
+_known: dict[tuple[str, Pair], Inference] = {}  # only the model thread uses it
 
 
 def checker_for(checkers: Checkers, *texts: str) -> str | None:
@@ -26,26 +42,75 @@ def checker_for(checkers: Checkers, *texts: str) -> str | None:
 
 
 def infer(name: str, premise: str, hypothesis: str, question: str = "") -> Inference:
+    return infer_all(name, [(premise, hypothesis)], question)[0]
+
+
+def infer_all(name: str, pairs: Sequence[Pair], question: str = "") -> list[Inference]:
     """The model's probabilities, except that nothing entails a quantity that it does not hold."""
-    premise, hypothesis = standard_dates(premise), standard_dates(hypothesis)
-    respelt = respell(hypothesis, premise, question)
-    found = _classify(name, premise, respelt or hypothesis)
-    return found if respelt is not None else found._replace(entails=0.0)
+    dated = [(standard_dates(premise), standard_dates(hypothesis)) for premise, hypothesis in pairs]
+    respelt = [respell(hypothesis, premise, question) for premise, hypothesis in dated]
+    asked = [(premise, new or old) for (premise, old), new in zip(dated, respelt, strict=True)]
+    if len(_known) > _KEPT:
+        _known.clear()
+    for batch in _batches([pair for pair in dict.fromkeys(asked) if (name, pair) not in _known]):
+        _known.update(zip([(name, pair) for pair in batch], _classify(name, batch), strict=True))
+    found = (_known[name, pair] for pair in asked)
+    return [
+        one._replace(entails=0.0) if new is None else one for one, new in zip(found, respelt, strict=True)
+    ]
 
 
-@functools.lru_cache(maxsize=20_000)
-def _classify(name: str, premise: str, hypothesis: str) -> Inference:
+def read(name: str, pair: Pair, layers: Sequence[int]) -> Reading | None:
+    """None if the pair does not fit the model."""
+    inputs = _encode(name, [pair])
+    if inputs["input_ids"].shape[1] > _WINDOW:
+        return None
+    (found,), out = _run(name, inputs, output_hidden_states=True)
+    import torch
+
+    own = [i for i, part in enumerate(inputs.sequence_ids(0)) if part == 1]
+    states = torch.stack([out.hidden_states[layer][0, own] for layer in layers], dim=1)
+    return Reading(found, [inputs.encodings[0].offsets[i] for i in own], states.float().cpu().numpy())
+
+
+def _batches(pairs: list[Pair]) -> Iterator[list[Pair]]:
+    batch: list[Pair] = []
+    for size, pair in sorted((len(pair[0]) + len(pair[1]), pair) for pair in pairs):
+        if batch and size * (len(batch) + 1) > _BATCH:
+            yield batch
+            batch = []
+        batch.append(pair)
+    yield from filter(None, [batch])
+
+
+def _classify(name: str, batch: list[Pair]) -> list[Inference]:
+    inputs = _encode(name, batch)
+    if inputs["input_ids"].shape[1] <= _WINDOW:
+        return _run(name, inputs)[0]
+    if len(batch) > 1:
+        return [_classify(name, [pair])[0] for pair in batch]
+    return [Inference(0.0, 0.0)]  # a verdict on part of a text is no verdict on the text
+
+
+def _encode(name: str, batch: list[Pair]) -> Any:
     checkpoint()
-    tokenizer, model = pretrained(name, "SequenceClassification")
+    tokenizer, _ = pretrained(name, "SequenceClassification")
+    premises, hypotheses = map(list, zip(*batch, strict=True))
+    options = {"padding": True, "return_tensors": "pt", "split_special_tokens": True, "verbose": False}
+    return tokenizer(premises, hypotheses, **options)
+
+
+def _run(name: str, inputs: Any, **options: bool) -> tuple[list[Inference], Any]:
+    _, model = pretrained(name, "SequenceClassification")
     import torch
 
     # Models order their labels differently.
     labels = {label.lower()[:6]: int(i) for i, label in model.config.id2label.items()}
     if "entail" not in labels:
         raise ConfigError(f"checkers.nli: the model '{name}' has no entailment label.")
-    pair = tokenizer(premise, hypothesis, return_tensors="pt", split_special_tokens=True, verbose=False)
-    if pair["input_ids"].shape[1] > _WINDOW:
-        return Inference(0.0, 0.0)  # a verdict on part of a text is no verdict on the text
     with torch.inference_mode():
-        p = model(**pair.to(model.device)).logits[0].float().softmax(-1).tolist()
-    return Inference(p[labels["entail"]], p[labels["contra"]] if "contra" in labels else 0.0)
+        out = model(**inputs.to(model.device), **options)
+    rows = out.logits.float().softmax(-1).tolist()
+    return [
+        Inference(p[labels["entail"]], p[labels["contra"]] if "contra" in labels else 0.0) for p in rows
+    ], out

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -142,8 +143,9 @@ def standard_dates(text: str) -> str:
     return text
 
 
-def quantities(text: str) -> list[Quantity]:
-    return [Quantity(found.start(), found.end(), *_value(found)) for found in _QUANTITY.finditer(text)]
+@functools.lru_cache(maxsize=1024)
+def quantities(text: str) -> tuple[Quantity, ...]:
+    return tuple(Quantity(found.start(), found.end(), *_value(found)) for found in _QUANTITY.finditer(text))
 
 
 def _value(found: re.Match[str]) -> tuple[Decimal, str | None, Decimal]:
@@ -191,20 +193,30 @@ def differ_only_in_figures(first: str, second: str) -> bool:
 
 
 def respell(claim: str, source: str, question: str = "") -> str | None:
-    """The claim with each quantity spelt as the source spells it, or None if the source lacks one.
+    """The claim with each quantity spelt as the source spells it, or None if the source lacks one."""
+    return None if absent(claim, source, question) else as_spelt_in(claim, source)
 
-    Dates must already be standard. A figure that the asker gave may be missing where the source
-    states a bound ("my 10-year-old" against "under 12"), and is then left to the NLI model.
+
+def as_spelt_in(claim: str, source: str) -> str:
+    theirs = quantities(source)
+    for ours in reversed(quantities(claim)):
+        if twin := next((other for other in theirs if ours.equals(other) and other.kind == ours.kind), None):
+            claim = claim[: ours.start] + source[twin.start : twin.end] + claim[ours.end :]
+    return claim
+
+
+def absent(claim: str, source: str, question: str = "") -> list[Quantity]:
+    """The claim's quantities that the source lacks. Dates must already be standard.
+
+    A figure that the asker gave may be missing where the source states a bound ("my 10-year-old"
+    against "under 12"), and is then left to the NLI model.
     """
     theirs = quantities(source)
     implied = {value for word, value in _ALSO.items() if re.search(rf"\b{word}\b", source, re.IGNORECASE)}
-    asked = quantities(question) if _A_BOUND.search(source) else []
-    for ours in reversed(quantities(claim)):
-        same = [other for other in theirs if ours.equals(other)]
-        if twin := next((other for other in same if other.kind == ours.kind), None):
-            claim = claim[: ours.start] + source[twin.start : twin.end] + claim[ours.end :]
-        elif not (same or any(ours.equals(other) for other in asked)):
-            an_article = claim[ours.start : ours.end].lower() == "one" or (ours.number == 1 and not theirs)
-            if not (an_article or (ours.number in implied and not ours.kind)):
-                return None
-    return claim
+    known = [*theirs, *(quantities(question) if _A_BOUND.search(source) else ())]
+
+    def is_held(ours: Quantity) -> bool:
+        an_article = claim[ours.start : ours.end].lower() == "one" or (ours.number == 1 and not theirs)
+        return an_article or (ours.number in implied and not ours.kind) or any(map(ours.equals, known))
+
+    return [ours for ours in quantities(claim) if not is_held(ours)]

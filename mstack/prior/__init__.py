@@ -1,0 +1,71 @@
+"""The shipped parameters, which turn signals into probabilities. They carry no guarantee.
+
+scripts/fit_prior.py writes heads.json, and scripts/fit_words.py writes words.json.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib import resources
+
+# These signals are probabilities themselves, so they add up as log-odds, each up to a ceiling. That of
+# `support` is low because a copied sentence is sure to be supported, and may still answer nothing.
+_AS_ODDS = {"support": 0.95} | dict.fromkeys(
+    ("agreement", "entailment", "doubt", "relevance", "answerable", "token_probability"), 0.999
+)
+
+
+def scaled(name: str, value: float) -> float:
+    if name not in _AS_ODDS:
+        return value
+    p = min(max(value, 0.001), _AS_ODDS[name])
+    return math.log(p / (1 - p))
+
+
+def sigmoid(z: float) -> float:
+    return (1 + math.tanh(z / 2)) / 2
+
+
+@dataclass(frozen=True)
+class Head:
+    """logit(p) = bias + the sum of weight * (signal - centre) over the signals present.
+
+    A missing signal adds nothing, which is not the same as a signal of zero.
+    """
+
+    bias: float
+    signals: Mapping[str, tuple[float, float]]  # weight and centre
+
+    def predict(self, signals: Mapping[str, float]) -> float | None:
+        evidence = [
+            weight * (scaled(name, signals[name]) - scaled(name, centre))
+            for name, (weight, centre) in self.signals.items()
+            if name in signals
+        ]
+        return sigmoid(self.bias + sum(evidence)) if evidence else None
+
+
+@dataclass(frozen=True)
+class WordHead:
+    """Weights for the states of one NLI model. They mean nothing for any other."""
+
+    model: str
+    layers: list[int]
+    bias: float
+    weights: list[float]
+
+
+def all_hold(scores: Iterable[float]) -> float:
+    """The chance that all claims hold if they failed independently. A head's weight tempers it."""
+    return math.prod(scores)
+
+
+def _read(name: str) -> bytes:
+    return resources.files(__name__).joinpath(name).read_bytes()
+
+
+HEADS = {name: Head(**head) for name, head in json.loads(_read("heads.json"))["heads"].items()}
+WORDS = WordHead(**json.loads(_read("words.json"))["head"])
