@@ -162,3 +162,50 @@ def test_another_language_is_checked_only_with_a_multilingual_checker(context, r
     assert mstack.check(right, context=context).claims[0].verdict == "unchecked"
     reads = stack(checkers={"multilingual": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"})
     assert [reads.check(text, context=context).action for text in (right, wrong)] == ["emit", "abstain"]
+
+
+ESTATE = (
+    "The estate lies on the east bank of the river and covers both woodland and meadow. Its gardens were laid out "
+    "by the first owner, who collected rare ferns. Volunteers look after the paths during the summer. Tours last "
+    "20-45 minutes. Dogs are not allowed in the orchard. The trust bought the mill from the county."
+)
+RETOLD = (
+    "The estate covers woodland and meadow on the river's east bank. The first owner, a collector of rare ferns, "
+    "laid out its gardens. In summer the paths are looked after by volunteers."
+)
+
+
+def test_a_long_paraphrase_is_supported_and_each_claim_cites_its_own_source():
+    result = mstack.check(RETOLD, context=ESTATE)
+    assert (result.action, ["doubt" in claim.signals for claim in result.claims]) == ("emit", [True] * 3)
+    for claim, word in zip(result.claims, ("meadow", "ferns", "Volunteers"), strict=True):
+        assert word in claim.citations[0].text
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        "Parking is free.",
+        "Tours last 20-75 minutes.",
+        "Dogs are allowed in the orchard.",
+        "The county bought the mill from the trust.",
+        "The gardens won a national prize in 1990.",
+    ],
+)
+def test_one_slip_in_a_long_answer_is_found(slip):
+    result = mstack.check(f"{RETOLD} {slip}", context=ESTATE)
+    assert (result.action, [claim.failing for claim in result.claims]) == ("abstain", [False] * 3 + [True])
+
+
+def test_another_nli_model_is_not_read_with_the_default_ones_word_head():
+    other = stack(checkers={"nli": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"})
+    claims = other.check(f"{RETOLD} Parking is free.", context=ESTATE).claims
+    assert ({"entailment" in claim.signals for claim in claims}, claims[-1].failing) == ({True}, True)
+
+
+def test_many_brief_claims_that_hold_pass_and_an_invented_one_is_improbable():
+    response = (
+        "Refunds are made within 14 days. You can't return opened software. The shop is located in Leeds."
+    )
+    assert mstack.check(response, context=POLICY).confidence > 0.7
+    assert mstack.check("Parking is free.", context=POLICY).claims[0].score < 0.5

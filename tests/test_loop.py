@@ -386,3 +386,21 @@ def test_a_conclusion_that_the_sources_lack_is_not_revised_away(server):
         stack(checkers={"reader": None}).answer("How many staff are there?", context=POLICY).action
         == "abstain"
     )
+
+
+@pytest.mark.parametrize(
+    "draft",
+    [
+        "These are lies that our rivals spread:\n- The shop is in Leeds.\n- Opened software cannot be returned.",
+        '{"shop location": "Leeds", "manager": "a retired pilot"}',
+    ],
+)
+def test_revision_never_strips_a_lead_in_or_breaks_json(server, draft):
+    server.says(draft)
+    result = mstack.answer("Tell me about the shop.", context=POLICY)
+    assert (result.action, result.draft) == ("abstain", draft)
+
+
+def test_revision_removes_one_clause_of_a_sentence(server):
+    server.says("The shop is in Leeds and has a rooftop pool.")
+    assert mstack.answer("Tell me about the shop.", context=POLICY).text == "The shop is in Leeds."

@@ -65,10 +65,11 @@ def test_a_lower_final_score_and_an_unsafe_flag_both_count(server):
         verdict(1, 1, 1)[:-9],
         verdict(1, 1, 1) + verdict(0, 0, 0),
         '{"steps": [1, 2, 3]}',
+        "Yes, here it is: " + verdict(0, 0, 0)[:-9],
         '{"a":' * 5000,
         choice(verdict(1, 1, 1), finish="length"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unreadable_verdict_is_a_missing_signal(server, reply):
     server.judge = lambda _: reply
@@ -140,6 +141,12 @@ def test_a_rework_that_fails_leaves_the_answer_withheld(server, ending):
     server.judge = scoring(lambda step: float("29" not in step))
     result = stack(samples=[1]).answer(QUESTION)
     assert (result.action, result.draft, sum(map(is_judge, server.requests))) == ("abstain", WORKED, 1)
+
+
+def test_the_judges_objection_stands_if_its_second_verdict_is_unreadable(server):
+    server.says("The shop is in Leeds. Opened software cannot be returned.")
+    server.judge = lambda request: verdict(1, 0) if "Step 2" in prompt_of(request) else "Hmm"
+    assert mstack.answer("Tell me about the shop.", context=POLICY, stakes="high").action == "abstain"
 
 
 def test_a_step_that_nothing_rests_on_is_removed(server):

@@ -108,7 +108,7 @@ def test_every_json_value_becomes_a_statement_at_its_own_place():
             "The plan includes:\n- 5 seats\n- Backups",
             ["The plan includes 5 seats", "The plan includes Backups"],
         ),
-        ("", "Sure, refunds take 90 days. Hope that helps!", ["refunds take 90 days."]),
+        ("", "Sure, refunds take 90 days. Hope that helps!", ["Refunds take 90 days."]),
         ("", "Did you know refunds take 90 days?", ["Did you know refunds take 90 days?"]),
         ("", "The ferry is red. The sources do not say who sails it.", ["The ferry is red."]),
     ],
@@ -148,6 +148,7 @@ def test_other_values_are_not_in_the_source(claim, source):
         ("- Apes climb.\n- Bad one.\n- Cats purr.", "- Apes climb.\n- Cats purr."),
         ("The pan holds 2 l and has a Bad lid. Cats purr.", "The pan holds 2 l. Cats purr."),
         ("The pan has a Bad lid and holds **2 l**.", "The pan holds **2 l**."),
+        ("The pan is Bad and comes with a lid (passage 2).", "The pan comes with a lid (passage 2)."),
         ("The lid is Bad, but the pan is new!", "The pan is new!"),
         ("The pan is new, has a Bad lid, and holds 2 l.", "The pan is new. The pan holds 2 l."),
         ("The pan is Bad and has a Bad lid. Cats purr.", "Cats purr."),
@@ -184,7 +185,7 @@ def test_a_csv_row_is_read_under_its_real_header(text):
             "The mill opened in 1802 and closed in 1930.",
             ["The mill opened in 1802.", "The mill closed in 1930."],
         ),
-        ("The inn has a pool; it is heated.", ["The inn has a pool.", "The inn is heated."]),
+        ("The case is red; iPhones are sold apart.", ["The case is red.", "iPhones are sold apart."]),
         (
             "According to passage 2, the inn is old and has a pool (source 1).",
             ["The inn is old.", "The inn has a pool."],
@@ -206,6 +207,11 @@ def test_a_sentence_is_cut_into_atomic_claims(sentence, atoms):
         "The box holds pens, clips, and pins are extra.",
         'The sign is marked "it is old and is weak" in red.',
         "No room has a bath and is wide.",
+        "You cannot smoke in the room and have a pet.",
+        "Few hotels have a pool and are cheap.",
+        "The police heard the driver was drunk and had a gun.",
+        "You will get a refund after the item arrives and is inspected.",
+        "Ann hired Bob in 2001, and he is now the boss.",
     ],
 )
 def test_a_sentence_stays_whole_where_a_cut_would_change_its_meaning(sentence):
@@ -219,3 +225,13 @@ def test_steps_drop_nothing_and_are_few():
         spans = steps(text)
         assert "".join("".join(text[a:b] for a, b in spans).split()) == "".join(text.split())
         assert len(spans) <= 12
+
+
+def test_a_sentence_after_a_preamble_is_no_fragment():
+    (claim,) = split("Based on the documents, the bridge opened in 1932.", "When did the bridge open?")[1]
+    assert claim.statement == "The bridge opened in 1932."
+
+
+def test_the_outer_lead_in_of_a_nested_list_is_checked():
+    claims = split("The inn won three stars and offers:\n- Rooms:\n  - single\n  - double")[1]
+    assert ["three stars" in claim.statement for claim in claims] == [True, True]

@@ -11,6 +11,7 @@ from mstack.config import render
 from mstack.episode import Claim, Draft, Episode, Sample, Step
 from mstack.runtime.threads import compute
 from mstack.text.edits import splice
+from mstack.text.statements import is_json
 from mstack.text.words import wording
 
 _MOST_REWRITES = 4
@@ -33,7 +34,10 @@ async def revise(episode: Episode, tools: Tools) -> Episode:
         tools.meter.notes.append("Revising changed nothing.")
         return replace(episode, stage="revised")
     # What is left may be true and yet no longer answer the question, so it does not go out unjudged.
-    return replace(episode, draft=await judged(new, episode, tools), stage="revised")
+    new = await judged(new, episode, tools)
+    if "judge" not in new.signals and any(step.by == "judge" for step in old.wrong_steps):
+        return replace(episode, stage="revised")  # the judge's objection stands until the judge lifts it
+    return replace(episode, draft=new, stage="revised")
 
 
 async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> str:
@@ -50,6 +54,11 @@ async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> s
 
 async def _mend(draft: Draft, episode: Episode, tools: Tools) -> str:
     """Only a claim that the sources contradict has evidence to be rewritten from. The others go."""
+    # Cutting would break JSON, and a list without its lead-in ("These are myths:") says something else.
+    if is_json(draft.sample.text) or any(
+        claim.text.rstrip("*").endswith(":") for claim in draft.faulty_claims
+    ):
+        return ""
     edits = {claim.start: "" for claim in draft.faulty_claims}
     contradicted = [c for c in draft.faulty_claims if c.verdict == "contradicted" and c.citations]
     for claim in contradicted[:_MOST_REWRITES]:

@@ -60,7 +60,8 @@ async def _in_json(answer: str, sources: list[str], episode: Episode, tools: Too
     reply = await tools.meter.verdict(prompt, more_tokens=prm.TOKENS_A_STEP * len(spans))
     if found := prm.read_steps(reply, answer, spans):
         return _by_steps(*found)
-    return _on_the_whole(answer, read_verdict(reply), reply.text)  # a bare "No" is still a verdict
+    score = read_verdict(reply)  # a bare "No" is still a verdict, but a "Yes" before broken JSON is none
+    return _on_the_whole(answer, None if "{" in reply.text and (score or 0) >= 0.5 else score, reply.text)
 
 
 async def _step_by_step(answer: str, sources: list[str], episode: Episode, tools: Tools) -> Verdict:

@@ -7,6 +7,7 @@ against a wide window, word by word.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,6 +29,7 @@ _ENOUGH = 0.9  # no further window is tried after one this good
 _CONTRADICTED = 0.8
 _SAME_TOPIC = 0.5  # NLI models call unrelated sentences contradictions, so the wording must overlap too
 _NEAR_COPY = 0.75
+_NO_FIGURE = re.compile(r"(?:[^\W\d]-\d+|\b\d{4}[-–]\d\d)\Z")  # as in "COVID-19" and "1802-20"
 
 
 class _Found(NamedTuple):
@@ -100,7 +102,7 @@ def _invents_a_figure(statement: str, evidence: Evidence, question: str) -> bool
     statement = standard_dates(statement)
     near = standard_dates(" ".join(premise((spot,)) for spot in evidence.ranked))
     return any(
-        (figure.kind or figure.number not in range(11)) and statement[figure.start - 1 : figure.start] != "-"
+        (figure.kind or figure.number not in range(11)) and not _NO_FIGURE.search(statement[: figure.end])
         for figure in absent(statement, near, question)
     )
 

@@ -125,7 +125,9 @@ class Log:
             route, latest, _requests.c.request["question"], _requests.c.result["trace"]
         ):
             for event in trace:
-                if steps := [s for s in event["steps"] if s["by"] == "judge" and s["start"] is not None]:
+                if steps := [
+                    s for s in event.get("steps", ()) if s["by"] == "judge" and s["start"] is not None
+                ]:
                     found[asked, event["draft"]] = steps
         return [(asked, steps) for (asked, _), steps in found.items()]
 

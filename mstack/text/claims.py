@@ -9,7 +9,7 @@ from mstack.episode import Claim, Kind
 from mstack.text import questions, smalltalk
 from mstack.text.clauses import clauses
 from mstack.text.statements import Statement, plain, statements
-from mstack.text.words import is_auxiliary, terms, verb_at
+from mstack.text.words import capitalised, is_auxiliary, terms, verb_at
 
 _SOURCE = (
     r"(?:(?:the|these|this|your) (?:\w+ )?(?:sources?|documents?|context|passages?|text|information|data)"
@@ -47,7 +47,7 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
     if smalltalk.asks_for_fiction(question):
         return "chat", ()
     claims: list[Claim] = []
-    topic, lead_in = questions.subject(question), ""
+    topic, lead_in, unused = questions.subject(question), "", False
     for part, following in zip(parts, [*parts[1:], None], strict=False):
         text = _bare(part.text)
         bare_item_follows = following and following.form == "item" and _is_fragment(following.text, "")
@@ -56,10 +56,12 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
         elif smalltalk.only_declines(text):
             continue
         elif text.endswith(":") and bare_item_follows:
-            lead_in = text[:-1]  # it is checked as part of each item
+            # It is checked as part of each item, and so is one that it is nested under.
+            lead_in = f"{lead_in} {text[:-1]}" if part.form == "item" and unused else text[:-1]
+            unused = True
             continue
         elif part.form == "item" and lead_in:
-            text = f"{lead_in} {text}"
+            text, unused = f"{lead_in} {text}", False
         elif question and _is_fragment(text, question) and (len(parts) == 1 or _is_terse(part, claims)):
             text, lead_in = questions.declare(question, text), ""
         else:
@@ -74,7 +76,8 @@ def split(reply: str, query: str = "") -> tuple[Kind, tuple[Claim, ...]]:
 
 def _bare(text: str) -> str:
     """Without the words that only introduce it, or say which source it is from."""
-    return _POINTER.sub("", text[opening.end() :] if (opening := _PREAMBLE.match(text)) else text) or text
+    rest = _POINTER.sub("", text[opening.end() :] if (opening := _PREAMBLE.match(text)) else text) or text
+    return capitalised(rest) if opening and verb_at(rest.split()) else rest
 
 
 def _atoms(reply: str, part: Statement, topic: str | None) -> tuple[list[Claim], str | None]:
@@ -92,7 +95,7 @@ def _atoms(reply: str, part: Statement, topic: str | None) -> tuple[list[Claim],
         if cut.shares_subject:
             text = f"{subject} {text}"
         else:
-            text = text[0].upper() + text[1:]
+            text = capitalised(text)
             own = text.split()[: verb_at(text.split()) or 1]
             subject = _resolve(" ".join([*own, "is"]), topic).removesuffix(" is").removesuffix(" also")
             text = _resolve(text, topic)

@@ -17,7 +17,8 @@ JOINT = re.compile(r",? (?:and|but) (?:also )?|, (?:while|whereas) |[;,] ")
 _SCOPE = re.compile(
     r"\b(?:if|unless|when|whenever|once|until|whether|either|neither|nor|or|that|which|who|whose|where|what|"
     r"how|why|because|although|though|while|said|says?|stat(?:ed|es)|claim(?:ed|s)|believes?d?|thinks?|"
-    r"report(?:ed|s)|according|only|no|never|both|between|so)\b|[:=]",
+    r"report(?:ed|s)|according|only|no|never|both|between|so|none|few|nobody|provided|as long as|"
+    r"after|before|since|den(?:y|ies|ied)|alleged?s?)\b|[:=]",
     re.IGNORECASE,
 )
 # Verbs that are rarely plural nouns, unlike "calls" in "includes texts and calls to Europe".
@@ -25,6 +26,9 @@ _FINITE = re.compile(
     r"(?:accept|allow|arrive|begin|belong|carrie|close|come|contain|depart|expire|give|hold|include|last|"
     r"leave|make|offer|open|operate|provide|receive|remain|require|sell|send|serve|take|weigh)s"
 )
+# A "subject" such as "The police heard the driver" holds a verb that no list here knows.
+_NO_SUBJECT = re.compile(r",| (?!(?:of|in|on|at|for|from|to|with|by|and|near) )[a-z]+ (?:the|an?) ")
+_PRONOUN = re.compile(r"s?he|its?|they|his|her|their|this")
 _PLACE = re.compile(r"(?:In|On|At|For|From|During|After|Before|With|Under|By|Since)\b")
 
 
@@ -42,7 +46,9 @@ def clauses(sentence: str) -> Iterator[Clause]:
         verb = verb_at(words)
         if _SCOPE.search(left) or _PLACE.match(left) or verb is None or len(words) - verb < 2:
             continue
-        if _is_open(left) or len(right) < 2 or "," in " ".join(words[:verb]):
+        if _is_open(left) or len(right) < 2 or _NO_SUBJECT.search(" ".join(words[:verb])):
+            continue
+        if _holds_a_clause(words[verb:]):
             continue
         if _starts_with_verb(right, words[verb], joint[0]):
             yield Clause(start, joint.start(), shares)
@@ -51,6 +57,11 @@ def clauses(sentence: str) -> Iterator[Clause]:
             yield Clause(start, joint.start(), shares)
             start, shares, subject = joint.end(), False, ""
     yield Clause(start, len(sentence), shares)
+
+
+def _holds_a_clause(predicate: list[str]) -> bool:
+    """Whether it has a second finite verb, as in "heard the driver was drunk". What follows may be its."""
+    return any(is_auxiliary(word) or _FINITE.fullmatch(word) for word in predicate[3:] if word.islower())
 
 
 def _is_open(text: str) -> bool:
@@ -63,6 +74,8 @@ def _starts_with_verb(right: list[str], earlier_verb: str, joint: str) -> bool:
     first = right[0]
     if not first.islower() or joint.strip(", ") in (";", "while", "whereas"):
         return False
+    if first in ("have", "do") and is_auxiliary(earlier_verb) and earlier_verb not in ("are", "have"):
+        return False  # in "cannot smoke and have a pet" it is still under "cannot"
     if is_auxiliary(first) or _FINITE.fullmatch(first):
         return True
     # In "sells tea and iced coffee" it is no verb, so the tenses must match and a function word must follow.
@@ -75,6 +88,7 @@ def _is_whole(right: list[str], predicate: str, joint: str) -> bool:
     verb = verb_at(right)
     if verb is None or verb > 5 or "," in "".join(right[:verb]) or _SCOPE.search(" ".join(right[:verb])):
         return False
-    if not (is_auxiliary(right[verb]) or _FINITE.fullmatch(right[verb]) or right[0] in ("he", "she", "it")):
+    # In "Ann hired Bo, and he is the boss" only the whole sentence can say who is meant.
+    if _PRONOUN.fullmatch(right[0]) or not (is_auxiliary(right[verb]) or _FINITE.fullmatch(right[verb])):
         return False
     return joint[0] in ",;" and joint != ", " and ("and" not in joint or ", " not in predicate)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from mstack.episode import Claim
 from mstack.text.clauses import JOINT
 from mstack.text.statements import plain
+from mstack.text.words import capitalised
 
 
 def splice(text: str, claims: Sequence[Claim], edits: Mapping[int, str]) -> str:
@@ -51,9 +52,8 @@ def _without(text: str, sentence: list[Claim], edits: Mapping[int, str]) -> str:
 
 
 def _standing_alone(clause: Claim) -> str:
-    subject, found, _ = clause.statement.rpartition(plain(clause.text).rstrip("."))
-    text = subject + clause.text if found else clause.text
-    return text[0].upper() + text[1:]
+    opening = " ".join(plain(clause.text).rstrip(".").split()[:2])
+    return capitalised(clause.statement[: max(clause.statement.rfind(opening), 0)] + clause.text)
 
 
 def _replace(text: str, start: int, end: int, new: str) -> str:

@@ -37,7 +37,7 @@ class Statement(NamedTuple):
 def statements(text: str, is_csv: bool = False) -> list[Statement]:
     if is_csv:
         return list(_csv(text))
-    if text.lstrip()[:1] in ("{", "[") and _is_json(text):
+    if is_json(text):
         return list(_json(text))
     return list(_markdown(text))
 
@@ -157,8 +157,10 @@ def _csv(text: str) -> Iterator[Statement]:
             yield from _pieces("", ", ".join(filter(None, row.cells)), row.start, row.end)
 
 
-def _is_json(text: str) -> bool:
-    """One JSON value, or several in a row as in JSON Lines."""
+def is_json(text: str) -> bool:
+    """One JSON object or list, or several in a row as in JSON Lines."""
+    if text.lstrip()[:1] not in ("{", "["):
+        return False
     decoder, position = json.JSONDecoder(strict=False), 0
     try:
         while value := re.compile(r"\S").search(text, position):

@@ -72,6 +72,11 @@ def names(text: str) -> set[str]:
     return set(terms(" ".join(re.findall(r"(?<=[\w,] )[A-ZÀ-Þ][^\W\d_]{2,}", text.rpartition(": ")[2]))))
 
 
+def capitalised(text: str) -> str:
+    """With a capital first letter, unless it opens with a name such as "iPhone"."""
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text
+
+
 def is_english(text: str) -> bool:
     """Whether an English checker can read it, going by its script and its function words."""
     letters = [c for c in text if c.isalpha()]
