@@ -13,6 +13,7 @@ from typing import Any
 
 from mstack.errors import ConfigError, MStackError, ProviderError
 from mstack.runtime.clock import setup
+from mstack.runtime.speedups import quickened
 
 log = logging.getLogger("mstack")
 
@@ -109,7 +110,7 @@ def pretrained(name: str, task: str) -> tuple[Any, Any]:
         )
         if report["missing_keys"]:  # transformers would fill them with random numbers
             raise ConfigError(f"The model '{name}' was not trained for this job ({task}).")
-        return transformers.AutoTokenizer.from_pretrained(path), model.to(device).eval()
+        return transformers.AutoTokenizer.from_pretrained(path), quickened(model.to(device).eval())
 
 
 def _no_bar(factory: Any, args: Any, kwargs: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstack.runtime.hub import folder, loading, placement
+from mstack.runtime.speedups import quickened
 from mstack.runtime.threads import checkpoint
 
 Vectors = NDArray[np.float32]
@@ -25,7 +26,7 @@ def _model(name: str) -> Any:
         from sentence_transformers import SentenceTransformer
 
         device, dtype = placement()
-        return SentenceTransformer(folder(name), device=device, model_kwargs={"dtype": dtype})
+        return quickened(SentenceTransformer(folder(name), device=device, model_kwargs={"dtype": dtype}))
 
 
 def embed(name: str, texts: Sequence[str]) -> Vectors:
