@@ -37,7 +37,7 @@ def _peer(name: str) -> dict:
 
 
 def _cost(peer: dict) -> str:
-    return f"version {peer['version']}: mean {peer['seconds']:.2f} s, {peer['peak_gb']:.1f} GB"
+    return f"version {peer['version']}, as recorded: mean {peer['seconds']:.2f} s, {peer['peak_gb']:.1f} GB"
 
 
 def _ranking(task: str, results: list[mstack.Result], right: list[bool]) -> Lines:

@@ -31,8 +31,9 @@ def _project_positions_once(encoder: Any) -> None:
         attention = layer.attention.self
         if attention.share_att_key:
             used = positions[None, : attention.pos_ebd_size * 2]
-            attention.pos_query_proj = lambda _, known=attention.query_proj(used): known
-            attention.pos_key_proj = lambda _, known=attention.key_proj(used): known
+            queries, keys = attention.query_proj(used), attention.key_proj(used)
+            attention.pos_query_proj = lambda _, known=queries: known
+            attention.pos_key_proj = lambda _, known=keys: known
             attention.share_att_key = False  # so that it asks those two
 
 
