@@ -2,7 +2,7 @@
 
     python -m scripts.fit_words DATA   # about half an hour on 2 cores
 
-Then record again with scripts/fit_prior.py, whose claim head reads this one's output.
+Then run scripts/record_prior.py and scripts/fit_prior.py, as a claim head reads this one's output.
 """
 
 import argparse
