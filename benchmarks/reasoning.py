@@ -13,7 +13,7 @@ from mstack.config.route import DEFAULT_MODEL
 from tests.server import Server, prompt_of
 
 SYSTEMS = ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"]
-JUDGED = 120  # solutions of each split that the judge scores, as it takes a call for each step
+JUDGED = 80  # solutions of each split that the judge scores, as it takes a call for each step
 
 
 def gsm8k(data: Path, home: str) -> Lines:
