@@ -12,7 +12,7 @@ from mstack.config.route import DEFAULT_MODEL
 from mstack.runtime.hub import pretrained
 from tests.server import Server, prompt_of
 
-DRAFTS = 60
+DRAFTS = 40
 
 
 def revision(data: Path, home: str) -> Lines:
