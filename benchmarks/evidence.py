@@ -2,7 +2,7 @@
 
     python -m benchmarks.evidence --data DATA [--peers PYTHON] [TASK ...]
 
-It reports on rows that nothing was fitted on, with 95% bootstrap intervals. All tasks take about 45 minutes
+It reports on rows that nothing was fitted on, with 95% bootstrap intervals. All tasks take about two hours
 on 2 cores. Each runs in its own process, so that its peak memory is its own.
 """
 
