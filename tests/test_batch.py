@@ -131,7 +131,10 @@ def test_equal_rows_are_each_answered_once(server, cli):
 def test_a_stopped_batch_resumes_without_paying_twice(server, cli, stop):
     numbered(10)
     server.fault = lambda request: server.hang() if prompt_of(request) == "item 1" else None
+    # A test run in the background ignores SIGINT, and the child would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     child = subprocess.Popen([sys.executable, "-m", "mstack", *BATCH], stderr=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, before)
     while not Path("out.jsonl").exists() or Path("out.jsonl").read_text().count("\n") < 9:
         assert child.poll() is None
         time.sleep(0.05)
