@@ -59,9 +59,13 @@ def clauses(sentence: str) -> Iterator[Clause]:
     yield Clause(start, len(sentence), shares)
 
 
+def _is_finite(word: str) -> bool:
+    return bool(is_auxiliary(word) or _FINITE.fullmatch(word))
+
+
 def _holds_a_clause(predicate: list[str]) -> bool:
     """Whether it has a second finite verb, as in "heard the driver was drunk". What follows may be its."""
-    return any(is_auxiliary(word) or _FINITE.fullmatch(word) for word in predicate[3:] if word.islower())
+    return any(_is_finite(word) for word in predicate[3:] if word.islower())
 
 
 def _is_open(text: str) -> bool:
@@ -76,7 +80,7 @@ def _starts_with_verb(right: list[str], earlier_verb: str, joint: str) -> bool:
         return False
     if first in ("have", "do") and is_auxiliary(earlier_verb) and earlier_verb not in ("are", "have"):
         return False  # in "cannot smoke and have a pet" it is still under "cannot"
-    if is_auxiliary(first) or _FINITE.fullmatch(first):
+    if _is_finite(first):
         return True
     # In "sells tea and iced coffee" it is no verb, so the tenses must match and a function word must follow.
     follows = re.fullmatch(r"an?|the|in|on|at|to|by|for|as|his|her|its|their|\d.*", right[1])
@@ -89,6 +93,6 @@ def _is_whole(right: list[str], predicate: str, joint: str) -> bool:
     if verb is None or verb > 5 or "," in "".join(right[:verb]) or _SCOPE.search(" ".join(right[:verb])):
         return False
     # In "Ann hired Bo, and he is the boss" only the whole sentence can say who is meant.
-    if _PRONOUN.fullmatch(right[0]) or not (is_auxiliary(right[verb]) or _FINITE.fullmatch(right[verb])):
+    if _PRONOUN.fullmatch(right[0]) or not _is_finite(right[verb]):
         return False
     return joint[0] in ",;" and joint != ", " and ("and" not in joint or ", " not in predicate)
