@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from mstack.config.route import DEFAULT_MODEL, PATH_KEYS, Endpoint, Route, overlay
+from mstack.config.route import DEFAULT_MODEL, GRADER, PATH_KEYS, Endpoint, Route, overlay
 from mstack.errors import ConfigError, InputError, did_you_mean
 from mstack.files import read_text, user_path
 
@@ -116,18 +116,34 @@ def _inherit(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _route(settings: dict[str, Any], folder: Path, where: str) -> Route:
-    judge = settings.get("judge")
+    grader = settings.get("grader") or "match"
+    is_plain = isinstance(grader, str) and not grader.startswith(("local/", "openai/", "litellm/"))
+    if is_plain and not GRADER.fullmatch(grader):
+        raise ConfigError(
+            f"{where}.grader: must be match, numeric, nli, nli/<hub id> or a model such as openai/<name>."
+        )
     try:
-        route = Route.model_validate({**settings, "judge": None}, context={"folder": folder})
-        if judge is not None:
-            where += ".judge"
-            own = {"model": judge} if isinstance(judge, str) else _mapping(judge, where)
-            judge = Endpoint.model_validate(overlay(route.endpoint().model_dump(), own))
+        route = Route.model_validate(
+            {**settings, "judge": None, "grader": "match"}, context={"folder": folder}
+        )
     except ValidationError as error:
         raise _explain(error, where) from None
+    judge = settings.get("judge")
     return route.model_copy(
-        update={"judge": judge and _beside(judge, folder), "model": _beside(route, folder).model}
+        update={
+            "model": _beside(route, folder).model,
+            "judge": None if judge is None else _other_model(route, judge, folder, f"{where}.judge"),
+            "grader": grader if is_plain else _other_model(route, grader, folder, f"{where}.grader"),
+        }
     )
+
+
+def _other_model(route: Route, named: object, folder: Path, where: str) -> Endpoint:
+    own = {"model": named} if isinstance(named, str) else _mapping(named, where)
+    try:
+        return _beside(Endpoint.model_validate(overlay(route.endpoint().model_dump(), own)), folder)
+    except ValidationError as error:
+        raise _explain(error, where) from None
 
 
 def _with_paths(settings: dict[str, Any], listed: object, folder: Path, where: str) -> Route:

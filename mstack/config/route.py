@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import re
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -26,6 +27,7 @@ from mstack.errors import did_you_mean
 from mstack.files import read_text, user_path
 
 DEFAULT_MODEL = "local/google/flan-t5-base"
+GRADER = re.compile(r"match|numeric|nli(/\S.*)?")  # the graders that are not a language model
 
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -138,6 +140,7 @@ class Risk(Section):
 
 class Budget(Section):
     mean_tokens: Count | None = None
+    mean_seconds: float | None = Field(default=None, gt=0)
     max_tokens: Count = 20_000
     timeout_s: float = Field(default=120, gt=0)
 
@@ -145,6 +148,8 @@ class Budget(Section):
     def _ordered(self) -> Budget:
         if self.mean_tokens and self.mean_tokens > self.max_tokens:
             raise ValueError(f"mean_tokens cannot be above max_tokens ({self.max_tokens})")
+        if self.mean_seconds and self.mean_seconds > self.timeout_s:
+            raise ValueError(f"mean_seconds cannot be above timeout_s ({self.timeout_s:g})")
         return self
 
 
@@ -202,6 +207,10 @@ class Route(Endpoint):
     min_confidence: Probability = 0.5
     sure_confidence: Probability = 0.8
     risk: Risk | None = None
+    citation_gate: Probability = 0.0  # the least gate that a calibration may choose
+    grader: str | Endpoint = "match"  # see GRADER; a model's name becomes an Endpoint
+    audit_rate: Probability = 0.0
+    prompt_version: str | int | float | date | None = None
     budget: Budget = Budget()
     mode: Literal["enforce", "shadow"] = "enforce"
     abstain_message: str = "I can't give a reliable answer to that."
