@@ -9,6 +9,7 @@ from mstack.errors import ConfigError, InputError, MStackError, OutOfTime, Provi
 from mstack.version import __version__
 
 if TYPE_CHECKING:
+    from mstack import classify
     from mstack.api import aanswer, acheck, afeedback, answer, check, feedback
     from mstack.episode import Candidate, Citation, Claim, Step
     from mstack.learn.certify import Certificate, certify
@@ -29,11 +30,13 @@ _LAZY = {
 __all__ = [
     "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "InputError", "MStackError",
     "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage", "__version__", "aanswer",
-    "acheck", "afeedback", "answer", "certify", "check", "extract", "feedback",
+    "acheck", "afeedback", "answer", "certify", "check", "classify", "extract", "feedback",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
+    if name == "classify":
+        return importlib.import_module("mstack.classify")
     for module, names in _LAZY.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(f"mstack.{module}"), name)

@@ -20,6 +20,8 @@ PLACEHOLDERS = {
     "step": {"sources", "question", "earlier", "step"},
     "rework": {"sources", "question", "earlier", "step", "why"},
     "revise": {"sources", "question", "claim"},
+    "grade": {"question", "references", "answer"},
+    "classify": {"text", "labels"},
 }
 
 
