@@ -53,6 +53,12 @@ def _harmonic(label: np.ndarray, guess: np.ndarray) -> float:
     return 2 * sound * flawed / (sound + flawed) if sound + flawed else 0.0
 
 
+def _by_chance(labels: np.ndarray, sizes: np.ndarray, rate: float) -> float:
+    """The F1 to expect from flagging this share of solutions blindly, each at any of its steps."""
+    sound, flawed = 1 - rate, rate * np.mean(1 / sizes[labels >= 0])
+    return 2 * sound * flawed / (sound + flawed)
+
+
 def _step_at(solution: responses.Response, offsets: list[int]) -> int:
     """The step that holds the first of these offsets, or -1."""
     return next(i for i, (_, end) in enumerate(solution.parts) if min(offsets) < end) if offsets else -1
@@ -77,9 +83,14 @@ def processbench(data: Path, home: str) -> Lines:
             for s, r in zip(part, results, strict=True)
         ]
         yield f"F1, {name}", interval(rows, _harmonic)
-        alarms = np.mean([guess >= 0 for label, guess in rows if label < 0])
+        labels, guesses = np.array(rows).T
+        rate, sizes = np.mean(guesses >= 0), np.array([len(s.parts) for s in part])
+        yield f"F1 of random steps at the same flag rate, {name}", f"{_by_chance(labels, sizes, rate):.3f}"
+        flagged = guesses[guesses >= 0] == labels[guesses >= 0]
+        yield f"solutions flagged; at the first wrong step, {name}", f"{len(flagged)}; {flagged.sum()}"
+        alarms = np.mean(guesses[labels < 0] >= 0)
         seconds = np.median([result.usage.seconds for result in results])
-        yield f"false alarms; median seconds, {name}", f"{alarms:.2f}; {seconds:.2f}"
+        yield f"false alarms; median seconds, {name}", f"{alarms:.3f}; {seconds:.2f}"
 
     yield from measured(
         "arithmetic", mstack.Stack({"defaults": {"verifiers": ["arithmetic"]}}, home=home), solutions
@@ -90,3 +101,6 @@ def processbench(data: Path, home: str) -> Lines:
     yield 'F1, always "no error"', interval([(label, -1) for label in labels], _harmonic)
     guesses = [rng.randrange(-1, len(s.parts)) for s in solutions]
     yield "F1, a random step or none", interval(np.c_[labels, guesses], _harmonic)
+    sizes = np.array([len(s.parts) for s in solutions])
+    best = max(_by_chance(np.array(labels), sizes, rate) for rate in np.linspace(0, 1, 101))
+    yield "F1 of random steps at the best flag rate", f"{best:.3f}"

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import mstack
+from mstack.evaluate.arithmetic import findings
 from tests.conftest import POLICY, moves, notes, stack
 from tests.server import choice, is_judge, prompt_of
 
@@ -213,3 +214,70 @@ def test_a_bad_tiny_prm_file(content, message):
         Path("prm.json").write_text(content)
     with pytest.raises(mstack.InputError, match=message):
         stack(tiny_prm="prm.json").check(WORKED)
+
+
+def verified(text):
+    return [step for step in stack(verifiers=["arithmetic"]).check(text).steps if step.failing]
+
+
+@pytest.mark.parametrize(
+    ("template", "right", "wrong"),
+    [
+        ("She has 9 apples - 3 apples = ? apples.", "6", "5"),
+        ("That leaves 9 - 3 (for snack) - 2 (for lunch) = ?.", "4", "3"),
+        (r"The side is \(\frac{\sqrt{3}}{2} \cdot 6 = ?\).", r"3\sqrt{3}", r"\sqrt{18}"),
+        (r"There are $\binom{6}{3} = \frac{6!}{3!3!} = ?$ ways.", "20", "30"),
+        (r"The area is \(\pi (1.5)^2 \approx ?\).", "7.07", "9.42"),
+        (r"She pays \[ 80\% \times \$1,350 = \$? \text{ a year} \]", "1,080", "1,100"),
+        (r"It weighs \( 2\frac{1}{2} \times 4 = ? \).", "10", "4"),
+        (r"Note that \(\tan 60^\circ = ?\).", r"\sqrt{3}", r"\frac{1}{2}"),
+        (r"It takes \(\lceil 100 / 11 \rceil = ?\) trips.", "10", "8"),
+        ("Add them:\n\\[\n\\text{Total} = 52 + 24\n\\]\n\\[\n\\text{Total} = ?\n\\]", "76", "86"),
+        ("We have\n\\begin{align*}\ny &= (x + 1)^2 \\\\\n&= x^2 + ? + 1\n\\end{align*}", "2x", "x"),
+        (r"We get \(z = (1 + i)^2 = ?\).", "2i", "3i"),
+        (r"We have \(3x + 5 = 20\). Subtracting 5 from both sides gives \(3x = ?\).", "15", "25"),
+        (r"We have \(x^2 - 4x = -3\), so \((x - 2)^2 = ?\).", "1", "7"),
+        (r"Then \(\frac{1}{2} - \frac{1}{a} = 1 \Rightarrow a = ?\).", "-2", "2"),
+        (r"Then \(3x - 10 = 0\), so \(x = ?\).", "3.33", "3.5"),
+    ],
+)
+def test_the_verifier_reads_units_latex_and_algebra(template, right, wrong):
+    assert [len(verified(template.replace("?", value))) for value in (right, wrong)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It takes 2 hours + 30 minutes = 150 minutes.",
+        r"It takes \(2 \text{ hours} + 30 \text{ minutes} = 150 \text{ minutes}\).",
+        "She buys 3 dozen * 2 = 72 eggs.",
+        "She needs 20 plants - 12 plants = 8 plants * 1/4 cup of water = 2 cups.",
+        r"The area is \(A = 2 m \times 3 m = 6 m\).",
+        r"The share is \(\frac{1}{4} \times 100 = 25\%\).",
+        r"We know that \(\sin 30 = 0.5\) and \(60^\circ = \frac{\pi}{3}\).",
+        r"We solve \(2x + 1 = x + 4\), and \(2y + 3 = y + 10 = 17\).",
+        r"So \(y = f(x + 1) = f(x) + 1\), and \(z = 1/2x = \frac{x}{2}\).",
+        r"We have \[(x - 1)(x - 2) = 0\] \[x - 1 = 0\] \[x - 2 = 0\]",
+        r"First \(x + 1 = 3\). Now solve \(2x = 8\).",
+        r"We have \(x^2 - 2x + 1 = 0\), so \((x - 1)^3 = 0\).",
+        r"That would mean \(2 + 2 = 5\), a contradiction.",
+        r"In base 8, \(5 + 4 = 11\).",
+        r"It is \(9^{9^9} = 999! = (x^{99})^{99} = \sqrt{-1} = \frac{1}{0}\).",
+        "Run this:\n```\nassert 2 + 2 = 5\n```",
+    ],
+)
+def test_the_verifier_leaves_alone_what_has_another_reading(text):
+    assert not verified(text)
+
+
+def test_no_formula_crashes_the_verifier():
+    rng = random.Random(0)
+    atoms = ["x", "i", "0", "2.5", "7", "9^{300}", "170!", r"\pi", r"\sqrt{x}", r"\tan x", "(x-1)", r"5\%"]
+
+    def side():
+        return rng.choice(atoms) + "".join(
+            rng.choice("+-*/^") + rng.choice(atoms) for _ in range(rng.randrange(3))
+        )
+
+    for _ in range(300):
+        list(findings(rf"\[{side()} = {side()}\] \[{side()} = {side()} = {side()}\]"))

@@ -10,7 +10,7 @@ import numpy as np
 from mstack.config.route import TinyPrm
 from mstack.episode import Step
 from mstack.errors import ConfigError
-from mstack.evaluate.arithmetic import sums
+from mstack.evaluate.arithmetic import findings
 from mstack.text.embeddings import Vectors, embed_each
 from mstack.text.quantities import quantities
 from mstack.text.steps import steps
@@ -21,7 +21,7 @@ def features(embedder: str, question: str, texts: Sequence[str]) -> Vectors:
     vectors = embed_each(embedder, [question, *texts])
     seen, rows = {q.number for q in quantities(question)}, []
     for i, text in enumerate(texts):
-        own, holds = vectors[i + 1], [right for *_, right in sums(text)]
+        own, holds = vectors[i + 1], [not found.mistake for found in findings(text)]
         figures = {q.number for q in quantities(text)}
         shape = [i / len(texts), i + 1 == len(texts), math.log1p(len(text)) / 5]
         working = [bool(holds), not all(holds), bool(figures), len(figures - seen) / max(len(figures), 1)]
