@@ -30,6 +30,7 @@ TASKS = {
         revision.revision,
         speed.speed,
         ablation.ablation,
+        ablation.selection,
     )
 }
 
