@@ -8,12 +8,21 @@ from decimal import Decimal
 from mstack.text.quantities import Quantity, quantities
 
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}")
-_LATEX = [
+_MARKUP = [
     (re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}"), r" \1/\2"),
     (re.compile(r"\\(?:text|mathrm|textbf)\{([^{}]*)\}"), r"\1"),
+    (re.compile(r"(?<=\d) ?(?:\*|\\times|\\cdot) ?(?=\d)"), " × "),
+    (re.compile(r"\\sqrt\{([^{}]*)\}"), r"√\1"),
     (re.compile(r"\{,\}|,\\!"), ","),
     (re.compile(r"\\([%$])"), r"\1"),
-    (re.compile(r"\\[()\[\]]|\*\*|`|\u00ad|<<[^<>]*>>|(?<=\S) ?\[\d+\]"), ""),
+    (re.compile(r"([$€£¥])[-−](?=\d)"), r"-\1"),
+    (re.compile(r"(?<=[a-z]{3})(?=\d)"), " "),
+    (
+        re.compile(
+            r"\\[()\[\]]|\*\*|`|[\u00ad\u0300-\u036f]|(?<=[a-z]{3})[⁰¹²³⁴-⁹]+|<<[^<>]*>>|(?<=\S) ?\[\d+\]"
+        ),
+        "",
+    ),
 ]
 _DECLARES = re.compile(
     r"\banswer(?: is| was| would be| should be| must be)\b:?|\b(?:answer|correction) ?:|^(?:####|A:)",
@@ -29,8 +38,8 @@ _NOT_A_COUNT = re.compile(r"\b(?:no|the|this|that|which|each|any|every) one\b|\b
 
 
 def plain(text: str) -> str:
-    """Without Markdown, LaTeX and citation marks, and with ordinary spaces."""
-    for pattern, replacement in _LATEX:
+    """Without Markdown, LaTeX, citation marks and combining accents, and with ordinary spaces."""
+    for pattern, replacement in _MARKUP:
         text = pattern.sub(replacement, text)
     text = re.sub(f"[{''.join(_VULGAR)}]", lambda found: f" {_VULGAR[found[0]]}", text)
     return re.sub(r"[^\S\n]+", " ", text.replace("’", "'")).strip()
@@ -38,19 +47,24 @@ def plain(text: str) -> str:
 
 def conclusion(answer: str) -> str:
     """What follows the last "the answer is" or "therefore". With no such words, the whole answer."""
-    answer = _BOXED.sub(r"\nAnswer: \1\n", plain(answer))
+    answer = _BOXED.sub(r"\nAnswer: \1.\n", plain(answer))
     for marker in (_DECLARES, _CONCLUDES):
         parts = [part for part in marker.split(answer) if re.search(r"\w", part)]
         answer = parts[-1] if parts else answer
     return answer.strip()
 
 
+def is_declared(answer: str) -> bool:
+    """Whether it says "the answer is", or the like."""
+    return bool(_BOXED.search(answer) or _DECLARES.search(plain(answer)))
+
+
 def figures(text: str) -> list[Quantity]:
     """Its quantities, with a fraction as one. The digits of "B12" or "1890s" are no figure."""
-    found = []
+    found, starting = [], {q.start: q for q in quantities(text)}
     for part in _FRACTION.finditer(text):
         value = Decimal(part[2] or 0) + Decimal(part[3]) / Decimal(part[4])
-        unit = next((q for q in quantities(text) if q.start == part.start(4)), None)
+        unit = starting.get(part.start(4))
         end, kind, size = (unit.end, unit.kind, unit.size) if unit else (part.end(), None, Decimal(1))
         found.append(Quantity(part.start(), end, -value if part[1] else value, kind, size))
     taken = {i for q in found for i in range(q.start, q.end)}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from mstack.config import Endpoint, Route, render
 from mstack.config.prompts import quote
@@ -15,13 +16,18 @@ from mstack.config.route import Budget
 from mstack.errors import ConfigError
 from mstack.evaluate.judge import addresses_the_judge, read_verdict
 from mstack.learn.figures import conclusion
-from mstack.learn.match import matches, same_figure
+from mstack.learn.match import hedges, matches, verdict
+from mstack.learn.numeric import same_figure
 from mstack.providers.meter import Meter
 from mstack.runtime.threads import compute
 from mstack.text.nli import infer_all
 from mstack.text.questions import core, declare
+from mstack.text.sentences import sentences
+from mstack.text.words import is_english, terms
 
 DEFAULT_NLI = "cross-encoder/nli-deberta-v3-base"  # not the default checker, which may not grade itself
+_SENTENCES = 2
+_SURE = 0.9
 
 
 async def grade(
@@ -73,8 +79,19 @@ def _identity(model: str) -> str:
 
 
 def _entails(model: str, question: str, answer: str, references: Sequence[str]) -> bool:
-    pairs = [(declare(core(question), conclusion(answer)), declare(core(question), r)) for r in references]
-    return any(found.entails > 0.5 for found in infer_all(model, pairs))
+    """The model decides only on paraphrases: it finds that "Paris or London" entails "Paris"."""
+    if matches(question, answer, references):
+        return True
+    unmentioned = [text for text in references if verdict(question, answer, text) is None]
+    said, asked = conclusion(answer), core(question)
+    if hedges(said) or (model == DEFAULT_NLI and not is_english(said)):
+        return False
+    # Small models misread a whole passage, and can make nothing of "1802" alone.
+    premise = said[: max((end for _, end in islice(sentences(said), _SENTENCES)), default=0)]
+    if not set(terms(premise)) & set(terms(asked)):
+        premise = declare(asked, premise)
+    found = infer_all(model, [(premise, declare(asked, text)) for text in unmentioned])
+    return any(inference.entails > _SURE for inference in found)
 
 
 async def _judge(
@@ -89,5 +106,5 @@ async def _judge(
         max_tokens=route.budget.max_tokens + Budget().max_tokens, timeout_s=route.budget.timeout_s
     )
     meter = meter_for(route.model_copy(update={"judge": route.grader, "budget": budget}))
-    verdict = read_verdict(await meter.verdict(prompt))
-    return None if verdict is None else verdict > 0.5
+    yes = read_verdict(await meter.verdict(prompt))
+    return None if yes is None else yes > 0.5
