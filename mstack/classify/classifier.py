@@ -1,0 +1,230 @@
+"""A calibrated classifier: how to make one, predict with it, save it and load it."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from mstack.classify import sets
+from mstack.classify.inputs import (
+    Label,
+    checked_alpha,
+    checked_classes,
+    checked_probabilities,
+    columns_of,
+    listed,
+)
+from mstack.classify.llm import LLM, total
+from mstack.classify.sets import Method, Probabilities, Rule
+from mstack.errors import InputError
+from mstack.files import read_text, user_path, write_whole
+from mstack.result import Usage
+from mstack.runtime.threads import hand_over, wait
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Prediction:
+    action: Literal["emit", "abstain"]
+    label: Label | None  # the emitted label
+    labels: tuple[Label, ...]  # the set, likeliest first
+    reason: str
+    probabilities: dict[Label, float]
+    usage: Usage
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole prediction, ready for `json.dumps`."""
+        return asdict(self)
+
+
+class Calibration(BaseModel):
+    """All that a saved file holds."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    version: int
+    method: Method
+    alpha: float = Field(gt=0, lt=1)
+    n: int = Field(gt=0)
+    classes: tuple[Label, ...]
+    randomize: bool
+    allow_empty: bool
+    threshold: float = Field(ge=0)
+    penalty: float = Field(ge=0)
+    free_ranks: int = Field(ge=0)
+    llm: str | None  # the fingerprint of the LLM that it was calibrated with
+
+
+class SetClassifier:
+    """Made by `calibrate` or `load`. With no model, its inputs are rows of probabilities."""
+
+    def __init__(self, calibration: Calibration, model: Any, rng: np.random.Generator) -> None:
+        self.calibration, self.model, self._rng = calibration, model, rng
+        self.classes, self.alpha = calibration.classes, calibration.alpha
+        self.usage = Usage()  # what calibrating it spent
+
+    def __repr__(self) -> str:
+        made = self.calibration
+        return f"<SetClassifier {made.method}, alpha={made.alpha:g}, {len(made.classes)} classes, n={made.n}>"
+
+    def predict(self, inputs: Any) -> list[Prediction]:
+        """A prediction for each input."""
+        return self._decide(*_read(self.model, inputs, len(self.classes)))
+
+    def predict_one(self, one: Any) -> Prediction:
+        is_a_matrix = getattr(one, "ndim", 1) == 2 and one.shape[0] == 1  # as a sparse row always is
+        return self.predict(one if is_a_matrix else [one])[0]
+
+    async def apredict(self, inputs: Any) -> list[Prediction]:
+        if isinstance(self.model, LLM):
+            return self._decide(*await hand_over(self.model.read(inputs)))
+        return await asyncio.to_thread(self.predict, inputs)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the calibration as JSON. The model is not saved."""
+        try:
+            write_whole(user_path(path), f"{self.calibration.model_dump_json(indent=1)}\n".encode())
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
+
+    def _decide(self, table: Probabilities, spent: Sequence[Usage]) -> list[Prediction]:
+        made = self.calibration
+        # u = 1 gives the largest set that any draw would give, so the promise holds for it too.
+        u = self._rng.random(len(table)) if made.randomize else np.ones(len(table))
+        inside = sets.members(Rule(made.threshold, made.penalty, made.free_ranks), table, u)
+        if not made.allow_empty:
+            inside |= table == table.max(axis=1, keepdims=True)
+        return list(map(self._prediction, table, inside, spent))
+
+    def _prediction(self, row: Probabilities, inside: Any, usage: Usage) -> Prediction:
+        order = np.argsort(-row, kind="stable")
+        labels = tuple(self.classes[i] for i in order[inside[order]])
+        probabilities = dict(zip(self.classes, row.tolist(), strict=True))
+        which = f"The {100 * (1 - self.alpha):g}% prediction set"
+        if len(labels) == 1:
+            return Prediction("emit", labels[0], labels, f"{which} holds one label.", probabilities, usage)
+        why = f"holds {len(labels)} labels" if labels else "is empty, as a randomised set sometimes is"
+        return Prediction("abstain", None, labels, f"{which} {why}.", probabilities, usage)
+
+
+def calibrate(
+    inputs: Any,
+    labels: Any,
+    *,
+    model: Any = None,
+    classes: Any = None,
+    alpha: float = 0.1,
+    method: Method = "aps",
+    randomize: bool = True,
+    allow_empty: bool = True,
+    seed: int | None = None,
+) -> SetClassifier:
+    """Calibrate sets that hold the right label for at least 1 - alpha of inputs drawn like these.
+
+    `inputs` are what `model` takes: an `LLM`, or a fitted classifier that was not trained on them.
+    With no model they are rows of probabilities, whose columns `classes` names (default: 0, 1, …).
+    """
+    # All that can be refused is refused before an LLM is paid.
+    alpha, labels, rng = checked_alpha(alpha), listed(labels, "labels"), _generator(seed)
+    if method not in get_args(Method):
+        raise InputError(f"method must be 'aps' or 'raps', not {method!r}.")
+    if len(labels) < (least := sets.least_rows(alpha, method)):
+        raise InputError(
+            f"Too few labels: {method.upper()} at alpha = {alpha:g} needs at least {least} labelled rows, "
+            f"and there are {len(labels)}."
+        )
+    if model is not None:
+        classes = _classes_of(model, classes)
+    classes = checked_classes(range(checked_probabilities(inputs).shape[1]) if classes is None else classes)
+    truth = columns_of(labels, classes)
+    if isinstance(model, LLM):
+        inputs = listed(inputs, "The texts")
+        _check_lengths(len(inputs), len(labels))
+    table, spent = _read(model, inputs, len(classes))
+    _check_lengths(len(table), len(labels))
+    calibration = Calibration(
+        version=VERSION,
+        method=method,
+        alpha=alpha,
+        n=len(labels),
+        classes=classes,
+        randomize=bool(randomize),
+        allow_empty=bool(allow_empty),
+        llm=model.fingerprint if isinstance(model, LLM) else None,
+        **asdict(sets.fit(table, truth, alpha, method, int(rng.integers(2**31)))),
+    )
+    made = SetClassifier(calibration, model, rng)
+    made.usage = total(spent)
+    return made
+
+
+def load(path: str | os.PathLike[str], *, model: Any = None, seed: int | None = None) -> SetClassifier:
+    """A calibration that `save` wrote, for the same model or for its probabilities."""
+    try:
+        text = read_text(user_path(path), 2**24)
+        data = json.loads(text)
+        if isinstance(data, dict) and "threshold" in data and data.get("version", VERSION) != VERSION:
+            raise InputError(
+                f"{path} has version {data['version']!r}, and this M-Stack reads version {VERSION}."
+            )
+        calibration = Calibration.model_validate_json(text, strict=True)
+    except (json.JSONDecodeError, RecursionError):
+        raise InputError(f"{path} is not JSON, or it is damaged.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = ": ".join([*map(str, first["loc"][:1]), first["msg"].lower()])
+        raise InputError(f"{path} is not a saved classifier ({problem}).") from None
+    checked_classes(calibration.classes)
+    if model is not None:
+        _classes_of(model, calibration.classes)
+    if isinstance(model, LLM) and model.fingerprint != calibration.llm:
+        raise InputError(
+            f"{path} was calibrated with another model, prompt, description or sampling setting, so its "
+            "promise would not hold. Calibrate again."
+        )
+    return SetClassifier(calibration, model, _generator(seed))
+
+
+def _read(model: Any, inputs: Any, width: int) -> tuple[Probabilities, list[Usage]]:
+    """Each input's probabilities, and what they cost."""
+    if isinstance(model, LLM):
+        return wait(model.read(inputs))
+    if isinstance(inputs, str):
+        raise InputError("Pass a list of inputs, or use predict_one.")
+    is_empty = isinstance(inputs, Sequence) and not inputs  # scikit-learn refuses an empty list
+    table = checked_probabilities(inputs if model is None or is_empty else model.predict_proba(inputs), width)
+    return table, [Usage()] * len(table)
+
+
+def _classes_of(model: Any, named: Any) -> tuple[Label, ...]:
+    if not hasattr(model, "predict_proba"):
+        raise InputError(
+            f"model must be a classifier with predict_proba, or an mstack.classify.LLM, not this "
+            f"{type(model).__name__}."
+        )
+    own = getattr(model, "classes_", named)
+    if own is None:
+        raise InputError("The model has no classes_. Fit it first, or name its columns with classes=.")
+    if named is not None and checked_classes(named) != checked_classes(own):
+        raise InputError("The model's classes are not the ones given or saved, or are in another order.")
+    return checked_classes(own)
+
+
+def _check_lengths(inputs: int, labels: int) -> None:
+    if inputs != labels:
+        raise InputError(f"There are {inputs} inputs and {labels} labels. Each input needs one label.")
+
+
+def _generator(seed: object) -> np.random.Generator:
+    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    return np.random.default_rng(None if seed is None else int(seed))

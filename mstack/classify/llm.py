@@ -1,0 +1,131 @@
+"""A route's language model as a classifier."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import astuple, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mstack.classify.inputs import checked_classes, listed
+from mstack.classify.replies import shares, spelling
+from mstack.classify.sets import Probabilities
+from mstack.config import find_config, load_config, parse_config, render
+from mstack.errors import InputError, MStackError
+from mstack.files import user_path
+from mstack.providers import connect
+from mstack.providers.meter import Meter, OverBudget
+from mstack.request import checked_text
+from mstack.result import Usage
+from mstack.runtime.clock import Clock
+from mstack.runtime.threads import wait
+
+if TYPE_CHECKING:
+    from mstack.stack import Stack
+
+
+class LLM:
+    """Chooses among `labels`: a list of names, or a mapping from each name to its description."""
+
+    def __init__(
+        self,
+        labels: Sequence[str] | Mapping[str, str],
+        *,
+        route: str | None = None,
+        model: str | None = None,
+        stack: Stack | None = None,
+    ) -> None:
+        described = labels if isinstance(labels, Mapping) else {}
+        self.classes_ = _checked_names(list(labels) if described else labels)
+        self._listing = "\n".join(
+            " ".join((f"{name} ({described[name]})" if described.get(name) else name).split())
+            for name in self.classes_
+        )
+        if stack:
+            config = stack.config
+        else:
+            config = load_config(path) if (path := find_config()) else parse_config(None, user_path("."))
+        self._route = config.route(route, model)[1]
+        # Kept, as a provider remembers what its server refuses. A forked child needs its own connections.
+        self._connect = functools.cache(lambda endpoint, pid: connect(endpoint))
+        self.usage = Usage()  # all that it has spent
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all that shapes its probabilities."""
+        route = self._route
+        sampling = [route.temperature, route.samples[-1], route.answer_tokens]
+        settings = [route.model, route.base_url, route.prompt("classify"), self._listing, sampling]
+        return hashlib.sha256(json.dumps(settings).encode()).hexdigest()
+
+    def predict_proba(self, texts: Sequence[str]) -> Probabilities:
+        """A row for each text, with columns in the order of `classes_`."""
+        return wait(self.read(texts))[0]
+
+    async def read(self, texts: Sequence[str]) -> tuple[Probabilities, list[Usage]]:
+        """The probabilities, and what each text cost. It runs on the shared loop."""
+        texts = _checked_texts(texts)
+        table, spent = np.empty((len(texts), len(self.classes_))), [Usage()] * len(texts)
+        waiting = iter(enumerate(texts))
+
+        async def work() -> None:
+            for i, text in waiting:  # a text's time cap starts at its turn
+                clock = Clock(self._route.budget.timeout_s)
+                meter = Meter(self._route, lambda endpoint: self._connect(endpoint, os.getpid()), clock)
+                try:
+                    table[i] = await clock.within(self._ask(meter, text))
+                finally:
+                    spent[i] = replace(meter.usage, seconds=clock.elapsed())
+                    self.usage = total([self.usage, spent[i]])
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(1 if self._route.model.startswith("local/") else self._route.concurrency):
+                    group.create_task(work())
+        except ExceptionGroup as failed:
+            error = failed.exceptions[0]
+            if isinstance(error, MStackError):
+                error.usage = total(spent)
+            raise error from error.__cause__
+        return table, spent
+
+    async def _ask(self, meter: Meter, text: str) -> NDArray[np.float64]:
+        route = self._route
+        prompt = render(route.prompt("classify"), "", text=text, labels=self._listing)
+        messages = [{"role": "user", "content": prompt}]
+        replies = await meter.draw(route, messages, greedy_first=True)
+        if not replies[0].tokens and route.samples[-1] > 1:  # with no logprobs, samples vote
+            with suppress(OverBudget):
+                replies += await meter.draw(route, messages, route.samples[-1] - 1)
+        return np.asarray(np.mean([shares(reply, self.classes_) for reply in replies], axis=0))
+
+
+def total(spent: Iterable[Usage]) -> Usage:
+    """Their sum. The cost is unknown if any one's is."""
+    columns = zip(*map(astuple, [Usage(), *spent]), strict=True)
+    return Usage(*(None if None in column else sum(column) for column in columns))  # type: ignore[arg-type]
+
+
+def _checked_names(labels: object) -> tuple[str, ...]:
+    names: dict[str, str] = {}
+    for name in checked_classes(labels):
+        if not isinstance(name, str) or not spelling(name):
+            raise InputError(f"An LLM chooses among names, so {name!r} cannot be a label.")
+        if (twin := names.setdefault(spelling(name), name)) != name:
+            raise InputError(f"A reply could not tell the labels {twin!r} and {name!r} apart. Rename one.")
+    return tuple(names.values())
+
+
+def _checked_texts(texts: object) -> list[str]:
+    if isinstance(texts, str):
+        raise InputError("Pass a list of texts, or use predict_one.")
+    found = listed(texts, "The texts")
+    return [checked_text(text, f"text in row {row}") for row, text in enumerate(found)]
