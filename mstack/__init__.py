@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mstack.api import aanswer, acheck, afeedback, answer, check, feedback
     from mstack.episode import Candidate, Citation, Claim, Step
     from mstack.learn.certify import Certificate, certify
-    from mstack.result import Event, Result, Usage
+    from mstack.result import Event, Guarantee, Result, Usage
     from mstack.stack import Stack
     from mstack.text.extract import extract
 
@@ -22,15 +22,16 @@ _LAZY = {
     "api": ("aanswer", "acheck", "afeedback", "answer", "check", "feedback"),
     "episode": ("Candidate", "Citation", "Claim", "Step"),
     "learn.certify": ("Certificate", "certify"),
-    "result": ("Event", "Result", "Usage"),
+    "result": ("Event", "Guarantee", "Result", "Usage"),
     "stack": ("Stack",),
     "text.extract": ("extract",),
 }
 
 __all__ = [
-    "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "InputError", "MStackError",
-    "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage", "__version__", "aanswer",
-    "acheck", "afeedback", "answer", "certify", "check", "classify", "extract", "feedback",
+    "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "Guarantee", "InputError",
+    "MStackError", "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage",
+    "__version__", "aanswer", "acheck", "afeedback", "answer", "certify", "check", "classify", "extract",
+    "feedback",
 ]  # fmt: skip
 
 

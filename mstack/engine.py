@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import functools
+import logging
 import os
+import random
 import uuid
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,48 +17,68 @@ from mstack import pipeline
 from mstack.actions import Tools
 from mstack.config import Endpoint, Route
 from mstack.control.policy import Policy, ThresholdPolicy
+from mstack.control.states import node_of, observe
 from mstack.episode import Action, Episode, Move, Sample
 from mstack.errors import MStackError
 from mstack.evaluate import plugins
-from mstack.learn.paths import PathReliability
+from mstack.learn.fingerprint import fingerprint, of_recordings
+from mstack.learn.known import Known, Traffic
+from mstack.learn.recordings import Recording, key_of
+from mstack.learn.standing import Standing, Standings
 from mstack.monitor.novelty import novelty_signals
+from mstack.monitor.prompt import prompt_signals
 from mstack.providers import connect
-from mstack.providers.base import Provider
+from mstack.providers.base import Provider, text_of
 from mstack.providers.meter import Meter
+from mstack.recorder import Recorder
 from mstack.request import Request
 from mstack.result import Event, Result, Usage
-from mstack.runtime.clock import Clock
+from mstack.runtime.clock import Clock, patient
 from mstack.runtime.threads import compute
 from mstack.store.log import Log
 from mstack.text.documents import gather
 from mstack.text.index import Index
 
-_KNOWN_TRAFFIC = 500  # requests; a new process embeds their questions once, at some milliseconds each
+logger = logging.getLogger("mstack")
+
+_MOST_AUDITS = 8  # in progress; a calibration records any that were passed over
 
 
 class Engine:
     def __init__(self, home: Path) -> None:
+        self.home = home
         self.log = Log(home / "log.db")
         self.index = Index(home / "index")
-        self.policy: Policy = ThresholdPolicy()
-        self._reliability = PathReliability(self.log)
+        self.policy: Policy = ThresholdPolicy()  # for routes that are not calibrated
+        self.standings = Standings(self.log)
+        self.traffic = Traffic(self.log)
+        self._audits: set[asyncio.Task[None]] = set()
         self._connect = functools.cache(lambda endpoint, pid: connect(endpoint))
 
     def _provider(self, endpoint: Endpoint) -> Provider:
         # Kept, as a provider remembers what its server refuses. A forked child needs its own connections.
         return self._connect(endpoint, os.getpid())
 
+    def meter(self, route: Route) -> Meter:
+        return Meter(route, self._provider, Clock(route.budget.timeout_s))
+
     async def serve(self, request: Request, name: str, route: Route) -> Result:
-        await asyncio.to_thread(self.log.open)
-        clock = Clock(route.budget.timeout_s)
+        parts = fingerprint(route)
+        standing = await asyncio.to_thread(
+            self.standings.of, name, route, parts, request.kind, request.traffic(route)
+        )
+        policy, clock = standing.policy or self.policy, Clock(route.budget.timeout_s)
         meter = Meter(route, self._provider, clock)
         trace: list[Event] = []
-        kind, model = ("check", None) if request.given else ("answer", route.model)
-        head = {"id": uuid.uuid4().hex, "route": name, "model": model, "policy": self.policy.digest(route)}
-        asked = {"messages": request.messages, "question": request.question, "stakes": request.stakes}
+        model = None if request.given else route.model
+        head = {"id": uuid.uuid4().hex, "route": name, "model": model, "policy": policy.digest(route)}
+        audited = random.SystemRandom().random() < route.audit_rate
+        keeps_text = bool(route.risk or route.audit_rate or standing.policy)
+        asked = await asyncio.to_thread(request.to_log, self.log, keeps_text) | {"audited": audited}
         try:
-            episode, tools = await clock.within(self._begin(request, name, route, meter))
-            episode, move = await pipeline.run(episode, tools, self.policy, clock, trace)
+            known = await asyncio.to_thread(self.traffic.of, name, route, standing.recorded_under)
+            episode, tools = await clock.within(self._begin(request, route, known, meter))
+            episode, move = await pipeline.run(episode, tools, policy, clock, trace)
         except (MStackError, asyncio.CancelledError) as error:
             # A failed request may have been paid for, so it is logged too.
             usage = replace(meter.usage, seconds=clock.elapsed())
@@ -63,36 +86,63 @@ class Engine:
                 error.usage = usage
             failure = {"action": "error", "reason": str(error) or "The caller cancelled it."}
             spent = {"usage": asdict(usage), "trace": list(map(asdict, trace))}
-            await asyncio.to_thread(self.log.add, kind, asked, head | failure | spent)
+            await asyncio.to_thread(self.log.add, request.kind, asked, head | failure | spent)
             raise
-        result = _result(episode, move, trace, replace(meter.usage, seconds=clock.elapsed()), head)
-        drawn = {"samples": [sample.text for sample in episode.samples], "votes": dict(episode.votes)}
-        await asyncio.to_thread(self.log.add, kind, asked | drawn, result.to_dict())
+        usage = replace(meter.usage, seconds=clock.elapsed())
+        result = _result(episode, move, trace, usage, standing.after(episode), head)
+        ended = {
+            "samples": [sample.text for sample in episode.samples],
+            "votes": dict(episode.votes),
+            "state": {"under": of_recordings(parts), "node": node_of(episode), **asdict(observe(episode))},
+        }
+        await asyncio.to_thread(self.log.add, request.kind, asked | ended, result.to_dict())
+        if audited and len(self._audits) < _MOST_AUDITS:
+            audit = self._audit(result.id, request, name, route, of_recordings(parts))
+            task = asyncio.create_task(audit, context=contextvars.Context())  # off this request's clock
+            self._audits.add(task)
+            task.add_done_callback(self._audits.discard)
         return result
 
-    async def _begin(self, request: Request, name: str, route: Route, meter: Meter) -> tuple[Episode, Tools]:
+    async def record(self, request: Request, route: Route, known: Known) -> tuple[Recording, int]:
+        """A request run through every state, and the tokens that it took. Nothing is logged."""
+        patient.set(True)
+        recorder, clock = Recorder(route, self._provider), Clock(route.budget.timeout_s)
+        episode, tools = await clock.within(self._begin(request, route, known, recorder.meter))
+        return await recorder.record(episode, tools, clock.charged()), recorder.tokens
+
+    async def _audit(self, id: str, request: Request, name: str, route: Route, under: str) -> None:
+        try:
+            if known := await asyncio.to_thread(self.traffic.pinned, name, route, under):
+                recording, _ = await self.record(request, route, known)
+                await asyncio.to_thread(self.log.keep, {key_of(under, id): recording.to_dict()})
+        except MStackError as error:
+            logger.warning("The audit of request %s failed: %s", id, error)
+
+    async def finish_audits(self) -> None:
+        await asyncio.gather(*self._audits)
+
+    async def _begin(
+        self, request: Request, route: Route, known: Known, meter: Meter
+    ) -> tuple[Episode, Tools]:
         """The first episode and its tools. What can be refused quickly is refused before any indexing."""
-        generates, reliability = not request.given, {}
+        generates = not request.given
         for path in (route, *route.paths) if generates else ():
             self._provider(path.endpoint())
         if route.judge:
             self._provider(route.judge)
         if route.verifiers or route.signals:
             await compute(plugins.load_all, route)
-        if generates and route.paths:
-            paths = list(dict.fromkeys(path.path_name() for path in route.paths))
-            reliability = await asyncio.to_thread(self._reliability.of, name, paths)
-        sourced = request.sources is not None or bool(route.docs)
-        tools = Tools(request.messages, None, (), meter)
+        sourced, tools = request.is_sourced(route), Tools(request.messages, None, (), meter)
         if sourced:
             tools = await compute(self._retrieve, request, route, tools)
-        given = tuple(map(Sample, request.given))
-        episode = Episode(route, request.question, request.stakes, sourced, generates, given, reliability)
+        said = [text_of(message.get("content")) for message in request.messages]
+        features = prompt_signals(request.question, said, tools.sources)
         if route.novelty:
-            known = await asyncio.to_thread(self.log.questions, name, _KNOWN_TRAFFIC)
-            features = await compute(novelty_signals, request.question, known, route.checkers.embedder)
-            episode = replace(episode, features=features)
-        return episode, tools
+            others = known.others(request.question)
+            features |= await compute(novelty_signals, request.question, others, route.checkers.embedder)
+        given, reliability = tuple(map(Sample, request.given)), known.reliability if generates else {}
+        episode = Episode(route, request.question, request.stakes, sourced, generates, given, reliability)
+        return replace(episode, features=features), tools
 
     def _retrieve(self, request: Request, route: Route, tools: Tools) -> Tools:
         sources = gather(route.docs) if request.sources is None else request.sources
@@ -103,7 +153,9 @@ class Engine:
         return replace(tools, corpus=corpus, sources=corpus.excerpts(found))
 
 
-def _result(episode: Episode, move: Move, trace: list[Event], usage: Usage, head: dict[str, Any]) -> Result:
+def _result(
+    episode: Episode, move: Move, trace: list[Event], usage: Usage, standing: Standing, head: dict[str, Any]
+) -> Result:
     draft, route = episode.draft, episode.route
     assert draft is not None
     emitted, confidence = move.action == Action.EMIT, trace[-1].confidence
@@ -112,17 +164,19 @@ def _result(episode: Episode, move: Move, trace: list[Event], usage: Usage, head
         text = episode.samples[0].text
     if draft.sample.path:
         head["model"] = draft.sample.path.rpartition("@")[0]
+    is_an_answer = draft.kind == "claims" and draft.sample.ending == "complete"
     return Result(
         text=text,
         action="emit" if emitted else "abstain",
-        reason=move.why,
+        reason=f"{move.why.removesuffix('.')}; {standing.caveat}." if standing.caveat else move.why,
         confidence=confidence,
-        checked=confidence is not None and bool(draft.signals),
+        checked=confidence is not None and is_an_answer,
         draft=None if emitted and text == draft.sample.text else draft.sample.text,
         claims=list(draft.claims),
         steps=list(draft.steps),
         signals=episode.signals,
         trace=trace,
         usage=usage,
+        guarantee=standing.guarantee,
         **head,
     )

@@ -28,6 +28,7 @@ class Move:
     action: Action
     why: str
     k: int = 0  # for SAMPLE: how many samples to have afterwards
+    values: dict[str, float] = field(default_factory=dict)  # of the moves on offer, to a calibrated policy
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ class Episode:
     generates: bool  # false for `check`, which may neither sample nor revise
     samples: tuple[Sample, ...] = ()
     reliability: Mapping[str, float] = field(default_factory=dict)  # of each path
-    features: Mapping[str, float] = field(default_factory=dict)  # signals known before any sample
+    features: Mapping[str, float] = field(default_factory=dict)  # signals that are not about the draft
     votes: Mapping[str, int] = field(default_factory=dict)  # paths that gave the same answer share a number
     draft: Draft | None = None
     stage: Literal["sampled", "verified", "revised"] = "sampled"

@@ -12,6 +12,7 @@ import re
 import stat
 import uuid
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ _MARKS = [
     (codecs.BOM_UTF16_BE, "utf-16"),
 ]
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 # The csv module refuses a cell over 128 KiB, and a cell may hold a whole document.
@@ -98,6 +100,13 @@ def write_whole(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def csv_line(cells: Iterable[object]) -> bytes:
+    """One row in UTF-8. A leading apostrophe makes a spreadsheet show a cell as text and not run it."""
+    texts, line = ("" if cell is None else str(cell).replace("\0", "") for cell in cells), io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(f"'{t}" if _FORMULA.match(t) else t for t in texts)
+    return line.getvalue().encode(errors="replace")
 
 
 @dataclass(frozen=True)

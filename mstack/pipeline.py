@@ -21,7 +21,7 @@ async def run(
 ) -> tuple[Episode, Move]:
     """The finished episode and its last move. `trace` grows as it goes, so a failure keeps its history."""
 
-    def record(move: str, why: str) -> None:
+    def record(move: str, why: str, values: dict[str, float]) -> None:
         draft, meter = episode.draft, tools.meter
         is_final = move in (Action.EMIT, Action.ABSTAIN)
         trace.append(
@@ -36,12 +36,13 @@ async def run(
                 seconds=clock.elapsed(),
                 notes=meter.take_notes(),
                 steps=list(draft.steps) if draft and not is_final else [],
+                values=values,
             )
         )
 
     if not episode.generates:
         episode = await _assess(episode, tools, clock)
-        record("check", "The answer was given, so none is generated.")
+        record("check", "The answer was given, so none is generated.", {})
 
     outage: ProviderError | None = None
     while (move := policy(episode)).action in _PAID:
@@ -56,11 +57,11 @@ async def run(
             episode = _rule_out(episode, move.action, error)
             tools.meter.notes.append(f"This move was not finished. {error}")
         episode = replace(episode, tokens=tools.meter.usage.total_tokens)
-        record(move.action.value, move.why)
+        record(move.action.value, move.why, move.values)
 
     if outage and move.action == Action.ABSTAIN:
         raise outage  # the model might have answered: an outage is never passed off as doubt
-    record(move.action.value, move.why)
+    record(move.action.value, move.why, move.values)
     return episode, move
 
 

@@ -9,9 +9,14 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from mstack.config import Route
+from mstack.config.route import hashed
+from mstack.control.policy import HIGH_STAKES
 from mstack.episode import Message
 from mstack.errors import InputError
+from mstack.learn.standing import HIGH_STAKES_TRAFFIC
 from mstack.providers.base import text_of
+from mstack.store.log import Log
 from mstack.text.documents import Context, gather
 
 Query = str | Sequence[Mapping[str, Any]]
@@ -32,6 +37,43 @@ class Request:
     stakes: float = 0.5
     given: tuple[str, ...] = ()  # for `check`: the response, then any other samples
 
+    @property
+    def kind(self) -> str:
+        return "check" if self.given else "answer"
+
+    def is_sourced(self, route: Route) -> bool:
+        return self.sources is not None or bool(route.docs)
+
+    def traffic(self, route: Route) -> list[str]:
+        """What sort of request it is. A certificate covers only the sorts that it saw."""
+        evidence = "with documents" if self.is_sourced(route) else "without documents"
+        if self.given:
+            evidence += " and with other samples" if len(self.given) > 1 else " and with no other samples"
+        return [evidence, *[HIGH_STAKES_TRAFFIC] * (self.stakes >= HIGH_STAKES)]
+
+    def to_log(self, log: Log, keeps_text: bool) -> dict[str, Any]:
+        """The part of a log row that says what was asked. It is `whole` if it can be run again."""
+        asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
+        if self.sources is None:
+            return asked | {"whole": True}
+        if not keeps_text and any(isinstance(source, str) for source in self.sources.values()):
+            return asked | {"whole": False}
+        sources = [
+            {"id": name, "text": s} if isinstance(s, str) else {"id": name, "path": str(s.absolute())}
+            for name, s in self.sources.items()
+        ]
+        log.keep({(key := f"context/{hashed(sources)}"): sources})
+        return asked | {"whole": True, "context": key}
+
+
+def from_log(log: Log, id: str) -> Request:
+    row = log.get(id)
+    asked, sources = row["request"], None
+    if key := asked.get("context"):
+        sources = {s["id"]: s["text"] if "text" in s else Path(s["path"]) for s in log.kept([key])[key]}
+    given = tuple(asked["samples"]) if row["kind"] == "check" else ()
+    return Request(asked["messages"], asked["question"], sources, asked["stakes"], given)
+
 
 def to_answer(query: Query, context: Context | None, stakes: Stakes | None) -> Request:
     messages, question = _messages(query)
@@ -51,6 +93,36 @@ def to_check(
         raise InputError(f"There are {len(samples or ())} samples, over the limit of {SAMPLES_LIMIT}.")
     given = (response, *(checked_text(sample, "sample") for sample in samples or ()))
     return Request(*(_messages(query) if query else ([], "")), _sources(context), given=given)
+
+
+def from_row(
+    fields: Mapping[str, Any], context: Context | None = None, stakes: Stakes | None = None
+) -> Request:
+    """A row of a question file. Its own context replaces the one given."""
+    query: Any = fields.get("messages", fields.get("query"))
+    if "messages" in fields and not isinstance(query, list):
+        raise InputError("messages must be a list of chat messages.")
+    context, response = fields.get("context", context), response_of(fields)
+    if response is None:
+        return to_answer(query, context, stakes)
+    return to_check(response, query if "response" in fields else query[:-1], context, fields.get("samples"))
+
+
+def response_of(fields: Mapping[str, Any]) -> Any:
+    """The answer that a row brings with it: its response, or its last turn if that is the assistant's."""
+    turns = fields.get("messages")
+    last = turns[-1] if isinstance(turns, list) and turns else None
+    if "response" not in fields and isinstance(last, dict) and last.get("role") == "assistant":
+        return text_of(last.get("content"))
+    return fields.get("response")
+
+
+def label_of(fields: Mapping[str, Any]) -> tuple[bool | None, list[str] | None]:
+    if not fields.keys() & {"correct", "reference"}:
+        return None, None
+    correct, reference = to_label(fields.get("correct"), fields.get("reference"))
+    # A verdict in the file is about the file's response, and says nothing of a new answer.
+    return None if response_of(fields) is None else correct, reference
 
 
 def to_label(correct: object, reference: object) -> tuple[bool | None, list[str] | None]:

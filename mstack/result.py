@@ -34,6 +34,22 @@ class Event:
     seconds: float
     notes: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)  # empty for the last move, as the result has them
+    values: dict[str, float] = field(default_factory=dict)  # of the moves that were on offer
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """With probability 1 - delta over the n certifying rows, at most alpha of emitted answers are wrong.
+
+    It is about the stream of answers that carry it, on traffic like those rows, and not about this one.
+    """
+
+    alpha: float
+    delta: float
+    n: int
+    policy: str
+    certificate: str  # its id, for `mstack policy show`
+    grader: str  # what said which answers were wrong
 
 
 @dataclass(frozen=True)
@@ -53,7 +69,7 @@ class Result:
     route: str
     model: str | None
     policy: str  # a hash of the policy, its parameters and the route's settings
-    guarantee: None = None  # takes a certificate for the whole route, and no route has one
+    guarantee: Guarantee | None = None
 
     def __str__(self) -> str:
         return self.text

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mstack.calibrate import Job, calibrate
 from mstack.config import Config, find_config, load_config, parse_config
 from mstack.config.route import TinyPrm
 from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.files import user_path
 from mstack.learn.distil import distil
+from mstack.offline.collect import Watch
+from mstack.offline.report import Report
 from mstack.request import Query, Stakes, checked_text, to_answer, to_check, to_label
 from mstack.result import Result
 from mstack.runtime.threads import compute, hand_over, wait
@@ -31,8 +35,8 @@ class Stack:
         """`config` has the shape of the YAML file. `home` defaults to MSTACK_HOME, else ~/.mstack."""
         self.config = config if isinstance(config, Config) else parse_config(config, Path.cwd())
         self.home = find_home(home)
-        self._engine = Engine(self.home)
-        self.log = self._engine.log
+        self.engine = Engine(self.home)
+        self.log = self.engine.log
 
     @classmethod
     def from_config(cls, path: StrPath | None = None, *, home: StrPath | None = None) -> Stack:
@@ -62,7 +66,7 @@ class Stack:
         stakes: Stakes | None = None,
     ) -> Result:
         request = await asyncio.to_thread(to_answer, query, context, stakes)
-        return await hand_over(self._engine.serve(request, *self.config.route(route, model)))
+        return await hand_over(self.engine.serve(request, *self.config.route(route, model)))
 
     def check(
         self,
@@ -86,7 +90,7 @@ class Stack:
         route: str | None = None,
     ) -> Result:
         request = await asyncio.to_thread(to_check, response, query, context, samples)
-        return await hand_over(self._engine.serve(request, *self.config.route(route)))
+        return await hand_over(self.engine.serve(request, *self.config.route(route)))
 
     def feedback(
         self, id: str, correct: bool | None = None, *, reference: str | Sequence[str] | None = None
@@ -98,6 +102,31 @@ class Stack:
         self, id: str, correct: bool | None = None, *, reference: str | Sequence[str] | None = None
     ) -> None:
         await asyncio.to_thread(self.feedback, id, correct, reference=reference)
+
+    def calibrate(
+        self,
+        data: StrPath | None = None,
+        *,
+        route: str | None = None,
+        model: str | None = None,
+        context: Context | None = None,
+        kind: str | None = None,
+        alpha: float | None = None,
+        delta: float | None = None,
+        budget: float | None = None,
+        scheduled: bool = False,
+        dry_run: bool = False,
+        watch: Watch | None = None,
+    ) -> Report:
+        """Fit a policy to a question file, or to the log's labelled draws, and activate it if it passes."""
+        path = None if data is None else user_path(data)
+        job = Job(path, context, kind, alpha, delta, budget, scheduled, dry_run)
+        watch = watch or Watch(logging.getLogger("mstack").info)
+        return wait(calibrate(self.engine, *self.config.route(route, model), job, watch))
+
+    def finish_audits(self) -> None:
+        """Wait for the audits that run after replies. Any that are cut off are left to `calibrate`."""
+        wait(self.engine.finish_audits())
 
     def distil(self, out: StrPath, *, route: str | None = None) -> TinyPrm:
         """Fit a tiny PRM to the step scores that the route's judge has logged, and write it to a file."""
@@ -113,7 +142,7 @@ class Stack:
         """Read and index documents ahead of the first question: by default, the route's own."""
         settings = self.config.route(route)[1]
         sources = await asyncio.to_thread(gather, settings.docs if context is None else context)
-        corpus = self._engine.index.corpus
+        corpus = self.engine.index.corpus
         await hand_over(compute(corpus, sources, settings.checkers.embedder, settings.passages))
 
 

@@ -30,7 +30,7 @@ from scripts.fit_prior import RECORDING
 class Recorder:
     def __init__(self, home: str) -> None:
         self.stack = mstack.Stack({"defaults": {"seed": 0, "answer_tokens": 48}}, home=home)
-        self.policy = self.stack._engine.policy = recording.EveryState()
+        self.policy = self.stack.engine.policy = recording.EveryState()
         self.folds = [prior.WordHead(**head) for head in json.loads(fit_words.HELD_OUT.read_text())]
 
     def generated(self, model: str, q: Question) -> list[dict]:

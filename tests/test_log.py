@@ -28,7 +28,7 @@ def test_a_request_is_logged_whole(server, home):
     assert json.loads(request)["messages"][0]["content"] == question
     assert (rows(home, "PRAGMA journal_mode"), rows(home, "SELECT * FROM meta")) == (
         [("wal",)],
-        [("version", "1")],
+        [("version", "2")],
     )
     assert (home / "log.db").stat().st_mode & 0o077 == 0
 
@@ -68,8 +68,8 @@ def test_bad_feedback(arguments, message):
 
 def test_a_newer_or_damaged_log_is_left_alone_and_nothing_is_spent(server, home):
     mstack.Stack().check("Hello!")
-    rows(home, "UPDATE meta SET value = '2'")
-    with pytest.raises(mstack.StoreError, match="format version 2"):
+    rows(home, "UPDATE meta SET value = '3'")
+    with pytest.raises(mstack.StoreError, match="format version 3"):
         mstack.Stack().answer("Hi")
     (home / "log.db").write_text("not a database, but somebody's file")
     with pytest.raises(mstack.StoreError, match="not a database"):

@@ -17,6 +17,8 @@ from mstack.text.smalltalk import asks_for_fiction, is_courtesy
 async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
     """Samples go to the paths in turn. They are called one by one, so that the token cap holds."""
     paths, samples = episode.route.paths or (episode.route,), list(episode.samples)
+    earlier_tokens = episode.features.get("reply_tokens", 0) * len(samples)
+    earlier_tokens -= tools.meter.usage.completion_tokens
     for turn, n in Counter(i % len(paths) for i in range(len(samples), k)).items():
         path = paths[turn]
         name = path.path_name() if episode.route.paths else None
@@ -28,7 +30,10 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
                 raise
             break
         samples += [replace(one, path=name) for one in drawn]
-    return replace(episode, samples=tuple(samples))
+    reply_tokens = round((earlier_tokens + tools.meter.usage.completion_tokens) / len(samples), 6)
+    return replace(
+        episode, samples=tuple(samples), features={**episode.features, "reply_tokens": reply_tokens}
+    )
 
 
 def _prompt(path: Route, episode: Episode, tools: Tools) -> list[Message]:

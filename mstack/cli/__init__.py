@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, InputError) else 1
 
 
-def run() -> None:
+def run(argv: Sequence[str] | None = None) -> None:
     """The console script: `main`, with what only a whole process may set."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -33,7 +33,7 @@ def run() -> None:
     progress.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status = main()
+        status = main(argv)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("mstack: stopped.", file=sys.stderr, flush=True)

@@ -89,4 +89,54 @@ def parser() -> argparse.ArgumentParser:
     distil = command("distil", "fit a tiny step scorer to the judge's logged scores", route, config, as_json)
     distil.add_argument("--out", type=_path, required=True, metavar="FILE", help="the JSON file to write")
     distil.add_argument("--force", action="store_true", help="replace a file that is there")
+
+    kind = _flag("--kind", choices=["answer", "check"], help="needed only if the route has served both")
+    calibrate = command(
+        "calibrate",
+        "fit a policy to labelled rows, and certify it",
+        docs,
+        route,
+        model,
+        kind,
+        config,
+        as_json,
+    )
+    calibrate.add_argument(
+        "--data", type=_path, metavar="FILE", help="as for batch; default: the log's draws"
+    )
+    calibrate.add_argument(
+        "--alpha", type=float, help="the cap on the share of emitted answers that are wrong"
+    )
+    calibrate.add_argument("--delta", type=float, help="the chance that the certificate is false")
+    calibrate.add_argument("--budget", type=float, metavar="TOKENS", help="the mean for a request")
+    calibrate.add_argument("--dry-run", action="store_true", help="only estimate what recording would cost")
+    calibrate.add_argument("--scheduled", action="store_true", help="wait until the labels have doubled")
+
+    review = command("review", "label a random draw from the log", route, kind, config, as_json)
+    review.add_argument("--count", "-n", type=int, metavar="N", help="new requests to draw")
+    review.add_argument("--queue", action="store_true", help="answer withheld requests instead")
+    review.add_argument("--force", action="store_true", help="let --export replace a file")
+    how = review.add_mutually_exclusive_group()
+    how.add_argument("--export", type=_path, metavar="FILE", help="write them to a CSV file to fill in")
+    how.add_argument("--import", dest="import_", type=_path, metavar="FILE", help="read that file back")
+    how.add_argument("--status", action="store_true", help="only say how many labels are still needed")
+
+    actions = command("policy", "see and switch a route's policies").add_subparsers(
+        dest="action", required=True
+    )
+
+    def action(name: str, purpose: str, *flags: _Parser) -> argparse.ArgumentParser:
+        return actions.add_parser(
+            name, help=purpose, description=purpose, parents=[*flags, route, config, as_json]
+        )
+
+    action("list", "list the calibrated policies")
+    action("show", "show one, with its certificate", kind).add_argument(
+        "id", nargs="?", help="default: active"
+    )
+    diff = action("diff", "compare two")
+    diff.add_argument("id")
+    diff.add_argument("other", nargs="?", help="default: the active one")
+    action("activate", "put one in force").add_argument("id", help="its id, or the start of it")
+    action("rollback", "go back to the one before", kind)
     return top

@@ -17,12 +17,11 @@ from filelock import FileLock, Timeout
 from mstack.cli import show
 from mstack.cli.outfile import KEY_PREFIX, Entry, OutFile
 from mstack.cli.progress import progress
-from mstack.cli.rows import Row, read_rows
 from mstack.errors import ConfigError, InputError, MStackError, StoreError
 from mstack.providers import connect
-from mstack.providers.base import text_of
-from mstack.request import to_label
+from mstack.request import from_row, label_of, response_of
 from mstack.result import Result
+from mstack.rows import Row, read_rows
 from mstack.runtime.clock import patient
 from mstack.stack import Stack
 from mstack.text.extract import SUFFIXES
@@ -52,7 +51,7 @@ class Batch:
                 raise InputError(
                     f"{path} is among the documents, where its answers would count as sources. Move it."
                 )
-        if any(_given(row.fields) is None and not row.problem for row in rows):
+        if any(response_of(row.fields) is None and not row.problem for row in rows):
             connect(route.endpoint())  # a missing key is told before any indexing
         models = [path.path_name() for path in route.paths] or route.model
         self._rows = dict(
@@ -126,7 +125,7 @@ class Batch:
         try:
             if row.problem:
                 raise InputError(row.problem)
-            _labels(row.fields)
+            label_of(row.fields)
             result = await self._serve(row.fields)
         except StoreError:
             raise
@@ -153,7 +152,7 @@ class Batch:
 
     def _label(self, request_id: str, fields: dict[str, Any]) -> None:
         """Log the row's label, unless it is there already."""
-        log, label = self._stack.log, _labels(fields)
+        log, label = self._stack.log, label_of(fields)
         if label != (None, None):
             known = [
                 (f["correct"], f["reference"])
@@ -164,32 +163,10 @@ class Batch:
                 log.add_feedback(request_id, "file", *label)
 
     async def _serve(self, fields: dict[str, Any]) -> Result:
-        args, response = self._args, _given(fields)
-        query: Any = fields.get("messages", fields.get("query"))
-        if "messages" in fields and not isinstance(query, list):
-            raise InputError("messages must be a list of chat messages.")
-        shared = {"context": fields.get("context", args.docs), "route": args.route}
-        if response is None:
-            return await self._stack.aanswer(query, model=args.model, stakes=args.stakes, **shared)
-        query = query if "response" in fields else query[:-1]
-        return await self._stack.acheck(response, query=query, samples=fields.get("samples"), **shared)
-
-
-def _given(fields: dict[str, Any]) -> Any:
-    """The answer that a row brings with it: its response, or its last turn if that is the assistant's."""
-    turns = fields.get("messages")
-    last = turns[-1] if isinstance(turns, list) and turns else None
-    if "response" not in fields and isinstance(last, dict) and last.get("role") == "assistant":
-        return text_of(last.get("content"))
-    return fields.get("response")
-
-
-def _labels(fields: dict[str, Any]) -> tuple[bool | None, list[str] | None]:
-    if not fields.keys() & {"correct", "reference"}:
-        return None, None
-    correct, reference = to_label(fields.get("correct"), fields.get("reference"))
-    # A verdict in the file is about the file's response, and says nothing of a new answer.
-    return None if _given(fields) is None else correct, reference
+        args = self._args
+        request = await asyncio.to_thread(from_row, fields, args.docs, args.stakes)
+        route = self._stack.config.route(args.route, None if request.given else args.model)
+        return await self._stack.engine.serve(request, *route)
 
 
 def _keys(rows: list[Row], settings: object) -> Iterator[str]:

@@ -8,11 +8,15 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from mstack.cli import policy as policies
+from mstack.cli import review as reviews
 from mstack.cli import show
 from mstack.cli.batch import Batch
+from mstack.cli.progress import progress
 from mstack.config import bundled
 from mstack.errors import InputError
 from mstack.files import decode
+from mstack.offline.collect import Watch
 from mstack.request import TEXT_LIMIT
 from mstack.runtime.threads import wait
 from mstack.stack import Stack
@@ -37,6 +41,7 @@ def ask(args: Namespace) -> None:
         question, context=_context(args), route=args.route, model=args.model, stakes=args.stakes
     )
     show.result(result, args.json)
+    stack.finish_audits()
 
 
 def check(args: Namespace) -> None:
@@ -45,11 +50,13 @@ def check(args: Namespace) -> None:
         response, query=args.query, context=_context(args), samples=args.sample, route=args.route
     )
     show.result(result, args.json)
+    stack.finish_audits()
 
 
 def batch(args: Namespace) -> int:
-    job = Batch(Stack.from_config(args.config), args)
-    tally = wait(job.run())
+    stack = Stack.from_config(args.config)
+    tally = wait(Batch(stack, args).run())
+    stack.finish_audits()
     if args.json:
         print(json.dumps(tally))
     return 1 if tally["failed"] else 2 if tally["bad"] else 0
@@ -74,6 +81,21 @@ def distil(args: Namespace) -> None:
         return
     print(f"Wrote {args.out}, fitted on {head.steps} scores. Name it as the route's tiny_prm to use it.")
     print(f"On held-out questions it explains {max(head.explained, 0):.0%} of the variance of those scores.")
+
+
+def calibrate(args: Namespace) -> int:
+    names = ("route", "model", "kind", "alpha", "delta", "budget", "scheduled", "dry_run")
+    report = Stack.from_config(args.config).calibrate(
+        args.data,
+        context=args.docs,
+        watch=Watch(show.problem, progress),
+        **{name: getattr(args, name) for name in names},
+    )
+    policies.report(report, args.json)
+    return {"not passed": 3 if args.scheduled else 1, "not due": 4}.get(report.outcome, 0)
+
+
+review, policy = reviews.run, policies.run
 
 
 def _text(argument: str) -> str:

@@ -6,8 +6,6 @@ the batch ends, the file is written again in input order.
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
 import shutil
@@ -17,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from mstack.errors import InputError, StoreError
-from mstack.files import delimiters, read_text, records, write_whole
+from mstack.files import csv_line, delimiters, read_text, records, write_whole
 
 Entry = dict[str, Any]
 
@@ -112,9 +110,7 @@ class OutFile:
             **entry.get("usage", {}),
             **entry,
         }
-        line = io.StringIO()
-        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(_no_formula(flat.get(column)) for column in _COLUMNS)
-        return line.getvalue().encode(errors="replace")
+        return csv_line(map(flat.get, _COLUMNS))
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -122,9 +118,3 @@ class OutFile:
             yield
         except OSError as error:
             raise StoreError(f"Cannot write {self.path}: {error.strerror}.") from None
-
-
-def _no_formula(value: object) -> str:
-    """A leading apostrophe makes a spreadsheet show a cell as text and not run it."""
-    text = "" if value is None else str(value).replace("\0", "")
-    return f"'{text}" if re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", text) else text

@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from mstack.episode import Claim
-from mstack.result import Result
+from mstack.result import Guarantee, Result
 
 _COLOURS = {"supported": "green", "contradicted": "red", "unsupported": "yellow", "unchecked": "dim"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -74,19 +74,23 @@ def _summary(found: Result) -> list[tuple[str, str]]:
     calls = f"{usage.calls} call{'' if usage.calls == 1 else 's'}"
     moves = (f"sample (K={event.k})" if event.move == "sample" else event.move for event in found.trace)
     notes = dict.fromkeys(note for event in found.trace for note in event.notes)
+    caveat = "an estimate" if found.guarantee else "an estimate, with no guarantee"
     return [
         ("decision", f"{found.action}: {found.reason}"),
-        (
-            "confidence",
-            "none"
-            if found.confidence is None
-            else f"{found.confidence:.2f} (an estimate, with no guarantee)",
-        ),
+        ("confidence", "none" if found.confidence is None else f"{found.confidence:.2f} ({caveat})"),
+        *([("guarantee", _promise(found.guarantee))] if found.guarantee else []),
         ("moves", " > ".join(moves)),
         *(("note", note) for note in notes),
         ("cost", f"{usage.total_tokens} tokens in {calls}, {price}, {usage.seconds:.1f} s"),
         ("id", found.id),
     ]
+
+
+def _promise(guarantee: Guarantee) -> str:
+    return (
+        f"with {100 * (1 - guarantee.delta):g}% confidence, at most {100 * guarantee.alpha:g}% of this "
+        f"route's emitted answers are wrong ({guarantee.n} rows, certificate {guarantee.certificate})"
+    )
 
 
 def _brief(text: str) -> str:

@@ -260,7 +260,7 @@ class Route(Endpoint):
     def path_name(self) -> str:
         """What votes are logged under. A path with another model, prompt or temperature starts afresh."""
         settings = [self.base_url, self.temperature, self.prompt("answer"), self.prompt("answer_no_sources")]
-        return f"{self.model}@{_hash(settings)[:8]}"
+        return f"{self.model}@{hashed(settings)[:8]}"
 
     def digest(self) -> str:
         """A hash of all that shapes an answer or a decision. Documents are traffic, not settings."""
@@ -268,10 +268,10 @@ class Route(Endpoint):
             mode="json", exclude={"docs", "concurrency", "price", "abstain_message", "paths"}
         )
         prompts = {name: self.prompt(name) for name in PLACEHOLDERS}
-        return _hash([settings, prompts, [path.digest() for path in self.paths]])
+        return hashed([settings, prompts, [path.digest() for path in self.paths]])
 
 
-def _hash(data: object) -> str:
+def hashed(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 

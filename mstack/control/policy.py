@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Protocol
 
 from mstack.config import Route
+from mstack.config.route import hashed
 from mstack.control import reasons
 from mstack.control.confidence import PRIOR, Confidence
 from mstack.episode import Action, Episode, Move
@@ -19,7 +19,7 @@ UNFAMILIAR = 0.98  # of the novelty signal
 
 class Policy(Protocol):
     @property
-    def confidence(self) -> Confidence: ...
+    def confidence(self) -> Callable[[Episode], float | None]: ...
 
     def __call__(self, episode: Episode) -> Move: ...
 
@@ -53,10 +53,8 @@ class ThresholdPolicy:
             if careful:
                 return Move(Action.SAMPLE, f"{careful}, so all samples are drawn at once.", route.samples[-1])
             return Move(Action.SAMPLE, "Start with the fewest samples.", route.samples[0])
-        if flaw := reasons.no_answer(episode):
-            return Move(Action.ABSTAIN, flaw)
-        if draft.kind == "chat":
-            return Move(Action.EMIT, reasons.nothing_to_check(episode))
+        if settled := reasons.settled(episode):
+            return settled
         p = self.confidence(episode)
         doubted = careful or draft.signals.get("tiny_prm", 1) < 0.5
         sure = p is not None and p >= max(route.sure_confidence, route.min_confidence) and not doubted
@@ -65,11 +63,10 @@ class ThresholdPolicy:
             return move
         if p is not None and p >= route.min_confidence and not (draft.vetoed or draft.wrong_steps):
             return Move(Action.EMIT, reasons.emitted(episode, p))
-        return Move(Action.ABSTAIN, reasons.withheld(episode, p))
+        return Move(Action.ABSTAIN, reasons.withheld(episode, p, route.min_confidence))
 
     def digest(self, route: Route) -> str:
-        parts = ["threshold", __version__, asdict(self.confidence), route.digest()]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+        return hashed(["threshold", __version__, asdict(self.confidence), route.digest()])
 
 
 def _calls_for_care(episode: Episode) -> str | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
-from mstack.episode import Episode
+from mstack.episode import Action, Episode, Move
 
 _ENDINGS = {
     "cut": "The reply was cut off by the token cap (answer_tokens or budget.max_tokens).",
@@ -14,22 +15,31 @@ _ENDINGS = {
 }
 
 
-def no_answer(episode: Episode) -> str | None:
-    """Why the draft is no answer at all, if it is none."""
-    assert episode.draft is not None
-    if episode.draft.sample.ending != "complete":
-        return _ENDINGS[episode.draft.sample.ending]
-    if episode.draft.kind != "declined":
-        return None
-    return "The model said that " + (
-        "the sources do not hold the answer." if episode.sourced else "it does not know."
-    )
+def settled(episode: Episode) -> Move | None:
+    """The end of a request whose draft is no answer at all, or has nothing to check."""
+    draft = episode.draft
+    assert draft is not None
+    if draft.sample.ending != "complete":
+        return Move(Action.ABSTAIN, _ENDINGS[draft.sample.ending])
+    if draft.kind == "declined":
+        said = "the sources do not hold the answer" if episode.sourced else "it does not know"
+        return Move(Action.ABSTAIN, f"The model said that {said}.")
+    if draft.kind == "chat":
+        what = "is code, which is not checked" if draft.claims else "is small talk, a question or fiction"
+        return Move(Action.EMIT, f"The reply {what}, so it passes unchecked.")
+    return None
 
 
-def nothing_to_check(episode: Episode) -> str:
-    assert episode.draft is not None
-    what = "is code, which is not checked" if episode.draft.claims else "is small talk, a question or fiction"
-    return f"The reply {what}, so it passes unchecked."
+def best_move(values: Mapping[str, float], is_forced: bool) -> str:
+    if is_forced:
+        return "The stakes are high, so it takes every sample and the judge."
+    ranked = sorted(values, key=values.__getitem__, reverse=True)
+    return f"It is worth most after its cost: {', '.join(f'{name} {values[name]:+.3f}' for name in ranked)}."
+
+
+def gated(episode: Episode, gate: float) -> str:
+    coverage = episode.signals["citation_coverage"]
+    return _close(episode, f"The sources support {coverage:.0%} of the claims, under the gate of {gate:.0%}")
 
 
 def emitted(episode: Episode, p: float) -> str:
@@ -45,7 +55,8 @@ def emitted(episode: Episode, p: float) -> str:
     return _close(episode, f"{basis} confidence {p:.2f}")
 
 
-def withheld(episode: Episode, p: float | None) -> str:
+def withheld(episode: Episode, p: float | None, bar: float | None) -> str:
+    """`bar` is the confidence that it needed, or None if no confidence would have done."""
     draft = episode.draft
     assert draft is not None
     verdicts = {claim.verdict for claim in draft.claims}
@@ -77,12 +88,13 @@ def withheld(episode: Episode, p: float | None) -> str:
         cause = "The samples disagree"
     else:
         cause = "The evidence is too weak"
+    if bar is None:
+        return _close(episode, cause)
     shown = math.floor(p * 100) / 100  # rounding up would give "0.50 is under 0.5"
-    return _close(episode, f"{cause}: confidence {shown:.2f} is under {episode.route.min_confidence:g}")
+    return _close(
+        episode, f"{cause}: confidence {shown:.2f} is under {math.ceil(round(bar * 1000, 6)) / 1000:g}"
+    )
 
 
 def _close(episode: Episode, sentence: str) -> str:
-    clauses = [sentence, *dict.fromkeys(episode.capped.values())]
-    if episode.route.risk:
-        clauses.append("the route sets a risk cap but has no certificate, so there is no guarantee")
-    return "; ".join(clauses) + "."
+    return "; ".join([sentence, *dict.fromkeys(episode.capped.values())]) + "."

@@ -51,9 +51,7 @@ def certify(
     confidences: Iterable[float], correct: Iterable[bool], alpha: float = 0.1, delta: float = 0.1
 ) -> Certificate:
     """The loosest threshold at which, with probability 1 - delta, at most alpha of answers are wrong."""
-    for name, value in (("alpha", alpha), ("delta", delta)):
-        if not isinstance(value, Real) or not 0 < value < 1:
-            raise InputError(f"{name} must be a number between 0 and 1, exclusive, not {value!r}.")
+    alpha, delta = check_share("alpha", alpha), check_share("delta", delta)
     scores, labels = _column(confidences, "confidences"), _column(correct, "correct")
     if len(scores) != len(labels):
         raise InputError(f"There are {len(scores)} confidences but {len(labels)} labels.")
@@ -74,6 +72,12 @@ def certify(
         "provided that errors do not get rarer as confidence falls."
     )
     return Certificate(float(scores[m - 1]), reason, alpha, delta, n, m, int(wrong[m - 1]))
+
+
+def check_share(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must be a number between 0 and 1, exclusive, not {value!r}.")
+    return float(value)
 
 
 def _loosest(wrong: Counts, through_ties: Counts, alpha: float, delta: float) -> int:

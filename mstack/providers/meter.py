@@ -29,6 +29,10 @@ class Meter:
         self.usage = Usage()
         self.notes: list[str] = []
 
+    def restart(self, clock: Clock) -> None:
+        """Count from nothing again. Seeds go on from where they were, or samples would repeat."""
+        self._clock, self.usage = clock, Usage()
+
     def take_notes(self) -> list[str]:
         """What happened since they were last taken, each thing once."""
         notes, self.notes = list(dict.fromkeys(self.notes)), []

@@ -74,6 +74,10 @@ class Clock:
     def left(self) -> float:
         return self.deadline + sum(credit() for credit in self.credits) - time.monotonic()
 
+    def charged(self) -> float:
+        """The time so far that counts against the cap."""
+        return max(self.limit - self.left(), 0.0)
+
     def elapsed(self) -> float:
         """Wall time so far, set-up included."""
         return time.monotonic() - self._started

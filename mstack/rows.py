@@ -1,10 +1,10 @@
-"""Reading a batch file: JSON Lines, a JSON array, or CSV as people save it."""
+"""Reading a file of rows: JSON Lines, a JSON array, or CSV as people save it."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -26,8 +26,10 @@ _ASKING = {"query", "messages", "response"}
 # Spreadsheets save true and false in their user's language.
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "vero", "waar"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "falso", "onwaar"), False)
+_TRUTH |= {"right": True, "correct": True, "wrong": False, "incorrect": False}
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # pandas writes NaN for a missing value
 _HEADER_WITHIN = 20  # rows
+_SHOWN = 5  # bad rows
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,14 @@ def read_rows(path: Path) -> tuple[list[Row], set[str]]:
     if not rows:
         raise InputError(f"{path} has no rows.")
     return rows, ignored
+
+
+def refuse(path: Path, problems: Sequence[tuple[int, InputError]]) -> None:
+    """For a file that must be right as a whole: one error that names its first bad lines."""
+    if problems:
+        shown = " Also ".join(f"line {line}: {error}" for line, error in problems[:_SHOWN])
+        more = f" And {len(problems) - _SHOWN} more." if len(problems) > _SHOWN else ""
+        raise InputError(f"{path}, {shown}{more}")
 
 
 def _name(key: str) -> str | None:

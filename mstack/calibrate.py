@@ -1,0 +1,96 @@
+"""The offline loop: record every state, grade, fit, solve, certify and activate."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mstack.config import Route
+from mstack.config.route import Risk, hashed
+from mstack.engine import Engine
+from mstack.errors import InputError
+from mstack.learn.certify import check_share
+from mstack.learn.graders import check_grader, grader_name
+from mstack.learn.solver import Goal
+from mstack.offline.certifier import Certifier
+from mstack.offline.collect import Collector, Watch
+from mstack.offline.examples import from_draws, from_file
+from mstack.offline.report import Report
+from mstack.offline.review import kind_of
+from mstack.text.documents import Context
+
+
+@dataclass(frozen=True)
+class Job:
+    """With no `data`, the rows are the log's draws. What is None comes from the route."""
+
+    data: Path | None = None
+    context: Context | None = None
+    kind: str | None = None
+    alpha: float | None = None
+    delta: float | None = None
+    budget: float | None = None
+    scheduled: bool = False
+    dry_run: bool = False
+
+
+async def calibrate(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> Report:
+    engine.log.open()
+    # Two runs at once could each take the same share of delta.
+    lock = FileLock(engine.home / f"calibrate-{hashed(name)[:16]}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"The route '{name}' is already being calibrated.") from None
+    try:
+        return await _calibrate(engine, name, route, job, watch)
+    finally:
+        lock.release()
+
+
+async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> Report:
+    goal, delta = _aim(route, job)
+    check_grader(route)
+    if job.data:
+        examples = await asyncio.to_thread(from_file, job.data, route, job.context)
+    else:
+        examples = await asyncio.to_thread(from_draws, engine.log, name, kind_of(engine.log, name, job.kind))
+    if route.risk is None and job.alpha is None:
+        watch.tell(f"The route sets no risk, so alpha is {goal.alpha:g} and delta is {delta:g}.")
+    for note in examples.notes:
+        watch.tell(note)
+
+    certifier = Certifier(engine.log, name, route, examples, goal, delta)
+    if job.scheduled and (why := certifier.not_due()):
+        return Report("not due", why)
+    if why := certifier.too_few():
+        raise InputError(why)
+
+    collector = await asyncio.to_thread(Collector, engine, name, route, examples, watch)
+    if job.dry_run:
+        return Report("dry run", collector.estimate())
+    watch.tell(collector.estimate())
+    await collector.record(goal)
+    rows = await collector.label()
+    if collector.unlabelled:
+        watch.tell(
+            f"{collector.unlabelled} answers have no label and count as wrong. mstack review shows them."
+        )
+
+    by_people = any(example.verdicts for example in examples.all)
+    graders = ["the labels given"] * by_people + [grader_name(route)] * collector.used_grader
+    report = await asyncio.to_thread(certifier.run, rows, " and ".join(graders))
+    return replace(report, tokens=collector.tokens)
+
+
+def _aim(route: Route, job: Job) -> tuple[Goal, float]:
+    risk = route.risk or Risk(alpha=0.1)
+    alpha = check_share("alpha", risk.alpha if job.alpha is None else job.alpha)
+    delta = check_share("delta", risk.delta if job.delta is None else job.delta)
+    most = route.budget.max_tokens
+    if job.budget is not None and not (isinstance(job.budget, int | float) and 0 < job.budget <= most):
+        raise InputError(f"The budget must be above 0 and at most {most} tokens (budget.max_tokens).")
+    return Goal(alpha, job.budget or route.budget.mean_tokens, route.budget.mean_seconds), delta

@@ -1,0 +1,127 @@
+"""The calibrated policy: make the move of highest value.
+
+    emit: p - t      abstain: 0      any other move: value of the next state - prices * its costs
+
+This is the Lagrangian of "most right answers, within the budgets and the risk cap", divided by 1 + mu:
+t = mu (1 - alpha) / (1 + mu), and a price is lambda / (1 + mu). `values` works on columns, so serving
+one request and replaying thousands run the same code.
+"""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mstack.config import Route
+from mstack.config.route import hashed
+from mstack.control import reasons
+from mstack.control.estimates import Estimates, Outlook
+from mstack.control.states import START, Array, Table, action_to, node_of, observe, size_at
+from mstack.episode import Action, Episode, Move
+
+ABSTAIN, EMIT, FIRST_MOVE = range(3)  # the columns of `values`
+
+# Going on gains most near the threshold, so the regression is piecewise linear in p - t.
+KNOTS = np.array([-1, -0.5, -0.25, -0.1, -0.04, 0, 0.04, 0.1, 0.25, 0.5, 1])
+# Requests that look alike would all act alike, and no price could then meet a bound exactly. So each
+# request's coin shifts the log-odds of t, and the prices, by up to half of this.
+_SPREAD = 0.1
+
+
+@dataclass(frozen=True)
+class Rule:
+    threshold: float
+    token_price: float
+    second_price: float
+    gate: float  # the least citation coverage that may go out
+    gains: dict[str, list[list[float]]]  # for each node and move: what it gains over stopping, by `basis`
+
+    def emit_value(self, view: Outlook) -> Array:
+        t = self.threshold * (1 + _SPREAD * view.coin * (1 - self.threshold))
+        return np.where(view.is_open & (view.coverage >= self.gate), view.confidence - t, -np.inf)
+
+    def charge(self, view: Outlook, tokens: Array, seconds: Array) -> Array:
+        return (1 + _SPREAD * view.coin[:, None]) * (self.token_price * tokens + self.second_price * seconds)
+
+    def basis(self, view: Outlook) -> Array:
+        p, blocked = view.confidence[:, None], np.isinf(self.emit_value(view))[:, None] & (view.node != START)
+        above = np.searchsorted(KNOTS, p - self.threshold).clip(1, len(KNOTS) - 1)
+        share = (KNOTS[above] - p + self.threshold) / (KNOTS[above] - KNOTS[above - 1])
+        places = np.arange(len(KNOTS))
+        hats = (places == above - 1) * share + (places == above) * (1 - share)
+        return np.hstack([hats * ~blocked, blocked, blocked * p, view.hints * 4 * p * (1 - p)])
+
+    def values(self, view: Outlook, room: Array | float = np.inf, basis: Array | None = None) -> Array:
+        """The value of each choice, or minus infinity. `room` is what the token cap leaves."""
+        values = np.zeros((len(view.confidence), FIRST_MOVE + len(view.moves)))
+        values[:, EMIT] = self.emit_value(view)
+        if view.moves:
+            gain = (self.basis(view) if basis is None else basis) @ np.array(self.gains[view.node]).T
+            worth = values[:, [EMIT]].clip(0) + gain - self.charge(view, view.tokens, view.seconds)
+            offered = view.offered & (view.tokens <= np.reshape(room, (-1, 1)))
+            offered[:, 0] |= view.node == START
+            forced = view.forced & offered
+            bound = forced.sum(axis=1) > 0
+            values[:, FIRST_MOVE:] = np.where(np.where(bound[:, None], forced, offered), worth, -np.inf)
+            values[bound | (view.node == START), :FIRST_MOVE] = -np.inf
+        return values.round(10)  # sums in another order must not break a tie another way
+
+
+@dataclass(frozen=True)
+class LagrangianPolicy:
+    estimates: Estimates
+    rule: Rule
+
+    def __call__(self, episode: Episode) -> Move:
+        if episode.draft and (move := reasons.settled(episode)):
+            return move
+        view = self._outlook(episode)
+        is_allowed = np.array([action_to(to) not in episode.capped for to in view.moves], dtype=bool)
+        view = view._replace(offered=view.offered & is_allowed)
+        (values,) = self.rule.values(view, self.estimates.max_tokens - episode.tokens)
+        if episode.draft and self.confidence(episode) is None:
+            values[EMIT] = -np.inf
+        names = ["abstain", "emit", *map(_name, view.moves)]
+        on_offer = {name: round(v, 4) for name, v in zip(names, values.tolist(), strict=True) if v > -np.inf}
+        best = int(values.argmax())
+        if best >= FIRST_MOVE:
+            to = view.moves[best - FIRST_MOVE]
+            k = size_at(to) if action_to(to) == Action.SAMPLE else 0
+            is_forced = bool(view.forced[0, best - FIRST_MOVE])
+            return Move(action_to(to), reasons.best_move(on_offer, is_forced), k, on_offer)
+        p = self.confidence(episode)
+        if best == EMIT and p is not None:
+            return Move(Action.EMIT, reasons.emitted(episode, p), values=on_offer)
+        if p is not None and view.is_open[0] and view.coverage[0] < self.rule.gate:
+            return Move(Action.ABSTAIN, reasons.gated(episode, self.rule.gate), values=on_offer)
+        bar = float(view.confidence[0] - values[EMIT]) if values[EMIT] > -np.inf else None
+        return Move(Action.ABSTAIN, reasons.withheld(episode, p, bar), values=on_offer)
+
+    def confidence(self, episode: Episode) -> float | None:
+        state = observe(episode)
+        if state.status in ("start", "chat"):
+            return None
+        # The estimates are for drafts whose checks ran to their end.
+        if (
+            state.status != "no answer"
+            and "prior" not in state.signals
+            and (episode.sourced or episode.capped)
+        ):
+            return None
+        return float(self._outlook(episode).confidence[0])
+
+    def digest(self, route: Route) -> str:
+        return self.hash
+
+    @cached_property
+    def hash(self) -> str:
+        return hashed(asdict(self))
+
+    def _outlook(self, episode: Episode) -> Outlook:
+        return self.estimates.outlook(node_of(episode), Table([observe(episode)]))
+
+
+def _name(to: str) -> str:
+    return f"sample {to}" if action_to(to) == Action.SAMPLE else action_to(to).value

@@ -1,0 +1,102 @@
+"""Running a policy over recorded requests, at no cost, with the code that serves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from mstack.control.estimates import Estimates
+from mstack.control.lagrangian import EMIT, FIRST_MOVE, Rule
+from mstack.control.states import START, Array, Table
+from mstack.learn.recordings import Cost, Rows
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What a policy did on `n` rows. Costs are means."""
+
+    n: int
+    emitted: int
+    wrong: int
+    tokens: float
+    completion_tokens: float
+    seconds: float
+
+    @property
+    def coverage(self) -> float:
+        return self.emitted / self.n
+
+    @property
+    def risk(self) -> float:
+        return self.wrong / self.emitted if self.emitted else 0.0
+
+    @property
+    def right(self) -> float:
+        """The share of all rows that were answered rightly."""
+        return (self.emitted - self.wrong) / self.n
+
+    def summary(self) -> dict[str, float]:
+        return {**asdict(self), "coverage": self.coverage, "risk": self.risk}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """For each row. One that lost a signal or hit a cap would carry no guarantee, and is not `emitted`."""
+
+    emitted: Array
+    wrong: Array  # an emitted answer with no label counts as wrong
+    confidence: Array
+    costs: Array  # by field of Cost, and row
+    visited: Mapping[str, Array]
+
+    def figures(self) -> Figures:
+        counts = len(self.emitted), int(self.emitted.sum()), int(self.wrong.sum())
+        return Figures(*counts, *self.costs.mean(axis=1).tolist())
+
+
+class Board:
+    """Rows, with a route's estimates worked out for each state."""
+
+    def __init__(self, rows: Rows, estimates: Estimates, timeout_s: float = np.inf) -> None:
+        self.rows, self.estimates, self._timeout_s = rows, estimates, timeout_s
+        self.views = {node: estimates.outlook(node, table) for node, table in rows.tables.items()}
+        self._whole = {node: self._lost_nothing(table) for node, table in rows.tables.items()}
+
+    def _lost_nothing(self, table: Table) -> Array:
+        return np.array([not (state.lacks and self.estimates.lost(state)) for state in table.states])
+
+    def replay(self, rule: Rule, bases: Mapping[str, Array] | None = None) -> Outcome:
+        """`bases` may hold each node's `rule.basis`, which takes most of the time."""
+        n, cap = len(self.rows), self.estimates.max_tokens
+        emitted, wrong, confidence = np.zeros(n, bool), np.zeros(n, bool), np.zeros(n)
+        costs, visited = np.zeros((len(Cost._fields), n)), {START: np.ones(n, bool)}
+        for node, view in self.views.items():
+            if node not in visited:
+                continue
+            here = visited[node]
+            choice = rule.values(view, cap - costs[0], bases.get(node) if bases else None).argmax(axis=1)
+            goes_out = here & (choice == EMIT) & self._whole[node]
+            goes_out &= (costs[0] <= cap) & (costs[2] <= self._timeout_s)
+            emitted |= goes_out
+            wrong |= goes_out & (self.rows.right[node] != 1)
+            confidence[goes_out] = view.confidence[goes_out]
+            recorded = self.rows.costs(node, view.moves)
+            for i, to in enumerate(view.moves):
+                moving = here & (choice == FIRST_MOVE + i) & ~np.isnan(recorded[0, :, i])
+                if moving.any():
+                    costs[:, moving] += recorded[:, moving, i]
+                    visited[to] = visited.get(to, False) | moving
+        return Outcome(emitted, wrong, confidence, costs, visited)
+
+
+def follow(rows: Rows, paths: Sequence[Sequence[str]]) -> Figures:
+    """The figures of paths that are already known: for each row its nodes, then "emit" or "abstain"."""
+    emitted, wrong, costs = 0, 0, np.zeros(len(Cost._fields))
+    for (recording, right), (*nodes, end) in zip(rows.labelled, paths, strict=True):
+        for node, to in zip([START, *nodes], nodes, strict=False):
+            costs += recording.costs[node][to]
+        if end == "emit" and recording.states[nodes[-1]].status != "chat":
+            emitted, wrong = emitted + 1, wrong + (not right.get(nodes[-1]))
+    return Figures(len(rows), emitted, wrong, *(costs / len(rows)).tolist())

@@ -1,0 +1,18 @@
+"""What can be told of a request before any sample."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from mstack.text.words import terms
+
+
+def prompt_signals(question: str, messages: Sequence[str], sources: Sequence[str]) -> dict[str, float]:
+    """The prompt's characters, and the mean share of the question's words that a retrieved passage holds."""
+    signals, asked = {"prompt_length": float(sum(map(len, (*messages, *sources))))}, set(terms(question))
+    if asked and sources:
+        signals["retrieval_density"] = fmean(len(asked.intersection(terms(text))) for text in sources) / len(
+            asked
+        )
+    return signals

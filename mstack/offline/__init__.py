@@ -1,0 +1,1 @@
+"""The steps of a calibration that touch files, models or people."""

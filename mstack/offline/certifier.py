@@ -1,0 +1,171 @@
+"""Fitting, testing and activating, once the rows are recorded and graded. It keeps the account of delta."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+from mstack.config import Route
+from mstack.config.route import hashed
+from mstack.control.states import State
+from mstack.errors import InputError
+from mstack.learn import testing
+from mstack.learn.calibration import Calibration
+from mstack.learn.estimation import Verdict
+from mstack.learn.fingerprint import fingerprint, of_recordings
+from mstack.learn.planning import HOPELESS, Plan
+from mstack.learn.recordings import Labelled, Rows
+from mstack.learn.replay import Board, Figures, follow
+from mstack.learn.solver import Goal
+from mstack.offline.examples import Examples
+from mstack.offline.report import Report
+from mstack.store.log import Log
+from mstack.store.registry import Attempt, Registry
+
+_LEAST_FITTING = 10
+_VOLUNTEERED = 5000
+
+
+@dataclass
+class Certifier:
+    log: Log
+    name: str
+    route: Route
+    examples: Examples
+    goal: Goal
+    delta: float
+
+    def __post_init__(self) -> None:
+        self._registry, self._parts = Registry(self.log), fingerprint(self.route)
+        self._groups = {example.group for example in self.examples.certifying}
+        self._earlier = testing.overlapping(
+            self._registry.attempts(self.name, self.examples.kind), self._groups
+        )
+
+    def not_due(self) -> str | None:
+        """Why a scheduled run should wait. Testing each night would spend all of delta on chance."""
+        have, wanted = self.examples.labels, 2 * max((attempt.labels for attempt in self._earlier), default=0)
+        if have < wanted:
+            return f"Not due: the certifying labels must double to {wanted:,}, and there are {have:,}."
+        return self.too_few()
+
+    def too_few(self) -> str | None:
+        examples, level = self.examples, testing.level(self.delta, self._earlier)
+        if level <= 0:
+            return f"Earlier attempts on these rows have spent all of delta={self.delta:g}. Label new rows."
+        fewest = testing.fewest_emitted(self.goal.alpha, testing.level(self.delta, ()))
+        fitting = sum(example.is_labelled for example in examples.fitting)
+        short = max(
+            (fewest - examples.labels) / (1 - testing.FITTING_SHARE),
+            (_LEAST_FITTING - fitting) / testing.FITTING_SHARE,
+        )
+        if short <= 0:
+            return None
+        return (
+            f"Too few labels: {examples.labels} rows would certify and {fitting} would fit. Even with no "
+            f"errors, alpha={self.goal.alpha:g} takes {fewest} and {_LEAST_FITTING}: about "
+            f"{math.ceil(short)} more labels at the least."
+        )
+
+    def run(self, rows: Sequence[Labelled], grader: str, previews: bool = True) -> Report:
+        """`rows` are in the order of `examples.all`."""
+        _check_classes(rows)
+        examples, route, volunteered = self.examples, self.route, self._volunteered()
+        fitting, certifying = Rows(rows[: len(examples.fitting)]), Rows(rows[len(examples.fitting) :])
+        labels = [
+            (example.id, sorted(row.right.items())) for example, row in zip(examples.all, rows, strict=True)
+        ]
+        verdicts = [(node, state.signals, right) for node, state, right in volunteered]
+        test = hashed([asdict(self.goal), self.delta, route.citation_gate, self._parts, labels, verdicts])
+        # The very same test has the same result, so making it again spends nothing.
+        again = next((attempt for attempt in self._earlier if attempt.test == test), None)
+        attempt = again or Attempt(
+            test, testing.level(self.delta, self._earlier), examples.labels, sorted(self._groups)
+        )
+        plan = Plan(
+            fitting, len(certifying), self.goal, attempt.spent, route.budget, route.citation_gate, volunteered
+        )
+        report = Report(
+            "not passed", "", before=self._before(certifying), previews=plan.previews() if previews else []
+        )
+        if plan.chance < HOPELESS:
+            verdict = (
+                "The fitting rows show that nothing would pass, so no test was made and no delta was spent."
+            )
+            return replace(report, reason=f"{verdict} {plan.advice(attempt.spent)} The old policy stays.")
+        if not again:
+            self._registry.add_attempt(
+                self.name, examples.kind, attempt
+            )  # first, so that no crash hides a look
+        if not (passed := plan.certify(certifying)):
+            later = testing.level(self.delta, self._earlier if again else [*self._earlier, attempt])
+            verdict = (
+                f"No policy passed at alpha={self.goal.alpha:g}, which spent {attempt.spent:.3g} of delta."
+            )
+            return replace(report, reason=f"{verdict} {plan.advice(later)} The old policy stays.")
+        calibration = Calibration(
+            route=self.name,
+            kind=examples.kind,
+            goal=self.goal,
+            delta=self.delta,
+            spent=attempt.spent,
+            grader=grader,
+            source=examples.source,
+            grouped=examples.grouped,
+            traffic=sorted(
+                {kind for example in examples.certifying for kind in example.request.traffic(route)}
+            ),
+            fingerprint=self._parts,
+            estimates=plan.estimates,
+            passed=passed,
+        )
+        id = self._registry.activate(self._registry.add(self.name, examples.kind, calibration.to_json())).id
+        after = passed[calibration.first_choice].certifying
+        return replace(
+            report,
+            outcome="certified",
+            reason=calibration.promise,
+            id=id,
+            calibration=calibration,
+            after=after,
+        )
+
+    def _volunteered(self) -> list[Verdict]:
+        """Users' verdicts on requests that can never certify, and that ask no certifying question."""
+        under, drawn = of_recordings(self._parts), {example.id for example in self.examples.all}
+        asked = {example.request.question for example in self.examples.certifying if not self.examples.draws}
+        return [
+            (state["node"], State(state["signals"], state["status"]), right)
+            for id, (question, state, right) in self.log.volunteered(
+                self.name, self.examples.kind, _VOLUNTEERED
+            ).items()
+            if testing.is_fitting(id) and id not in drawn and question not in asked
+            if state["under"] == under and state["status"] in ("open", "barred")
+        ]
+
+    def _before(self, certifying: Rows) -> Figures:
+        if id := self._registry.active(self.name, self.examples.kind):
+            active = Calibration.from_json(self._registry.read(id))
+            if of_recordings(active.fingerprint) == of_recordings(self._parts):
+                board = Board(certifying, active.estimates, self.route.budget.timeout_s)
+                return board.replay(active.passed[active.first_choice].rule).figures()
+        return follow(certifying, [row.recording.usual for row in certifying.labelled])
+
+
+def _check_classes(rows: Sequence[Labelled]) -> None:
+    classes = {right for row in rows for right in row.right.values()}
+    if not classes:
+        raise InputError(
+            "No labelled row has an answer with anything to check, so there is nothing to certify."
+        )
+    if len(classes) == 1:
+        kind, cause = (
+            ("right", "Add harder questions")
+            if True in classes
+            else ("wrong", "Check the references and the grader")
+        )
+        raise InputError(
+            f"The labels have one class only: every answer is {kind}, so they cannot show what tells right "
+            f"from wrong. {cause}."
+        )

@@ -1,0 +1,87 @@
+"""Requests picked from the log for a person: uniform random draws to label, and abstentions to answer."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sql
+
+from mstack.store.database import Database, draws, feedback, requests
+
+
+class Draw(NamedTuple):
+    request_id: str
+    answers: dict[str, bool | None]  # each answer that the request may give, and a person's verdict on it
+    reference: list[str] | None
+
+
+class Draws:
+    def __init__(self, database: Database, route: str, kind: str) -> None:
+        self._database, self._own = database, {"route": route, "kind": kind}
+
+    def all(self) -> list[Draw]:
+        query = sql.select(*(draws.c[name] for name in Draw._fields)).filter_by(**self._own)
+        return [Draw(*row) for row in self._database.select(query.order_by(draws.c.id))]
+
+    def undrawn(self) -> list[str]:
+        """The requests that can be drawn, in random order. Audited ones are a random share, and go first.
+
+        A request whose context was not kept cannot be run again. Passing over just those would bias the
+        draw, so all that came before the latest of them is left out too.
+        """
+        query = (
+            sql.select(requests.c.id, requests.c.request["audited"].as_boolean())
+            .filter_by(**self._own)
+            .where(requests.c.action != "error", requests.c.id.not_in(sql.select(draws.c.request_id)))
+            .where(requests.c.time > self._whole_since())
+        )
+        found = self._database.select(query)
+        random.SystemRandom().shuffle(found)
+        return [id for id, _ in sorted(found, key=lambda row: not row[1])]
+
+    def without_context(self) -> int:
+        query = sql.select(sql.func.count()).select_from(requests).filter_by(**self._own)
+        return int(self._database.select(query.where(requests.c.time <= self._whole_since()))[0][0])
+
+    def _whole_since(self) -> str:
+        is_whole = sql.func.coalesce(requests.c.request["whole"].as_boolean(), False)
+        query = (
+            sql.select(sql.func.max(requests.c.time)).filter_by(**self._own).where(is_whole == sql.false())
+        )
+        return self._database.select(query)[0][0] or ""
+
+    def add(self, request_id: str, answers: Mapping[str, bool | None]) -> Draw:
+        self._database.insert(draws, request_id=request_id, answers=dict(answers), **self._own)
+        return Draw(request_id, dict(answers), None)
+
+    def update(
+        self, request_id: str, answers: Mapping[str, bool | None], reference: list[str] | None
+    ) -> Draw:
+        """Add answers and verdicts. None never replaces what a person has given."""
+        with self._database.transaction() as db:
+            own = draws.update().filter_by(request_id=request_id)
+            db.execute(own.values(request_id=request_id))  # takes the write lock before reading
+            old = db.execute(draws.select().filter_by(request_id=request_id)).one()
+            new = {text: old.answers.get(text) if y is None else y for text, y in answers.items()}
+            draw = Draw(request_id, old.answers | new, old.reference if reference is None else reference)
+            db.execute(own.values(answers=draw.answers, reference=draw.reference))
+        return draw
+
+    def abstained(self, answered_too: bool = False) -> list[str]:
+        """Abstentions that nobody has answered: highest stakes first, then oldest."""
+        answered = sql.select(feedback.c.request_id).filter_by(source="queue")
+        query = (
+            sql.select(requests.c.id)
+            .filter_by(action="abstain", **self._own)
+            .where(sql.true() if answered_too else requests.c.id.not_in(answered))
+            .order_by(requests.c.request["stakes"].as_float().desc(), requests.c.time)
+        )
+        return [id for (id,) in self._database.select(query)]
+
+
+def kinds(database: Database, route: str) -> list[str]:
+    """Which of `answer` and `check` a route has served."""
+    query = sql.select(requests.c.kind).filter_by(route=route).distinct()
+    return sorted(kind for (kind,) in database.select(query))
