@@ -74,3 +74,16 @@ def test_each_claim_has_its_own_consistency():
 )
 def test_short_answers_agree_by_value(answer, others, action):
     assert mstack.check(answer, query="How many are there?", samples=others).action == action
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "vote"),
+    [("yajc", "yajk", 0.5), ("yajc", "yjac", 0.5), ("yajc", "'yajc'", 1), ("B", "C", 0.5), ("B", "B", 1)],
+)
+def test_worked_answers_that_end_in_letters_are_compared_by_those(ours, theirs, vote):
+    result = mstack.check(
+        f"The first word ends in y. The answer is {ours}.",
+        query="Which is it?",
+        samples=[f"Each word gives one letter. The answer is {theirs}."],
+    )
+    assert result.signals["vote"] == vote

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ class Node:
 
     text: str
     terms: frozenset[str]
+    symbols: str | None = None  # the result of a worked answer, if it is a string of letters
     said: set[int] = field(default_factory=set)
     nearest: dict[int, Node] = field(default_factory=dict, repr=False)
     found: dict[int, Inference] = field(default_factory=dict)
@@ -62,7 +64,9 @@ def compare(samples: Sequence[Sequence[Claim]], infer: Infer, first: Sequence[in
     for i, claims in enumerate(samples):
         for claim in filter(lambda claim: claim.statement, claims):
             key = wording(by_value(claim.statement))
-            made[i].append(nodes.setdefault(key, Node(claim.statement, frozenset(terms(key)))))
+            made[i].append(
+                nodes.setdefault(key, Node(claim.statement, frozenset(terms(key)), _symbols(claim)))
+            )
             made[i][-1].said.add(i)
     tested, links = list[int](), dict[tuple[Node, int], Node]()
     rarity = [Counter(term for node in own for term in node.terms) for own in made]
@@ -81,6 +85,11 @@ def compare(samples: Sequence[Sequence[Claim]], infer: Infer, first: Sequence[in
     return Graph(made, sorted(tested), [meanings.index(meaning) for meaning in meanings], consistent_share)
 
 
+def _symbols(claim: Claim) -> str | None:
+    stated = re.search(r"(?i:answer)(?: is:?|:) \W*([a-z]+)\W*$", claim.text)
+    return stated[1] if stated and claim.conclusion else None
+
+
 def _by_typicality(made: list[list[Node]], first: Sequence[int]) -> list[int]:
     words = {i: frozenset[str]().union(*(node.terms for node in own)) for i, own in enumerate(made) if own}
     spread = Counter(term for own in words.values() for term in own)
@@ -93,7 +102,9 @@ def _test(links: dict[tuple[Node, int], Node], made: list[list[Node]], infer: In
     asked = []
     for (node, j), other in links.items():
         node.nearest[j] = other
-        if len(made[j]) == 1 and differ_only_in_figures(other.text, node.text):
+        if node.symbols and other.symbols:  # NLI models take "yajc" and "yajk" for one word
+            node.found[j] = Inference(1, 0) if node.symbols == other.symbols else Inference(0, 1)
+        elif len(made[j]) == 1 and differ_only_in_figures(other.text, node.text):
             node.found[j] = Inference(0, 1)
         elif len(made[j]) > 1 and not node.terms & other.terms:
             node.found[j] = Inference(0, 0)  # NLI models call unrelated sentences contradictions

@@ -26,6 +26,7 @@ _PREAMBLE = re.compile(
 _CONCLUSION = re.compile(
     r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}|(?:^A:|\b(?i:answer)(?: is:?|:))\** ((?:\S+ ){0,5}\S+)$"
 )
+_SYMBOLS = re.compile(r"\W*(?:[A-Z]|(?!(?:yes|no)\b)[a-z]+)\W*")  # an option's letter, or a worked-out string
 _PRONOUN = re.compile(r"(?:(It|He|She|They)|(Its|His|Her|Their)) (?=\w)")
 _OPENERS = r"In|On|At|With|For|To|As|By|If|When|While|After|Before|Since|Despite|Although|Yes|No|\w+ly"
 _NO_TOPIC = ("There", "You", "We", "I", "This", "That")
@@ -107,7 +108,7 @@ def _atoms(reply: str, part: Statement, topic: str | None) -> tuple[list[Claim],
 def _concluded(last: Claim, question: str) -> Claim:
     """Mark the result of a calculation. Prose that ends in "the answer is Paris" is compared in full."""
     stated = [(found[1] or found[2]).strip("*$ ") for found in _CONCLUSION.finditer(last.text)]
-    if not (stated and re.search(r"\d|\\boxed", last.text)):
+    if not (stated and (re.search(r"\d|\\boxed", last.text) or _SYMBOLS.fullmatch(stated[-1]))):
         return last
     conclusion = questions.declare(question, " and ".join(stated)).strip()
     says_more = set(terms(_CONCLUSION.sub("", last.text))) - {"therefor", "thus", "final", "answer"}
