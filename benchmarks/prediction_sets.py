@@ -34,9 +34,9 @@ def one_split(table: np.ndarray, labels: np.ndarray, seed: int, **options) -> li
     return [covered.mean(), sizes.mean(), (sizes == 0).mean(), single.mean(), covered[single].mean()]
 
 
-def report(name: str, table: np.ndarray, labels: np.ndarray, classes: tuple, splits: int) -> None:
+def report(table: np.ndarray, labels: np.ndarray, classes: tuple, splits: int) -> None:
     accuracy = (np.array(classes)[table.argmax(axis=1)] == labels).mean()
-    print(f"\n{name}: accuracy {accuracy:.3f} on {len(table)} rows. Means of {splits} splits, ± 1.96 errors.")
+    print(f"Accuracy {accuracy:.3f} on {len(table)} rows. Means of {splits} splits, ± 1.96 errors.")
     print("method | options |", " | ".join(COLUMNS), "| coverage, 5th to 95th percentile")
     for method in ("aps", "raps"):
         for variant, options in VARIANTS.items():
@@ -54,26 +54,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--splits", type=int, default=200)
-    parser.add_argument(
-        "--llm", metavar="MODEL", help="a model that chooses among 8 intents, in place of TF-IDF"
-    )
     args = parser.parse_args()
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2)
+    model = make_pipeline(words, LogisticRegression(C=20, max_iter=300))
+    model.fit(*read(args.data / "banking77" / "train.csv"))
     texts, labels = read(args.data / "banking77" / "test.csv")
-    if args.llm:
-        intents = np.random.default_rng(0).choice(np.unique(labels), 8, replace=False)
-        texts, labels = (
-            texts[np.isin(labels, intents)],
-            np.char.replace(labels[np.isin(labels, intents)], "_", " "),
-        )
-        model = classify.LLM(np.unique(labels), model=args.llm)
-    else:
-        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2)
-        model = make_pipeline(words, LogisticRegression(C=20, max_iter=300))
-        model.fit(*read(args.data / "banking77" / "train.csv"))
-    table = model.predict_proba(texts)
-    report(args.llm or "TF-IDF with logistic regression", table, labels, model.classes_, args.splits)
-    if args.llm:
-        print(model.usage)
+    report(model.predict_proba(texts), labels, model.classes_, args.splits)
 
 
 if __name__ == "__main__":
