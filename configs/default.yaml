@@ -34,5 +34,6 @@ routes:
   #   judge: openai/gpt-4.1                # by default the route's own model
   #   docs: ./help-centre
   #   prompts: {answer: ./answer.txt}      # your own template, with $sources and $question
+  #   risk: {alpha: 0.05, delta: 0.1}      # a promise only after mstack calibrate
   #   budget: {mean_tokens: 1500, max_tokens: 6000, timeout_s: 30}
   #   abstain_message: I couldn't confirm that. A colleague will follow up.

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 import mstack
-from tests.conftest import POLICY
+from tests.conftest import POLICY, ROOT
 from tests.server import error
 
 
@@ -82,3 +82,15 @@ def test_processes_can_create_and_share_one_log(home):
     children = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(4)]
     assert [child.wait(120) for child in children] == [0] * 4
     assert rows(home, "SELECT count(DISTINCT id) FROM requests") == [(60,)]
+
+
+def test_a_version_1_log_opens_whole(home):
+    home.mkdir()
+    with closing(sqlite3.connect(home / "log.db")) as db:
+        db.executescript((ROOT / "tests" / "data" / "log-1.sql").read_text("utf-8"))
+    before = rows(home, "SELECT * FROM requests")
+    stack = mstack.Stack()
+    stack.check("Hello!")
+    assert rows(home, "SELECT * FROM requests")[:-1] == before
+    assert stack.log.get(before[0][0])["feedback"][0]["correct"] is False
+    assert (rows(home, "SELECT * FROM meta"), rows(home, "SELECT * FROM draws")) == ([("version", "2")], [])

@@ -38,17 +38,20 @@ class Rule:
     gate: float  # the least citation coverage that may go out
     gains: dict[str, list[list[float]]]  # for each node and move: what it gains over stopping, by `basis`
 
+    def margin(self, view: Outlook) -> Array:
+        return view.confidence - self.threshold * (1 + _SPREAD * view.coin * (1 - self.threshold))
+
     def emit_value(self, view: Outlook) -> Array:
-        t = self.threshold * (1 + _SPREAD * view.coin * (1 - self.threshold))
-        return np.where(view.is_open & (view.coverage >= self.gate), view.confidence - t, -np.inf)
+        return np.where(view.is_open & (view.coverage >= self.gate), self.margin(view), -np.inf)
 
     def charge(self, view: Outlook, tokens: Array, seconds: Array) -> Array:
         return (1 + _SPREAD * view.coin[:, None]) * (self.token_price * tokens + self.second_price * seconds)
 
     def basis(self, view: Outlook) -> Array:
         p, blocked = view.confidence[:, None], np.isinf(self.emit_value(view))[:, None] & (view.node != START)
-        above = np.searchsorted(KNOTS, p - self.threshold).clip(1, len(KNOTS) - 1)
-        share = (KNOTS[above] - p + self.threshold) / (KNOTS[above] - KNOTS[above - 1])
+        margin = self.margin(view)[:, None]
+        above = np.searchsorted(KNOTS, margin).clip(1, len(KNOTS) - 1)
+        share = (KNOTS[above] - margin) / (KNOTS[above] - KNOTS[above - 1])
         places = np.arange(len(KNOTS))
         hats = (places == above - 1) * share + (places == above) * (1 - share)
         return np.hstack([hats * ~blocked, blocked, blocked * p, view.hints * 4 * p * (1 - p)])

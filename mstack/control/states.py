@@ -23,7 +23,7 @@ Array = NDArray[Any]
 
 START = "0"
 MISSING = "no "  # before a signal's name: the column that says where it is missing
-_COUNTS = ("prompt_length", "reply_tokens")
+COUNTS = ("prompt_length", "reply_tokens")
 
 
 @dataclass(frozen=True)
@@ -123,4 +123,4 @@ class Table:
 
 
 def _scaled(name: str, value: float) -> float:
-    return math.log1p(value) if name in _COUNTS else scaled("agreement" if name == "prior" else name, value)
+    return math.log1p(value) if name in COUNTS else scaled("agreement" if name == "prior" else name, value)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mstack.control.estimates import Estimates, Linear, Price
-from mstack.control.states import MISSING, START, Array, State, Table, size_at
+from mstack.control.states import COUNTS, MISSING, START, Array, State, Table, size_at
 from mstack.learn import logistic
 from mstack.learn.recordings import Rows
 
@@ -48,13 +48,17 @@ def estimate(rows: Rows, max_tokens: int, volunteered: Sequence[Verdict] = ()) -
 
 
 def _standardised(tables: Sequence[Table], names: Iterable[str]) -> Linear:
-    """A model whose parts are the z-scores of those signals that vary."""
+    """A model whose parts are the z-scores of those signals that vary.
+
+    The spread has a floor. Else, where all prompts are alike, one more character would count for a lot.
+    """
     terms = {}
     for name in names:
         column = np.concatenate([table[name] for table in tables])
         known = column[np.isfinite(column)]
         if len(known) >= _LEAST_ROWS and known.std() > 1e-6:
-            terms[name] = (1 / float(known.std()), float(known.mean()))
+            spread = max(float(known.std()), 0.4 if name in COUNTS else 0.05)
+            terms[name] = (1 / spread, float(known.mean()))
     return Linear(0.0, terms)
 
 

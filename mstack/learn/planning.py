@@ -18,7 +18,7 @@ from mstack.learn.solver import Goal, Solved, Solver
 
 HOPELESS = 0.1  # with less chance than this, no test is made, and delta is saved for more labels
 _THRIFTY_SHARE = 0.1  # of an attempt's level
-_THRIFT = 0.75  # of the cost beyond one sample
+_THRIFTS = (0.5, 0.8)  # of the cost beyond one sample; the first that is likely to pass is used
 
 
 class Preview(NamedTuple):
@@ -61,19 +61,23 @@ class Plan:
         if not optimum or goal.excess(optimum.did).max() < -0.5:
             return []
 
-        def less(bound: float | None, used: float, first: float) -> float | None:
-            return bound and first + _THRIFT * (used - first) + 1e-6
-
-        tight = Goal(
-            goal.alpha,
-            less(goal.tokens, optimum.did.tokens, solver.first_tokens),
-            less(goal.seconds, optimum.did.seconds, solver.first_seconds),
+        level, firsts = self.level * _THRIFTY_SHARE, (solver.first_tokens, solver.first_seconds)
+        bounds = list(
+            zip((goal.tokens, goal.seconds), (optimum.did.tokens, optimum.did.seconds), firsts, strict=True)
         )
-        if tight.excess(optimum.did).max() < 0.02:
-            return []
-        level = self.level * _THRIFTY_SHARE
-        found, chance = testing.from_likeliest(solver.sequence(tight, self._gate, most=14), self.n, goal.alpha, level)
-        return found if chance >= 0.5 else []
+        for thrift in _THRIFTS:
+            tight = Goal(
+                goal.alpha,
+                *(bound and first + thrift * (used - first) + 1e-6 for bound, used, first in bounds),
+            )
+            if tight.excess(optimum.did).max() < 0.02:
+                break
+            found, chance = testing.from_likeliest(
+                solver.sequence(tight, self._gate, most=12), self.n, goal.alpha, level
+            )
+            if chance >= 0.5:
+                return found
+        return []
 
     def certify(self, certifying: Rows) -> list[Passed]:
         """The policies that pass. Calling this spends `level`."""

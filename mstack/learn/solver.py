@@ -23,7 +23,8 @@ _THRESHOLDS = (0.99, 0.975, 0.95, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.0)
 _FINEST = 0.005  # of coverage, between two neighbours in a sequence
 _SLACK = 0.02  # a bound is met once it is this near
 _LEAST_WORTH = 0.01  # with budget to spare, a call must still gain this share of a right answer
-_MOST_WORTH = 100.0
+_MOST = 1000.0  # of any multiplier
+_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -97,29 +98,31 @@ class Solver:
 
     def within_budget(self, goal: Goal, threshold: float, gate: float, near: Array | None = None) -> Solved:
         """The policy for one threshold, at the lowest prices that meet the budgets."""
-        least = self._least(goal) * (1 - threshold)
+        least = np.array([_LEAST_WORTH, _LEAST_WORTH / 10 if goal.seconds else 0.0]) * (1 - threshold)
 
         def attempt(worths: Array) -> tuple[Solved, Array, float]:
             found = self.solve(threshold, gate, worths)
             return found, goal.excess(found.did), found.did.emitted * (1 - threshold) - found.doubt
 
-        found = _ascend(attempt, least if near is None else np.maximum(near, least), least, rounds=25)
-        return found or self.solve(threshold, gate, np.where(least > 0, _MOST_WORTH, 0))
+        found = _ascend(attempt, least if near is None else np.maximum(near, least), least)
+        return found or self.solve(threshold, gate, np.where(least > 0, _MOST, 0))
 
     def optimum(self, goal: Goal, gate: float) -> Solved | None:
-        """The policy with the most right answers within all bounds, by ascent on the lambdas and mu."""
+        """The policy with the most right answers within all bounds.
+
+        The lambdas settle between two steps of mu. Moved together, they chased each other.
+        """
+        near = None
 
         def attempt(multipliers: Array) -> tuple[Solved, Array, float]:
-            lambdas, mu = multipliers[:2], float(multipliers[2])
-            found = self.solve(mu * (1 - goal.alpha) / (1 + mu), gate, lambdas / (1 + mu))
-            excess = np.append(goal.excess(found.did), found.did.risk / goal.alpha - 1)
-            return found, excess, found.did.right
+            nonlocal near
+            (mu,) = multipliers.tolist()
+            found = self.within_budget(goal, mu * (1 - goal.alpha) / (1 + mu), gate, near)
+            near = found.worths
+            return found, np.array([found.did.risk / goal.alpha - 1]), found.did.right
 
-        least = np.append(self._least(goal), 1e-3)
-        return _ascend(attempt, np.append(least[:2], 2.0), least, rounds=40)
-
-    def _least(self, goal: Goal) -> Array:
-        return np.array([_LEAST_WORTH, _LEAST_WORTH / 10 if goal.seconds else 0.0])
+        best = _ascend(attempt, np.array([2.0]), np.array([0.01]))
+        return best if best and (goal.excess(best.did) <= 0).all() else None
 
     def gate(self, goal: Goal, least: float) -> tuple[float, Solved | None]:
         """The highest citation gate that loses under 1% of the rows, and the optimum with it."""
@@ -160,7 +163,7 @@ class Solver:
 
 
 def _ascend(
-    attempt: Callable[[Array], tuple[Solved, Array, float]], start: Array, least: Array, rounds: int
+    attempt: Callable[[Array], tuple[Solved, Array, float]], start: Array, least: Array
 ) -> Solved | None:
     """The best-scoring attempt that broke no bound. An attempt gives each bound's excess, and a score.
 
@@ -170,14 +173,17 @@ def _ascend(
     best: Solved | None = None
     multipliers, top = start, -math.inf
     step, last = np.full(len(start), 0.4), np.zeros(len(start))
-    for _ in range(rounds):
+    for _ in range(_ROUNDS):
         found, excess, score = attempt(multipliers)
         if (excess <= 0).all() and score > top:
             best, top = found, score
         met = (excess <= 0) & ((excess > -_SLACK) | (multipliers <= least))
         way = np.where(met, 0, np.sign(excess))
         step = np.where(way * last < 0, step / 2, np.where(way * last > 0, step * 1.4, step))
-        if (met | ((step < 0.015) & (best is not None))).all():
+        if (met | ((way > 0) & (multipliers >= _MOST)) | ((step < 0.015) & (best is not None))).all():
             break
-        multipliers, last = (multipliers * np.exp(way * step)).clip(least, 1e4), np.where(way, way, last)
+        multipliers, last = (
+            (multipliers * np.exp(way * step.clip(max=2))).clip(least, _MOST),
+            np.where(way, way, last),
+        )
     return best

@@ -42,7 +42,11 @@ def fewest_emitted(alpha: float, level: float) -> int:
 
 def allowed_errors(m: int, alpha: float, level: float) -> int:
     """The most errors that pass among m emitted answers, or -1."""
-    return int((bdtr(np.arange(int(alpha * m) + 2).clip(max=m), m, alpha) <= level).sum()) - 1 if m else -1
+    return (
+        int((bdtr(np.arange(min(int(alpha * m + 3 * math.sqrt(m)), m) + 1), m, alpha) <= level).sum()) - 1
+        if m
+        else -1
+    )
 
 
 def chance(one: Solved, n: int, alpha: float, level: float) -> float:

@@ -25,6 +25,7 @@ _FAILURES_IN_A_ROW = 20
 _MOST_FAILED = 0.05  # with more, the rest may no longer be like the traffic
 _PILOT = 10  # rows, after which a budget that cannot work is refused
 _GUESSED_REPLY, _TEMPLATE = 100, 50  # tokens
+_QUICK = ("match", "numeric")  # graders whose verdicts are not worth storing
 _PASSAGE = 600  # characters
 
 
@@ -77,7 +78,7 @@ class Collector:
 
     async def record(self, goal: Goal) -> None:
         known = await asyncio.to_thread(self._engine.traffic.pin, self._name, self._route, self._under)
-        failures, in_a_row = list[MStackError](), 0
+        failures, in_a_row, before = list[MStackError](), 0, len(self._recordings)
 
         async def one(example: Example) -> None:
             nonlocal in_a_row
@@ -96,6 +97,11 @@ class Collector:
             self._recordings[example.id], self.tokens, in_a_row = recording, self.tokens + tokens, 0
             if len(self._recordings) == _PILOT:
                 self._check(goal)
+            if len(self._recordings) - before == _PILOT and self.tokens:
+                likely = round(self.tokens / _PILOT * len(self._waiting), -2)
+                self._watch.tell(
+                    f"Going by the first {_PILOT} rows, it will take about {likely:,.0f} tokens."
+                )
 
         self._check(goal)
         generator = self._route if self._examples.kind == "answer" else self._route.judge
@@ -115,7 +121,11 @@ class Collector:
             check_budget(goal, min(cost.tokens for cost in firsts), min(cost.seconds for cost in firsts))
 
     async def _each(
-        self, work: Callable[[Example], Awaitable[None]], examples: Sequence[Example], model: Endpoint | None
+        self,
+        work: Callable[[Example], Awaitable[None]],
+        examples: Sequence[Example],
+        model: Endpoint | None,
+        quick: bool = False,
     ) -> None:
         """After an error, rows in flight still finish, as they are being paid for."""
         waiting, stops = iter(examples), list[MStackError]()
@@ -130,7 +140,7 @@ class Collector:
 
         workers = model.concurrency if model and not model.model.startswith("local/") else 1
         total = len(self._examples.all)
-        with self._watch.progress(total, total - len(examples)) as advance:
+        with (_no_progress if quick else self._watch.progress)(total, total - len(examples)) as advance:
             await asyncio.gather(*(worker() for _ in range(workers)))
         if stops:
             raise stops[0]
@@ -155,7 +165,9 @@ class Collector:
             found[example.id, example.group] = Labelled(recording, right)
 
         grader = self._route.grader
-        await self._each(one, self._examples.all, None if isinstance(grader, str) else grader)
+        await self._each(
+            one, self._examples.all, None if isinstance(grader, str) else grader, grader in _QUICK
+        )
         return [found[example.id, example.group] for example in self._examples.all]
 
     async def _verdict(self, example: Example, answer: str) -> bool | None:
@@ -170,7 +182,7 @@ class Collector:
 
     async def _grade(self, question: str, answer: str, references: list[str]) -> bool | None:
         self.used_grader, log = True, self._engine.log
-        if self._route.grader in ("match", "numeric"):
+        if self._route.grader in _QUICK:
             return await grade(self._route, self._engine.meter, question, answer, references)
         key = f"grade/{self._parts['grader']}/{hashed([question, answer, references])}"
         if not (kept := await asyncio.to_thread(log.kept, [key])):

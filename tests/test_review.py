@@ -1,0 +1,189 @@
+"""From no labels to a certificate: random draws from the log, at the terminal and through a spreadsheet."""
+
+import csv
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.test_calibrate import ROUTE, configure
+from tests.world import World, code, labelled, question, transcripts, write
+
+
+def read(name="sheet.csv"):
+    return list(csv.DictReader(io.StringIO(Path(name).read_text("utf-8-sig"))))
+
+
+def save(rows, name="sheet.csv", encoding="utf-8", **options):
+    with Path(name).open("w", newline="", encoding=encoding) as file:
+        writer = csv.DictWriter(file, list(rows[0]), **options)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def truth(row):
+    return code(int(re.search(r"\d+", row["question"])[0]))
+
+
+def status(cli):
+    return json.loads(cli("review", "--json").out)
+
+
+def check(stack, rows):
+    return [stack.check(row["response"], query=row["query"], samples=row["samples"]) for row in rows]
+
+
+@pytest.fixture
+def typed(monkeypatch):
+    return lambda *lines: monkeypatch.setattr(
+        "sys.stdin", io.StringIO("".join(f"{line}\n" for line in lines))
+    )
+
+
+def test_shadow_traffic_is_labelled_in_a_sheet_and_certifies_the_route(server, cli):
+    World(server)
+    stack = configure(**ROUTE, mode="shadow")
+    for i in range(120):
+        stack.answer(question(i))
+    assert status(cli)["needed_at_least"] == 20
+    assert cli("review", "--export", "sheet.csv", "--count", 100).status == 0
+    rows = read()
+    numbers = [int(truth(row)) for row in rows]
+    assert len(set(numbers)) == 100 and numbers != sorted(numbers) and max(numbers) >= 1100
+    save([row | {"correct": row["response"] == truth(row), "reference": truth(row)} for row in rows])
+    assert "100 draws are labelled, 0 wait" in cli("review", "--import", "sheet.csv").out
+
+    run = cli("calibrate", "--alpha", 0.35)
+    assert run.status == 0 and "random draws from the log" in run.out
+    assert configure(**ROUTE).answer(question(1000)).guarantee.grader.startswith("the labels given")
+
+
+def test_an_audit_runs_after_the_reply_and_its_other_answers_are_reviewed(server, cli):
+    server.says("1", "1", "1", "2", "3", "3")
+    stack = configure(**ROUTE, audit_rate=1)
+    result = stack.answer(question(1))
+    stack.finish_audits()
+    assert (result.usage.calls, server.samples_asked()) == (2, [1, 2, 1, 2])
+    unaudited = configure(**ROUTE)
+    for i in range(10):
+        unaudited.answer(question(i))
+    cli("review", "--export", "sheet.csv", "--count", 1)
+    assert sorted(row["response"] for row in read()) == ["1", "2", "3"]
+
+
+def test_audited_draws_are_not_paid_for_again(server, cli):
+    World(server)
+    stack = configure(**ROUTE, audit_rate=1)
+    for i in range(50):
+        stack.answer(question(i))
+        stack.finish_audits()
+    cli("review", "--export", "sheet.csv")
+    save([row | {"correct": "yes" if row["response"] == truth(row) else "no"} for row in read()])
+    cli("review", "--import", "sheet.csv")
+    calls = len(server.requests)
+    run = cli("calibrate", "--alpha", 0.6)
+    assert (run.status, len(server.requests)) == (0, calls)
+
+
+def test_at_the_terminal_a_skipped_draw_comes_back(cli, typed):
+    stack = configure(**ROUTE)
+    results = check(stack, transcripts(5))
+    typed("y", "what", "n", "s", "q")
+    run = cli("review")
+    assert (
+        "Type y, n, s or q." in run.out
+        and "more labels are needed" in run.out
+        and "confidence" not in run.out
+    )
+    assert [status(cli)[key] for key in ("labelled", "unlabelled", "undrawn")] == [2, 2, 1]
+    typed("y", "y")
+    cli("review", "--count", 0)
+    assert [status(cli)[key] for key in ("labelled", "unlabelled", "undrawn")] == [4, 0, 1]
+    labels = [(f["source"], f["correct"]) for r in results for f in stack.log.get(r.id)["feedback"]]
+    assert sorted(labels) == [("review", False)] + [("review", True)] * 3
+
+
+def test_a_wrong_answer_can_be_given_its_reference(server, cli, typed):
+    server.says("1")
+    stack = configure(**ROUTE)
+    result = stack.answer(question(1))
+    typed("n", "1001")
+    cli("review")
+    assert stack.log.get(result.id)["feedback"][-1]["reference"] == ["1001"]
+
+
+def test_labelling_only_the_right_answers_certifies_nothing(cli):
+    rows = transcripts(200, slips=0.5)
+    check(configure(**ROUTE), rows)
+    cli("review", "--export", "sheet.csv", "--count", 200)
+    right = {row["query"] for row in rows if row["correct"]}
+    sheet = [row | {"correct": "yes" * (row["question"] in right)} for row in read()]
+    for row in [row for row in sheet if not row["correct"]][:5]:
+        row["correct"] = "no"
+    save(sheet)
+    cli("review", "--import", "sheet.csv")
+    run = cli("calibrate")
+    assert run.status == 1 and "counts as wrong" in run.err
+
+
+def test_withheld_requests_queue_by_stakes_and_never_certify(server, cli, typed):
+    server.says("I don't know.")
+    stack = configure(**ROUTE)
+    low, high, usual = (
+        stack.answer(question(i), stakes=stakes) for i, stakes in enumerate(("low", "high", None))
+    )
+    typed("1001", "q")
+    assert re.findall(r"id +(\w{32})", cli("review", "--queue").out) == [high.id, usual.id]
+    cli("review", "--queue", "--export", "sheet.csv")
+    assert [row["id"][:32] for row in read()] == [usual.id, low.id]
+    save([read()[1] | {"reference": "1000"}])
+    for _ in range(2):
+        assert cli("review", "--import", "sheet.csv").status == 0
+    assert [(f["source"], f["reference"]) for f in stack.log.get(low.id)["feedback"]] == [("queue", ["1000"])]
+    assert [status(cli)[key] for key in ("queue", "labelled")] == [1, 0]
+
+
+def test_a_sheet_keeps_text_as_text_and_reads_back_as_excel_saves_it(cli):
+    stack = configure(**ROUTE)
+    result = stack.check('=1+1, "é"\n2', query="@SUM(A1)", samples=['=1+1, "é"\n2'])
+    cli("review", "--export", "sheet.csv")
+    (row,) = read()
+    assert (row["question"], row["response"]) == ("'@SUM(A1)", '\'=1+1, "é"\n2')
+    assert cli("review", "--export", "sheet.csv").status == 2
+    save([row | {"correct": "FALSCH"}], encoding="cp1252", delimiter=";")
+    assert cli("review", "--import", "sheet.csv").status == 0
+    assert stack.log.get(result.id)["feedback"][0]["correct"] is False
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        ({"correct": "maybe"}, "line 4: correct must be true or false"),
+        ({"id": "nope"}, "line 4: The id 'nope' is not"),
+    ],
+)
+def test_a_sheet_with_a_bad_row_imports_nothing(cli, spoil, message):
+    check(configure(**ROUTE), transcripts(3))
+    cli("review", "--export", "sheet.csv")
+    rows = [row | {"correct": "yes"} for row in read()]
+    save([*rows[:2], rows[2] | spoil])
+    run = cli("review", "--import", "sheet.csv")
+    assert (run.status, message in run.err, status(cli)["labelled"]) == (2, True, 0)
+
+
+def test_context_is_kept_only_on_a_route_that_means_to_be_certified(cli, home):
+    context = "Locker 1 is blue. The safe's word is quince."
+    configure().check("Locker 1 is blue.", context=context)
+    assert b"quince" not in b"".join(path.read_bytes() for path in home.glob("log.db*"))
+    configure(**ROUTE).check("Locker 1 is blue.", context=context)
+    assert [status(cli)[key] for key in ("without_context", "undrawn")] == [1, 1]
+
+
+def test_a_batchs_own_labels_are_used_when_its_rows_are_drawn(server, cli):
+    World(server)
+    configure(**ROUTE)
+    cli("batch", write(labelled(5)), "--out", "out.jsonl")
+    cli("review", "--export", "sheet.csv")
+    assert (read(), status(cli)["labelled"]) == ([], 5)
