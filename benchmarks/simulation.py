@@ -68,23 +68,18 @@ def questions(rng: np.random.Generator, n: int, **world: float | None) -> list[L
     return [question(rng, **world) for _ in range(n)]
 
 
-def calibrate(
-    log: Log, name: str, rows: list[Labelled], goal: Goal, route: Route = ROUTE, **options
-) -> Report:
+def calibrate(log: Log, name: str, rows: list[Labelled], goal: Goal, previews: bool = False) -> Report:
     """The real split, account of delta, fit, test and registry, on rows that are already recorded."""
-    request = Request([], "", None)
-    sides = {True: [], False: []}
+    request, sides = Request([], "", None), {True: [], False: []}
     for i, row in enumerate(rows):
         sides[is_fitting(f"{name}/{i}")].append((Example(str(i), f"{name}/{i}", request, {}, []), row))
     examples = Examples(
         *([example for example, _ in sides[side]] for side in (True, False)), "answer", "rows"
     )
-    certifier = Certifier(log, name, route, examples, goal, 0.1)
+    certifier = Certifier(log, name, ROUTE, examples, goal, 0.1)
     if why := certifier.not_due():
         return Report("not due", why)
-    return certifier.run(
-        [row for _, row in sides[True] + sides[False]], "the truth", options.get("previews", False)
-    )
+    return certifier.run([row for _, row in sides[True] + sides[False]], "the truth", previews)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,164 @@
+"""How well the cap, the budget and dynamic K hold up. No task loads a model.
+
+python -m benchmarks.control --data DATA [TASK ...]
+"""
+
+import argparse
+import itertools
+import random
+import tempfile
+import time
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+import mstack
+from benchmarks import dynamic_k as sampling
+from benchmarks import episodes, questions, recording, responses
+from benchmarks import simulation as world
+from benchmarks.detection import RESPONSES_A_SOURCE, Lines
+from benchmarks.peers import peak_gb
+from mstack.config.route import Budget
+from mstack.control.confidence import PRIOR
+from mstack.control.states import State
+from mstack.learn import testing
+from mstack.learn.planning import HOPELESS, Plan
+from mstack.learn.recordings import Cost, Labelled, Recording, Rows
+from mstack.learn.replay import Board
+from mstack.learn.solver import Goal
+from mstack.store.log import Log
+from mstack.text.claims import split
+
+SPLITS = 200
+
+
+def dynamic_k(data: Path) -> Lines:
+    return sampling.dynamic_k()
+
+
+def simulation(data: Path) -> Lines:
+    nights = list(range(200, 901, 100))
+    for name, count, goal, options in (
+        ("a model with signals", 100, Goal(0.1, 330), {}),
+        ("every policy just over the cap", 200, Goal(0.1), {"flat": 0.105}),
+    ):
+        requests, truth = (20, 50) if options else (1000, 10_000)
+        found = world.trials(count, nights, goal, requests, truth, **options)
+        certified = [trial for trial in found if trial.certified]
+        over = [sum(getattr(trial, key) for trial in found) for key in ("over", "served_over")]
+        yield (
+            name,
+            f"{len(certified)} of {count} certified; over the cap: a policy {over[0]}, the mix {over[1]}",
+        )
+        if goal.tokens:
+            costs = np.array([trial.tokens for trial in certified]) / goal.tokens
+            yield "mean coverage", f"{np.mean([trial.coverage for trial in certified]):.3f}"
+            yield "cost over the budget: mean, highest", f"{costs.mean():.3f}, {costs.max():.3f}"
+
+
+def certify(data: Path) -> Lines:
+    """Confidence p ~ Beta(2, 0.8), right with probability p, and alpha = delta = 0.1."""
+    from mapie.risk_control import BinaryClassificationController, precision
+
+    def by_mapie(scores: np.ndarray, right: np.ndarray) -> float | None:
+        controller = BinaryClassificationController(
+            lambda x: np.c_[1 - x[:, 0], x[:, 0]], precision, 0.9, 0.9
+        )
+        with warnings.catch_warnings(action="ignore"):  # it warns when nothing passes
+            return controller.calibrate(scores[:, None], right.astype(int)).best_predict_param
+
+    rng = np.random.default_rng(0)
+    traffic = rng.beta(2, 0.8, 200_000)
+    rules = {"mstack.certify": lambda *rows: mstack.certify(*rows).threshold, "MAPIE": by_mapie}
+    for n in (100, 300, 1000):
+        draws = [(p, rng.random(n) < p) for p in rng.beta(2, 0.8, (500, n))]
+        for name, rule in rules.items():
+            kept = [traffic[traffic >= t] for t in itertools.starmap(rule, draws) if t is not None]
+            coverage, over = sum(map(len, kept)) / len(traffic), sum(p.mean() < 0.9 for p in kept)
+            yield (
+                f"n = {n}, {name}",
+                f"coverage {coverage / len(draws):.2f}; over the cap {over / len(draws):.1%}",
+            )
+
+
+def _ragtruth(data: Path) -> list[tuple[str, Labelled]]:
+    """The signals that the `ragtruth` task of `benchmarks.evidence` recorded, in the order that it ran."""
+    by_source, rng, found = defaultdict(list), random.Random(0), []
+    for response in responses.ragtruth("report", data):
+        by_source[response.group].append(response)
+    picked = [r for own in by_source.values() for r in rng.sample(own, min(RESPONSES_A_SOURCE, len(own)))]
+    for task in responses.RAGTRUTH:
+        own = [r for r in picked if r.task == task and split(r.text, r.query or "")[0] == "claims"]
+        for r, row in zip(
+            own, recording.load(recording.RECORDINGS / "report" / f"ragtruth-{task}.jsonl"), strict=True
+        ):
+            assert row["right"] == (not r.bad)
+            known = {"coin": rng.random() - 0.5}
+            signals = row["signals"] | known | {"prior": PRIOR.sourced.predict(row["signals"])}
+            states = {"0": State(known, "start"), "1": State(signals, "open")}
+            found.append(
+                (r.group, Labelled(Recording(states, {"0": {"1": Cost(0, 0, 0)}}), {"1": row["right"]}))
+            )
+    return found
+
+
+def splits(data: Path) -> Lines:
+    """30% of the sources fit. The other rows are shuffled: 60% of them certify, and the rest are the test."""
+    paragraphs = {q.id: q.context for q in questions.squad("report", data, 10_000)}
+    pools = {
+        "ragtruth": _ragtruth(data),
+        "evouna": [(row["id"], episodes.labelled(row)) for row in episodes.load("evouna")],
+        "squad2": [(paragraphs[row["id"]], episodes.labelled(row)) for row in episodes.load("squad2")],
+    }
+    for (name, pool), alpha in itertools.product(pools.items(), (0.1, 0.2, 0.3)):
+        rng, found, sources = random.Random(0), [], list(dict.fromkeys(source for source, _ in pool))
+        for _ in range(SPLITS if pool else 0):
+            chosen = set(rng.sample(sources, round(0.3 * len(sources))))
+            rest = [row for source, row in rng.sample(pool, len(pool)) if source not in chosen]
+            n, fitting = round(0.6 * len(rest)), Rows([row for source, row in pool if source in chosen])
+            plan = Plan(fitting, n, Goal(alpha), testing.level(0.1, ()), Budget())
+            if plan.chance >= HOPELESS and (passed := plan.certify(Rows(rest[:n]))):
+                best = max(reversed(passed), key=lambda one: one.overall.right)
+                found.append(Board(Rows(rest[n:]), plan.estimates).replay(best.rule).figures())
+        figures = f"certified in {len(found)} of {SPLITS} splits"
+        if found:
+            risk = sum(did.wrong for did in found) / sum(did.emitted for did in found)
+            figures += (
+                f"; then coverage {np.mean([did.coverage for did in found]):.1%} and risk {risk:.1%}; "
+                f"over alpha in {sum(did.risk > alpha for did in found)}, on some {found[0].n} test rows"
+            )
+        yield f"{name}, {len(pool)} rows, alpha {alpha}", figures
+
+
+def speed(data: Path) -> Lines:
+    """From stored recordings to an active policy, previews included. Each has up to 13 states."""
+    rows = world.questions(np.random.default_rng(0), 10_000)
+    with tempfile.TemporaryDirectory() as home:
+        log = Log(Path(home) / "log.db")
+        log.keep({str(i): row.recording.to_dict() for i, row in enumerate(rows)})
+        started = time.monotonic()
+        kept = log.kept(map(str, range(len(rows))))
+        rows = [Labelled(Recording.from_dict(kept[str(i)]), row.right) for i, row in enumerate(rows)]
+        report = world.calibrate(log, "speed", rows, Goal(0.05, 400), previews=True)
+    yield "10,000 episodes", f"{report.outcome} in {time.monotonic() - started:.0f} s, {peak_gb():.1f} GB"
+
+
+TASKS = {task.__name__: task for task in (speed, simulation, certify, dynamic_k, splits)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tasks", nargs="*", help=f"any of {', '.join(TASKS)}; default: all")
+    parser.add_argument("--data", type=Path, required=True, help="a folder with one folder for each data set")
+    args = parser.parse_args()
+    if unknown := set(args.tasks) - TASKS.keys():
+        parser.error(f"unknown task: {', '.join(unknown)}")
+    for name in args.tasks or TASKS:
+        for measure, value in TASKS[name](args.data):
+            print(f"| {name} | {measure} | {value} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
