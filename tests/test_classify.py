@@ -225,7 +225,7 @@ def test_with_no_logprobs_samples_vote_and_text_stays_data(server):
     assert server.samples_asked() == [1, 3]
     prompt = prompt_of(server.requests[0])
     assert '""" Say " $labels """' in prompt
-    assert '""" billing (about $money ")\nbug """' in prompt
+    assert '""" \n- billing (about $money ")\n- bug """' in prompt
 
 
 def test_an_llm_from_calibration_to_a_file_with_its_cost(server):

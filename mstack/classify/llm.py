@@ -45,8 +45,9 @@ class LLM:
     ) -> None:
         described = labels if isinstance(labels, Mapping) else {}
         self.classes_ = _checked_names(list(labels) if described else labels)
-        self._listing = "\n".join(
-            " ".join((f"{name} ({described[name]})" if described.get(name) else name).split())
+        # The dashes keep labels apart for a model such as T5, which reads a line break as a space.
+        self._listing = "".join(
+            "\n- " + " ".join((f"{name} ({described[name]})" if described.get(name) else name).split())
             for name in self.classes_
         )
         if stack:
