@@ -17,9 +17,10 @@ def test_a_quickened_model_gives_the_same_results_without_projecting_positions_a
     projections = []
     key_proj = model.deberta.encoder.layer[0].attention.self.key_proj
     with torch.inference_mode():
-        before = model(**inputs).logits
+        before = model(**inputs, output_hidden_states=True)
         quickened(model)
         key_proj.register_forward_hook(lambda *call: projections.append(call))
-        after = model(**inputs).logits
-    assert after.flatten().tolist() == pytest.approx(before.flatten().tolist(), abs=1e-3)
+        after = model(**inputs, output_hidden_states=True)
+    assert after.logits.flatten().tolist() == pytest.approx(before.logits.flatten().tolist(), abs=1e-3)
+    assert (after.hidden_states[-1] - before.hidden_states[-1])[inputs.attention_mask == 1].abs().max() < 1e-3
     assert len(projections) == 1
