@@ -167,7 +167,7 @@ def test_settings_that_shape_no_answer_leave_it_alone(calibrated):
 
 
 def test_changed_signal_code_voids_it(calibrated, monkeypatch):
-    monkeypatch.setattr("mstack.learn.fingerprint._signal_code", lambda: "another release")
+    monkeypatch.setattr("mstack.learn.fingerprint._SIGNAL_CODE", ("monitor",))
     assert "the signal code changed" in configure(**calibrated[1]).answer(question(1000)).reason
 
 

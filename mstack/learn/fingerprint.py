@@ -14,6 +14,7 @@ from mstack.config.route import hashed
 
 _PACKAGE = Path(__file__).parent.parent
 _SIGNAL_CODE = ("monitor", "evaluate", "text", "actions", "control", "prior", "episode.py")
+_GRADER_CODE = tuple(f"learn/{name}.py" for name in ("graders", "match", "mentions", "numeric", "figures"))
 _NOT_SERVED = ("grade", "classify")  # prompts that no request uses
 
 
@@ -36,11 +37,12 @@ def fingerprint(route: Route) -> dict[str, str]:
             route.tiny_prm and route.tiny_prm.model_dump(),
             route.novelty,
         ],
-        "signal code": _signal_code(),
+        "signal code": _code(_SIGNAL_CODE),
         "caps": [route.budget.max_tokens, route.budget.timeout_s],
-        "grader": [route.grader]
-        if isinstance(route.grader, str)
-        else [_model(route.grader), route.prompt("grade")],
+        "grader": [
+            route.grader if isinstance(route.grader, str) else [_model(route.grader), route.prompt("grade")],
+            _code(_GRADER_CODE),
+        ],
     }
     return {name: hashed(part)[:16] for name, part in parts.items()}
 
@@ -60,8 +62,8 @@ def _model(endpoint: Endpoint) -> list[str]:
 
 
 @functools.cache
-def _signal_code() -> str:
-    places = [_PACKAGE / name for name in _SIGNAL_CODE]
+def _code(names: tuple[str, ...]) -> str:
+    places = [_PACKAGE / name for name in names]
     files = [file for place in places for file in ([place] if place.is_file() else sorted(place.iterdir()))]
     return hashed([file.read_text("utf-8") for file in files if file.suffix in (".py", ".json")])
 
