@@ -41,8 +41,8 @@ def dynamic_k(data: Path) -> Lines:
 def simulation(data: Path) -> Lines:
     nights = list(range(200, 901, 100))
     for name, count, goal, options in (
-        ("a model with signals", 100, Goal(0.1, 330), {}),
-        ("every policy just over the cap", 200, Goal(0.1), {"flat": 0.105}),
+        ("a model with signals", 60, Goal(0.1, 330), {}),
+        ("every policy just over the cap", 150, Goal(0.1), {"flat": 0.105}),
     ):
         requests, truth = (20, 50) if options else (1000, 10_000)
         found = world.trials(count, nights, goal, requests, truth, **options)

@@ -57,7 +57,9 @@ async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: W
     if job.data:
         examples = await asyncio.to_thread(from_file, job.data, route, job.context)
     else:
-        examples = await asyncio.to_thread(from_draws, engine.log, name, kind_of(engine.log, name, job.kind))
+        examples = await asyncio.to_thread(
+            from_draws, engine.log, name, route, kind_of(engine.log, name, job.kind)
+        )
     if route.risk is None and job.alpha is None:
         watch.tell(f"The route sets no risk, so alpha is {goal.alpha:g} and delta is {delta:g}.")
     for note in examples.notes:

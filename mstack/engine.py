@@ -89,7 +89,7 @@ class Engine:
             await asyncio.to_thread(self.log.add, request.kind, asked, head | failure | spent)
             raise
         usage = replace(meter.usage, seconds=clock.elapsed())
-        result = _result(episode, move, trace, usage, standing.after(episode), head)
+        result = _result(episode, move, trace, usage, standing.after(episode, meter.cut_a_reply), head)
         ended = {
             "samples": [sample.text for sample in episode.samples],
             "votes": dict(episode.votes),
@@ -113,6 +113,7 @@ class Engine:
     async def _audit(self, id: str, request: Request, name: str, route: Route, under: str) -> None:
         try:
             if known := await asyncio.to_thread(self.traffic.pinned, name, route, under):
+                id = await asyncio.to_thread(request.recorded_as, id, route)
                 recording, _ = await self.record(request, route, known)
                 await asyncio.to_thread(self.log.keep, {key_of(under, id): recording.to_dict()})
         except MStackError as error:

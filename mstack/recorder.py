@@ -92,6 +92,8 @@ class Recorder:
             if is_outage or isinstance(error, ConfigError) or not has_draft:
                 raise
             return None
+        if self.meter.cut_a_reply:
+            return None
         usage = replace(self.meter.usage, seconds=waited + self._saved_seconds)
         return _Made(episode, usage, clock.charged() - waited)
 

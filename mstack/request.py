@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,10 +16,13 @@ from mstack.config.route import hashed
 from mstack.control.policy import HIGH_STAKES
 from mstack.episode import Message
 from mstack.errors import InputError
+from mstack.files import read_bytes
 from mstack.learn.standing import HIGH_STAKES_TRAFFIC
 from mstack.providers.base import text_of
 from mstack.store.log import Log
-from mstack.text.documents import Context, gather
+from mstack.text.documents import FILES_LIMIT, Context, gather
+from mstack.text.extract import FILE_LIMIT
+from mstack.text.index import stamp_of
 
 Query = str | Sequence[Mapping[str, Any]]
 Stakes = str | float
@@ -51,6 +56,14 @@ class Request:
             evidence += " and with other samples" if len(self.given) > 1 else " and with no other samples"
         return [evidence, *[HIGH_STAKES_TRAFFIC] * (self.stakes >= HIGH_STAKES)]
 
+    @property
+    def has_lost_a_file(self) -> bool:
+        return any(isinstance(s, Path) and not s.exists() for s in (self.sources or {}).values())
+
+    def recorded_as(self, id: str, route: Route) -> str:
+        """The name for a logged request's recording, which is good only for the documents that it saw."""
+        return f"{id}-{content_hash(gather(route.docs) if self.sources is None else self.sources)[:16]}"
+
     def to_log(self, log: Log, keeps_text: bool) -> dict[str, Any]:
         """The part of a log row that says what was asked. It is `whole` if it can be run again."""
         asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
@@ -64,6 +77,17 @@ class Request:
         ]
         log.keep({(key := f"context/{hashed(sources)}"): sources})
         return asked | {"whole": True, "context": key}
+
+
+def content_hash(sources: Mapping[str, str | Path]) -> str:
+    return hashed(
+        {name: _file_hash(s, *stamp_of(s)) if isinstance(s, Path) else s for name, s in sources.items()}
+    )
+
+
+@functools.lru_cache(maxsize=FILES_LIMIT)
+def _file_hash(path: Path, *_stamp: int) -> str:
+    return hashlib.sha256(read_bytes(path, FILE_LIMIT)).hexdigest()
 
 
 def from_log(log: Log, id: str) -> Request:

@@ -50,6 +50,7 @@ class Guarantee:
     policy: str
     certificate: str  # its id, for `mstack policy show`
     grader: str  # what said which answers were wrong
+    unit: str  # "request", or the "group" or "distinct question" that the cap counts once
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,10 @@ class Stack:
         path = None if data is None else user_path(data)
         job = Job(path, context, kind, alpha, delta, budget, scheduled, dry_run)
         watch = watch or Watch(logging.getLogger("mstack").info)
-        return wait(calibrate(self.engine, *self.config.route(route, model), job, watch))
+        name, settings = self.config.route(route, model)
+        if settings != self.config.route(route)[1]:
+            watch.tell(f"A policy for {model} replaces the route's, and covers only requests to that model.")
+        return wait(calibrate(self.engine, name, settings, job, watch))
 
     def finish_audits(self) -> None:
         """Wait for the audits that run after replies. Any that are cut off are left to `calibrate`."""

@@ -133,6 +133,7 @@ def test_easy_questions_cost_less_and_the_trace_gives_each_moves_value(calibrate
     [
         ({"model": "openai/other"}, "model"),
         ({"temperature": 1.0}, "sampling settings"),
+        ({"seed": 1}, "sampling settings"),
         ({"samples": [1, 2]}, "sampling settings"),
         ({"judge": "openai/other"}, "judge"),
         ({"prompts": {"answer_no_sources": "own.txt"}}, "prompts"),
@@ -347,11 +348,42 @@ def test_groups_stay_together_and_certify_once(cli):
     assert 55 < certificate["n"] < 90 and "one random request of each group" in certificate["promise"]
 
 
-def test_duplicates_and_order_change_nothing(cli):
+def test_duplicates_count_once_and_the_guarantee_says_so(cli):
     rows = transcripts(150)
-    first = configure(**ROUTE).calibrate(write(rows)).id
+    first = configure(**ROUTE).calibrate(write(rows)).calibration.summary()
     run = cli("calibrate", "--data", write(random.Random(0).sample(rows * 3, 450)), "--json")
-    assert json.loads(run.out)["id"] == first and "300 rows are duplicates" in run.err
+    again = json.loads(run.out)["certificate"]
+    assert "300 rows are duplicates" in run.err and "of each distinct question" in again["promise"]
+    assert (again["policy"], again["spent"], first["unit"]) == (first["policy"], first["spent"], "request")
+    assert mstack.check("7", query=question(9), samples=["7"] * 3).guarantee.unit == "distinct question"
+
+
+def test_repeats_in_groups_of_their_own_are_each_recorded(server, cli):
+    configure(**ROUTE)
+    rows = [row | {"group": i} for i, row in enumerate(labelled(10) * 10)]
+    assert cli("calibrate", "--data", write(rows), "--dry-run").out.startswith("100 of 100 rows")
+
+
+def test_regrouping_the_rows_does_not_refund_delta(home):
+    stack, rows = configure(**ROUTE), transcripts(120)
+    stack.calibrate(write(rows))
+    stack.calibrate(write(row | {"group": i} for i, row in enumerate(rows)))
+    assert attempts(home) == pytest.approx([0.08, 0.01])
+
+
+def test_a_reply_that_the_token_cap_cuts_has_no_guarantee_and_no_recording(server):
+    world = World(server)
+    server.reply = lambda request: "7 " * 400 if question(5) in prompt_of(request) else world.reply(request)
+    stack, data = configure(**ROUTE, budget={"max_tokens": 300}), write(labelled(80))
+    assert stack.calibrate(data).id == stack.calibrate(data).id is not None
+    result = stack.answer(question(5))
+    assert result.guarantee is None and "the token cap cut a reply short" in result.reason
+
+
+def test_paths_take_turns_however_many_rounds_it_takes(server):
+    server.reply = lambda request: {"a": "1", "b": "2"}[request["model"]]
+    stack = configure(paths=["openai/a", "openai/b"], samples=[5])
+    assert stack.log.get(stack.answer(question(1)).id)["request"]["samples"] == list("12121")
 
 
 def test_an_unlabelled_answer_counts_as_wrong():

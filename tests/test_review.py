@@ -181,6 +181,32 @@ def test_context_is_kept_only_on_a_route_that_means_to_be_certified(cli, home):
     assert [status(cli)[key] for key in ("without_context", "undrawn")] == [1, 1]
 
 
+def test_draws_are_recorded_again_when_the_documents_change(server, cli):
+    World(server)
+    stack = configure(**ROUTE)
+    for i in range(60):
+        stack.answer(question(i))
+    cli("review", "--export", "sheet.csv")
+    save([row | {"reference": truth(row)} for row in read()])
+    cli("review", "--import", "sheet.csv")
+    assert json.loads(cli("review", "--json").out)["needed"] is not None  # from references alone
+    cli("calibrate", "--alpha", 0.5)
+    assert cli("calibrate", "--alpha", 0.5, "--dry-run").out.startswith("0 of 60")
+    Path("help.md").write_text("Lockers are blue.")
+    configure(**ROUTE, docs="help.md")
+    assert cli("calibrate", "--alpha", 0.5, "--dry-run").out.startswith("60 of 60")
+
+
+def test_a_draw_whose_file_is_gone_is_left_out(cli):
+    stack = configure(**ROUTE)
+    for name in ("a.txt", "b.txt"):
+        Path(name).write_text("Locker 1 is blue.")
+        stack.check("Locker 1 is blue.", context=Path(name))
+    cli("review", "--export", "sheet.csv")
+    Path("a.txt").unlink()
+    assert "1 draws are left out" in cli("calibrate").err
+
+
 def test_a_batchs_own_labels_are_used_when_its_rows_are_drawn(server, cli):
     World(server)
     configure(**ROUTE)

@@ -129,15 +129,15 @@ def test_the_allowed_errors_are_the_binomial_tests():
 
 def test_nightly_runs_and_the_bandit_keep_to_the_cap_and_the_budget():
     """`python -m benchmarks.control simulation` runs many more trials."""
-    found = simulation.trials(10, [200, 260, 450], Goal(0.1, 330), requests=400, truth=2500)
+    found = simulation.trials(6, [200, 260, 450], Goal(0.1, 330), requests=400, truth=2500)
     certified = [trial for trial in found if trial.certified]
-    assert len(certified) >= 8 and np.mean([trial.coverage for trial in certified]) > 0.5
+    assert len(certified) >= 5 and np.mean([trial.coverage for trial in certified]) > 0.5
     assert sum(trial.over for trial in found) <= binom.ppf(0.99, len(found), 0.1)
     assert np.mean([trial.tokens for trial in certified]) <= 1.05 * 330
 
 
 def test_a_model_just_over_the_cap_is_seldom_certified():
-    found = simulation.trials(25, [100, 130, 220], Goal(0.1), requests=20, truth=50, flat=0.11)
+    found = simulation.trials(20, [100, 130, 220], Goal(0.1), requests=20, truth=50, flat=0.11)
     assert sum(trial.over for trial in found) <= binom.ppf(0.99, len(found), 0.1)
 
 

@@ -19,6 +19,7 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
     paths, samples = episode.route.paths or (episode.route,), list(episode.samples)
     earlier_tokens = episode.features.get("reply_tokens", 0) * len(samples)
     earlier_tokens -= tools.meter.usage.completion_tokens
+    places = list(range(len(samples)))
     for turn, n in Counter(i % len(paths) for i in range(len(samples), k)).items():
         path = paths[turn]
         name = path.path_name() if episode.route.paths else None
@@ -30,6 +31,9 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
                 raise
             break
         samples += [replace(one, path=name) for one in drawn]
+        places += [i for i in range(len(episode.samples), k) if i % len(paths) == turn][: len(drawn)]
+    # Ties go to the earlier sample, so the order must not depend on how many rounds it took.
+    samples = [one for _, one in sorted(zip(places, samples, strict=False), key=lambda pair: pair[0])]
     reply_tokens = round((earlier_tokens + tools.meter.usage.completion_tokens) / len(samples), 6)
     return replace(
         episode, samples=tuple(samples), features={**episode.features, "reply_tokens": reply_tokens}

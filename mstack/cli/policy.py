@@ -112,7 +112,7 @@ def report(found: Report, as_json: bool) -> None:
             (f"alpha {one.alpha:g}, budget {one.mean_tokens or 'none'}", *_figures(one.did))
             for one in found.previews
         ]
-        parts.append(_table([("preview, from the fitting rows", *_HEADS), *rows]))
+        parts.append(_table([("a next test, by the fitting rows", *_HEADS), *rows]))
     parts.append(
         f"The policy {found.id} is certified and active. {found.reason}" if found.id else found.reason
     )

@@ -87,9 +87,11 @@ def _summary(found: Result) -> list[tuple[str, str]]:
 
 
 def _promise(guarantee: Guarantee) -> str:
+    unit = "" if guarantee.unit == "request" else f", one for each {guarantee.unit}"
     return (
         f"with {100 * (1 - guarantee.delta):g}% confidence, at most {100 * guarantee.alpha:g}% of this "
-        f"route's emitted answers are wrong ({guarantee.n} rows, certificate {guarantee.certificate})"
+        f"route's emitted answers are wrong ({guarantee.n} rows{unit}; "
+        f"certificate {guarantee.certificate})"
     )
 
 

@@ -46,7 +46,7 @@ class Calibration:
     spent: float  # the part of delta that this attempt took
     grader: str
     source: str  # of the rows
-    grouped: bool  # whether the cap covers one random row of a random group
+    unit: str  # "request", or the "group" or "distinct question" that the cap counts once
     traffic: list[str]  # the kinds of request that it saw
     fingerprint: dict[str, str]
     estimates: Estimates
@@ -73,7 +73,7 @@ class Calibration:
 
     @property
     def promise(self) -> str:
-        unit = ", taking one random request of each group" if self.grouped else ""
+        unit = "" if self.unit == "request" else f", taking one random request of each {self.unit}"
         return (
             f"With {100 * (1 - self.delta):g}% confidence, at most {100 * self.goal.alpha:g}% of emitted "
             f"answers are wrong by {self.grader}, on traffic like the {self.n} certifying rows of "
@@ -86,7 +86,10 @@ class Calibration:
         return {
             **{name: getattr(self, name) for name in ("route", "kind", "promise")},
             "alpha": self.goal.alpha,
-            **{name: getattr(self, name) for name in ("delta", "spent", "n", "grader", "source", "traffic")},
+            **{
+                name: getattr(self, name)
+                for name in ("delta", "spent", "n", "grader", "source", "unit", "traffic")
+            },
             "mean_tokens": self.goal.tokens,
             "mean_seconds": self.goal.seconds,
             "policies": len(self.passed),

@@ -13,7 +13,7 @@ from mstack.config.prompts import PLACEHOLDERS
 from mstack.config.route import hashed
 
 _PACKAGE = Path(__file__).parent.parent
-_SIGNAL_CODE = ("monitor", "evaluate", "text", "actions", "control", "prior", "episode.py")
+_SIGNAL_CODE = ("monitor", "evaluate", "text", "actions", "control", "prior", "providers", "episode.py")
 _GRADER_CODE = tuple(f"learn/{name}.py" for name in ("graders", "match", "mentions", "numeric", "figures"))
 _NOT_SERVED = ("grade", "classify")  # prompts that no request uses
 
@@ -28,7 +28,11 @@ def fingerprint(route: Route) -> dict[str, str]:
             [path.prompt(name) for name in PLACEHOLDERS if name not in _NOT_SERVED] for path in paths
         ],
         "prompt_version": str(route.prompt_version),
-        "sampling settings": [route.samples, [(path.temperature, path.answer_tokens) for path in paths]],
+        "sampling settings": [
+            route.samples,
+            route.seed,
+            [(path.temperature, path.answer_tokens) for path in paths],
+        ],
         "checkers": [checkers.nli, checkers.multilingual, checkers.reader],
         "retriever": [checkers.embedder, route.passages],
         "signals": [

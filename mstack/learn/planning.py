@@ -88,17 +88,18 @@ class Plan:
             for one, did in testing.passing(sequence, board, self.goal.alpha, level)
         ]
 
-    def previews(self) -> list[Preview]:
+    def previews(self, level: float) -> list[Preview]:
+        """For a next attempt, at its level. This goal is among them, so that like compares with like."""
         goal, first = self.goal, self._solver.first_tokens
         goals = [
             replace(goal, alpha=alpha)
-            for alpha in (goal.alpha / 2, min(goal.alpha * 2, (1 + goal.alpha) / 2))
+            for alpha in (goal.alpha / 2, goal.alpha, min(goal.alpha * 2, (1 + goal.alpha) / 2))
         ]
         if first:
             usual = goal.tokens or max((one.did.tokens for one in self._sequence), default=first)
             budgets = [round((first + usual) / 2 + 0.5), *([round(2 * usual)] if goal.tokens else [])]
             goals += [replace(goal, tokens=tokens) for tokens in budgets]
-        return [Preview(other.alpha, other.tokens, self._likely(other, self.level)) for other in goals]
+        return [Preview(other.alpha, other.tokens, self._likely(other, level)) for other in goals]
 
     def _likely(self, goal: Goal, level: float) -> Figures | None:
         sequence = self._solver.sequence(goal, self._gate, most=16)

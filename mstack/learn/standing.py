@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mstack.config import Route
 from mstack.control.lagrangian import LagrangianPolicy
@@ -32,7 +32,7 @@ class Standing:
     caveat: str | None = None  # a clause for the result's reason
     recorded_under: str | None = None
 
-    def after(self, episode: Episode) -> Standing:
+    def after(self, episode: Episode, cap_cut_a_reply: bool) -> Standing:
         """What is left of the guarantee once the request has run."""
         if not (self.policy and self.guarantee):
             return self
@@ -41,6 +41,8 @@ class Standing:
             return Standing(self.policy)
         if episode.capped or (episode.generates and len(episode.samples) not in sample_sizes(episode)):
             return _without(self.policy, "a move was not finished")
+        if cap_cut_a_reply:
+            return _without(self.policy, "the token cap cut a reply short")
         if lost := self.policy.estimates.lost(state):
             return _without(self.policy, f"this request lost {' and '.join(map(_SIGNALS.__getitem__, lost))}")
         return self
@@ -77,10 +79,12 @@ class Standings:
         calibration = self.load(id)
         moved = changed(calibration.fingerprint, parts)
         unseen = [one for one in traffic if one not in calibration.traffic]
-        fits = not (_OTHER_DRAFTS.intersection(moved) and kind == "answer") and set(unseen) <= {
-            HIGH_STAKES_TRAFFIC
-        }
+        has_other_drafts = kind == "answer" and _OTHER_DRAFTS.intersection(moved)
+        fits = not has_other_drafts and set(unseen) <= {HIGH_STAKES_TRAFFIC}
         policy = calibration.policies[self._choice(id, calibration, route)] if fits else None
+        if policy and policy.rule.gate < route.citation_gate:
+            policy = replace(policy, rule=replace(policy.rule, gate=route.citation_gate))
+            moved.append("citation_gate")
         if moved:
             return _without(policy, f"the {' and the '.join(moved)} changed since the route was certified")
         if unseen or not policy:
@@ -91,7 +95,7 @@ class Standings:
         is_weaker = route.risk and (route.risk.alpha < alpha or route.risk.delta < delta)
         return Standing(
             policy,
-            Guarantee(alpha, delta, calibration.n, policy.hash, id, calibration.grader),
+            Guarantee(alpha, delta, calibration.n, policy.hash, id, calibration.grader, calibration.unit),
             f"the certificate is for alpha={alpha:g} and delta={delta:g}, not the route's"
             if is_weaker
             else None,

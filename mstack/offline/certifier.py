@@ -38,9 +38,9 @@ class Certifier:
 
     def __post_init__(self) -> None:
         self._registry, self._parts = Registry(self.log), fingerprint(self.route)
-        self._groups = {example.group for example in self.examples.certifying}
+        self._rows = {key for one in self.examples.certifying for key in (one.group, one.question) if key}
         self._earlier = testing.overlapping(
-            self._registry.attempts(self.name, self.examples.kind), self._groups
+            self._registry.attempts(self.name, self.examples.kind), self._rows
         )
 
     def not_due(self) -> str | None:
@@ -53,7 +53,10 @@ class Certifier:
     def too_few(self) -> str | None:
         examples, level = self.examples, testing.level(self.delta, self._earlier)
         if level <= 0:
-            return f"Earlier attempts on these rows have spent all of delta={self.delta:g}. Label new rows."
+            return (
+                f"Earlier attempts on these rows have spent all of delta={self.delta:g}. Adding rows does "
+                "not help: use only rows that no test has seen."
+            )
         fewest = testing.fewest_emitted(self.goal.alpha, testing.level(self.delta, ()))
         fitting = sum(example.is_labelled for example in examples.fitting)
         short = max(
@@ -81,25 +84,25 @@ class Certifier:
         # The very same test has the same result, so making it again spends nothing.
         again = next((attempt for attempt in self._earlier if attempt.test == test), None)
         attempt = again or Attempt(
-            test, testing.level(self.delta, self._earlier), examples.labels, sorted(self._groups)
+            test, testing.level(self.delta, self._earlier), examples.labels, sorted(self._rows)
         )
         plan = Plan(
             fitting, len(certifying), self.goal, attempt.spent, route.budget, route.citation_gate, volunteered
         )
-        report = Report(
-            "not passed", "", before=self._before(certifying), previews=plan.previews() if previews else []
+        is_hopeless = plan.chance < HOPELESS
+        later = testing.level(
+            self.delta, self._earlier if again or is_hopeless else [*self._earlier, attempt]
         )
-        if plan.chance < HOPELESS:
+        report = Report("not passed", "", before=self._before(certifying))
+        report = replace(report, previews=plan.previews(later)) if previews else report
+        if is_hopeless:
             verdict = (
                 "The fitting rows show that nothing would pass, so no test was made and no delta was spent."
             )
-            return replace(report, reason=f"{verdict} {plan.advice(attempt.spent)} The old policy stays.")
-        if not again:
-            self._registry.add_attempt(
-                self.name, examples.kind, attempt
-            )  # first, so that no crash hides a look
+            return replace(report, reason=f"{verdict} {plan.advice(later)} The old policy stays.")
+        if not again:  # before the test, so that no crash hides a look
+            self._registry.add_attempt(self.name, examples.kind, attempt)
         if not (passed := plan.certify(certifying)):
-            later = testing.level(self.delta, self._earlier if again else [*self._earlier, attempt])
             verdict = (
                 f"No policy passed at alpha={self.goal.alpha:g}, which spent {attempt.spent:.3g} of delta."
             )
@@ -112,7 +115,7 @@ class Certifier:
             spent=attempt.spent,
             grader=grader,
             source=examples.source,
-            grouped=examples.grouped,
+            unit=examples.unit,
             traffic=sorted(
                 {kind for example in examples.certifying for kind in example.request.traffic(route)}
             ),
@@ -133,7 +136,7 @@ class Certifier:
 
     def _volunteered(self) -> list[Verdict]:
         """Users' verdicts on requests that can never certify, and that ask no certifying question."""
-        under, drawn = of_recordings(self._parts), {example.id for example in self.examples.all}
+        under, drawn = of_recordings(self._parts), {example.group for example in self.examples.all}
         asked = {example.request.question for example in self.examples.certifying if not self.examples.draws}
         return [
             (state["node"], State(state["signals"], state["status"]), right)

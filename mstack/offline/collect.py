@@ -59,15 +59,16 @@ class Collector:
         head = f"{len(self._waiting):,} of {total:,} rows are to be recorded"
         generates = self._examples.kind == "answer"
         each = len(route.samples) + 2 if generates else int(route.judge is not None)
+        grading = "" if isinstance(route.grader, str) else " The grader takes a call for each new answer."
         if not (self._waiting and each):
-            return f"{head}, with no provider calls."
+            return f"{head}, with no provider calls.{grading}"
         prompt = each * sum(map(self._prompt_tokens, self._waiting))
         replies = len(self._waiting) * _GUESSED_REPLY * (route.samples[-1] + 3 if generates else 1)
         price = route.price if generates or not route.judge else route.judge.price
         dollars = f", or ${(prompt * price.input + replies * price.output) / 1e6:,.2f}" if price else ""
         return (
             f"{head}: about {each * len(self._waiting):,} calls and {prompt + replies:,} tokens{dollars}, "
-            f"if an answer takes {_GUESSED_REPLY} tokens."
+            f"if an answer takes {_GUESSED_REPLY} tokens.{grading}"
         )
 
     def _prompt_tokens(self, example: Example) -> int:
@@ -116,8 +117,8 @@ class Collector:
 
     def _check(self, goal: Goal) -> None:
         """A budget under even the cheapest first sample is refused before the rest is paid for."""
-        if len(self._recordings) >= _PILOT:
-            firsts = [cost for r in self._recordings.values() for cost in r.costs[START].values()]
+        firsts = [cost for r in self._recordings.values() for cost in r.costs.get(START, {}).values()]
+        if len(self._recordings) >= _PILOT and firsts:
             check_budget(goal, min(cost.tokens for cost in firsts), min(cost.seconds for cost in firsts))
 
     async def _each(
@@ -156,7 +157,7 @@ class Collector:
             if unsettled and self._examples.draws:
                 self.unlabelled += len(unsettled)
                 await asyncio.to_thread(
-                    self._examples.draws.update, example.id, dict.fromkeys(unsettled), None
+                    self._examples.draws.update, example.group, dict.fromkeys(unsettled), None
                 )
             # Leaving them out of the fit would hide just the rows where the first answer was wrong.
             right = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,14 +10,12 @@ from pathlib import Path
 from mstack.config import Route
 from mstack.config.route import hashed
 from mstack.errors import InputError
-from mstack.files import read_bytes
 from mstack.learn.testing import is_fitting
-from mstack.request import Request, from_log, from_row, label_of
+from mstack.request import Request, content_hash, from_log, from_row, label_of
 from mstack.rows import Row, read_rows, refuse
 from mstack.store.draws import Draws
 from mstack.store.log import Log
 from mstack.text.documents import Context, gather
-from mstack.text.extract import FILE_LIMIT
 
 
 @dataclass(frozen=True)
@@ -28,6 +25,7 @@ class Example:
     request: Request
     verdicts: dict[str, bool]  # people's, by answer
     reference: list[str] | None
+    question: str = ""  # a hash that knows the row again when its group or context was edited
 
     @property
     def is_labelled(self) -> bool:
@@ -40,7 +38,7 @@ class Examples:
     certifying: list[Example]  # one of each group
     kind: str
     source: str
-    grouped: bool = False
+    unit: str = "request"  # what the certifying rows are a random draw of
     notes: list[str] = field(default_factory=list)
     draws: Draws | None = None
 
@@ -54,27 +52,31 @@ class Examples:
         return sum(example.is_labelled for example in self.certifying)
 
 
-def _split(examples: list[Example], kind: str, source: str, notes: list[str]) -> Examples:
+def _split(examples: list[Example], kind: str, source: str, unit: str, notes: list[str]) -> Examples:
     """By hashes, so that a row stays on its side as more arrive, and the file's order does not matter."""
     examples = sorted(examples, key=lambda example: hashed(example.id))
     fitting = [example for example in examples if is_fitting(example.group)]
     certifying = {example.group: example for example in examples if not is_fitting(example.group)}
     if unlabelled := sum(not example.is_labelled for example in examples):
         notes = [*notes, f"{unlabelled} rows have no label. An answer to one of them counts as wrong."]
-    grouped = len({example.group for example in examples}) < len(examples)
-    return Examples(fitting, list(certifying.values()), kind, source, grouped, notes)
+    return Examples(fitting, list(certifying.values()), kind, source, unit, notes)
 
 
-def from_draws(log: Log, name: str, kind: str) -> Examples:
-    draws, examples = Draws(log, name, kind), []
+def from_draws(log: Log, name: str, route: Route, kind: str) -> Examples:
+    """An example's group is its request's id."""
+    draws, examples, gone = Draws(log, name, kind), [], 0
     for id, answers, reference in draws.all():
         verdicts = {text: right for text, right in answers.items() if right is not None}
-        examples.append(Example(id, id, from_log(log, id), verdicts, reference))
+        if (request := from_log(log, id)).has_lost_a_file:
+            gone += 1
+        else:
+            examples.append(Example(request.recorded_as(id, route), id, request, verdicts, reference))
+    notes = [f"{gone} draws are left out, as a file of their context is gone."] if gone else []
     if not examples:
         raise InputError(
             f"The log has no labelled draws for the route '{name}'. Run mstack review, or pass --data FILE."
         )
-    return replace(_split(examples, kind, "random draws from the log", []), draws=draws)
+    return replace(_split(examples, kind, "random draws from the log", "request", notes), draws=draws)
 
 
 def from_file(path: Path, route: Route, context: Context | None) -> Examples:
@@ -104,15 +106,19 @@ def from_file(path: Path, route: Route, context: Context | None) -> Examples:
         repeats += [rows[number].line] * (twin != number)
     if repeats:
         notes.append(
-            f"{len(repeats)} rows are duplicates of earlier ones, first on line {repeats[0]}. They add no "
-            "evidence, so each question counts once."
+            f"{len(repeats)} rows are duplicates of earlier ones, first on line {repeats[0]}. Each counts "
+            "once, so the cap is on distinct questions, and not on traffic that repeats some. If the repeats "
+            "are real requests, give each row its own group."
         )
     examples = [found[number] for number in first.values()]
     if shared_groups := sum(size > 1 for size in Counter(example.group for example in examples).values()):
         notes.append(
             f"{shared_groups} groups or duplicate questions have several rows. One row of each certifies."
         )
-    return _split(examples, next(iter(kinds)), path.name, notes)
+    unit = "distinct question" if repeats or shared_groups else "request"
+    if shared_groups and any("group" in row.fields for row in rows):
+        unit = "group"
+    return _split(examples, next(iter(kinds)), path.name, unit, notes)
 
 
 class _Reader:
@@ -121,7 +127,7 @@ class _Reader:
 
     @functools.cached_property
     def _shared_hash(self) -> str:
-        return _content(self._shared)
+        return content_hash(self._shared)
 
     def example(self, row: Row) -> Example:
         if row.problem:
@@ -129,22 +135,13 @@ class _Reader:
         request, (correct, reference) = from_row(row.fields), label_of(row.fields)
         if "correct" in row.fields and reference is None and not request.given:
             raise InputError("It has correct but no response. To grade new answers, give a reference.")
-        own = None if request.sources is None else _content(request.sources)
+        own = None if request.sources is None else content_hash(request.sources)
         if own is None and self._replaces_docs:
             request = replace(request, sources=self._shared)
         # Edited documents are recorded again, and their questions stay on their side of the split.
-        id = hashed([request.messages, request.given, own or self._shared_hash])
+        named = str(row.fields["group"]) if "group" in row.fields else None
+        id = hashed([request.messages, request.given, own or self._shared_hash, named])
         said = [" ".join(str(m.get("content")).casefold().split()) for m in request.messages]
-        group = hashed(str(row.fields["group"]) if "group" in row.fields else [said or request.given[0], own])
-        return Example(
-            id, group[:16], request, {} if correct is None else {request.given[0]: correct}, reference
-        )
-
-
-def _content(sources: dict[str, str | Path]) -> str:
-    return hashed(
-        {
-            name: hashlib.sha256(read_bytes(s, FILE_LIMIT)).hexdigest() if isinstance(s, Path) else s
-            for name, s in sources.items()
-        }
-    )
+        group = hashed([said or request.given[0], own] if named is None else named)
+        verdicts = {} if correct is None else {request.given[0]: correct}
+        return Example(id, group[:16], request, verdicts, reference, hashed([said, request.given[:1]])[:16])

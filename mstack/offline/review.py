@@ -13,8 +13,10 @@ from mstack.config.route import Risk
 from mstack.errors import InputError
 from mstack.learn import testing
 from mstack.learn.fingerprint import fingerprint, of_recordings
+from mstack.learn.match import matches
 from mstack.learn.recordings import Recording, key_of
 from mstack.providers.base import text_of
+from mstack.request import from_log
 from mstack.store.draws import Draw, Draws, kinds
 from mstack.store.log import Log
 from mstack.store.registry import Registry
@@ -63,7 +65,13 @@ class Review:
 
     def _draw(self, row: Mapping[str, Any]) -> Draw:
         served = [_draft(row)] if row["result"]["checked"] else []
-        recorded = self._log.kept([key_of(self._under, row["id"])]).values()
+        request = from_log(self._log, row["id"])
+        audits = (
+            [request.recorded_as(row["id"], self._route)]
+            if row["request"]["audited"] and not request.has_lost_a_file
+            else []
+        )
+        recorded = self._log.kept(key_of(self._under, id) for id in audits).values()
         others = [text for data in recorded for text in Recording.from_dict(data).texts.values()]
         draw = self._draws.add(row["id"], dict.fromkeys(served + others))
         for given in (
@@ -123,7 +131,7 @@ class Review:
         fitting = [
             (draw, self._log.get(draw.request_id)) for draw in done if testing.is_fitting(draw.request_id)
         ]
-        found = [(row["confidence"] or 0, draw.answers.get(_draft(row))) for draw, row in fitting]
+        found = [(row["confidence"] or 0, _verdict(draw, row)) for draw, row in fitting]
         p, right = np.array([one for one in found if one[1] is not None], float).reshape(-1, 2).T
         return [
             (kept.sum() / len(fitting), ((1 - right[kept]).sum() + 0.5) / (kept.sum() + 1))
@@ -134,6 +142,14 @@ class Review:
 def _open(draw: Draw) -> list[str]:
     """The answers that wait for a verdict. With a reference, the grader gives it."""
     return [text for text, right in draw.answers.items() if right is None and draw.reference is None]
+
+
+def _verdict(draw: Draw, row: Mapping[str, Any]) -> bool | None:
+    """Matching stands in for the route's grader, as this only feeds an estimate."""
+    given = draw.answers.get(_draft(row))
+    if given is None and draw.reference is not None and row["result"]["checked"]:
+        return matches(row["request"]["question"], _draft(row), draw.reference)
+    return given
 
 
 def _draft(row: Mapping[str, Any]) -> str:

@@ -28,10 +28,11 @@ class Meter:
         self._undercount = 1.0  # how far the provider's own count has been above the estimate
         self.usage = Usage()
         self.notes: list[str] = []
+        self.cut_a_reply = False  # whether the token cap did, and not the reply's own
 
     def restart(self, clock: Clock) -> None:
         """Count from nothing again. Seeds go on from where they were, or samples would repeat."""
-        self._clock, self.usage = clock, Usage()
+        self._clock, self.usage, self.cut_a_reply = clock, Usage(), False
 
     def take_notes(self) -> list[str]:
         """What happened since they were last taken, each thing once."""
@@ -95,6 +96,7 @@ class Meter:
             done = await provider.complete(call, self._clock)
             self._undercount = max(self._undercount, done.prompt_tokens / estimate)
             self._bill(endpoint, done)
+            self.cut_a_reply |= room < cap and any(sample.ending == "cut" for sample in done.samples)
             return done.samples
 
         calls = (one(size, wanted.greedy_first and i == 0) for i, size in enumerate(sizes))

@@ -41,7 +41,7 @@ class Index:
 
     def corpus(self, sources: Mapping[str, str | Path], embedder: str, k: int) -> Corpus:
         """The sources, ready for searches of `k` passages. Strings are never written to the index."""
-        stamps = {name: _stamp(source) for name, source in sources.items() if isinstance(source, Path)}
+        stamps = {name: stamp_of(source) for name, source in sources.items() if isinstance(source, Path)}
         key = (embedder, k, *((name, source, *stamps.get(name, ())) for name, source in sources.items()))
         if key not in self._recent:
             self._recent[key] = self._build(sources, stamps, embedder, k)
@@ -120,7 +120,7 @@ class Index:
             ) from None
 
 
-def _stamp(path: Path) -> Stamp:
+def stamp_of(path: Path) -> Stamp:
     try:
         info = path.stat()
     except FileNotFoundError:
