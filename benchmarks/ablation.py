@@ -76,7 +76,10 @@ def selection(data: Path, home: str) -> Lines:
 
     def held_out(without: list[str]) -> list[dict]:
         parts = ([row for row, own in zip(rows, folds, strict=True) if own != fold] for fold in range(FOLDS))
-        return [fit_prior.fit_all(part, without) for part in parts]
+        return [
+            fit_prior.fit_all(part, without, also=[] if "agreement" in without else ["agreement"])
+            for part in parts
+        ]
 
     full = held_out([])
     for name, head in DOUBTED.items():

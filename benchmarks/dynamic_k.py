@@ -112,10 +112,11 @@ def _compare(rows: list[dict], most: int) -> dict[str, np.ndarray]:
     for fold, (fixed, dynamic) in enumerate(zip(_folds(rows, sizes[-1:]), _folds(rows, sizes), strict=True)):
         everything = fixed[0].within_budget(Goal(0.5), 0, 0)
         points = {"all": everything}
-        if (
-            most == 5 and everything.did.risk > 0.1
-        ):  # and withholding a third, where there are errors to spare
-            points["two thirds"] = _at_coverage(fixed[0], None, 2 / 3)
+        if most == 5 and everything.did.risk > 0.1:  # and withholding some, where there are errors to spare
+            points |= {
+                "two thirds": _at_coverage(fixed[0], None, 2 / 3),
+                "half": _at_coverage(fixed[0], None, 1 / 2),
+            }
         for point, base in points.items():
             budget = base.did.tokens / 2 if most == 5 else rule[fold_of != fold, 2].mean()
             solved = (

@@ -27,7 +27,7 @@ CLAIM_HEADS = {
     "claim, samples, long": ["leaning", "overlap", "company"],
 }
 ANSWER_HEADS = {
-    "answer, sources": ["support", "relevance", "agreement", "token_probability", "judge"],
+    "answer, sources": ["support", "relevance", "token_probability", "judge"],
     "answer, no sources": ["agreement", "token_probability", "judge"],
 }
 # The value at which a signal says no more than its absence. These are set, not fitted: in the recording
