@@ -114,6 +114,7 @@ def splits(data: Path) -> Lines:
     }
     for (name, pool), alpha in itertools.product(pools.items(), (0.1, 0.2, 0.3)):
         rng, found, sources = random.Random(0), [], list(dict.fromkeys(source for source, _ in pool))
+        over = 0  # on all the rows that did not fit, which is the traffic that both were drawn from
         for _ in range(SPLITS if pool else 0):
             chosen = set(rng.sample(sources, round(0.3 * len(sources))))
             rest = [row for source, row in rng.sample(pool, len(pool)) if source not in chosen]
@@ -122,12 +123,15 @@ def splits(data: Path) -> Lines:
             if plan.chance >= HOPELESS and (passed := plan.certify(Rows(rest[:n]))):
                 best = max(reversed(passed), key=lambda one: one.overall.right)
                 found.append(Board(Rows(rest[n:]), plan.estimates).replay(best.rule).figures())
+                both = found[-1], best.certifying
+                over += sum(did.wrong for did in both) > alpha * sum(did.emitted for did in both)
         figures = f"certified in {len(found)} of {SPLITS} splits"
         if found:
             risk = sum(did.wrong for did in found) / sum(did.emitted for did in found)
             figures += (
                 f"; then coverage {np.mean([did.coverage for did in found]):.1%} and risk {risk:.1%}; "
-                f"over alpha in {sum(did.risk > alpha for did in found)}, on some {found[0].n} test rows"
+                f"over alpha in {sum(did.risk > alpha for did in found)}, on some {found[0].n} test rows, "
+                f"and in {over} on the whole pool"
             )
         yield f"{name}, {len(pool)} rows, alpha {alpha}", figures
 
