@@ -85,7 +85,7 @@ def reasoning(data: Path, name: str) -> Iterator[Job]:
 
     for line in (data / "reasoning_samples" / f"{name}.jsonl").read_text("utf-8").splitlines():
         row = json.loads(line)
-        samples = tuple((plain(text), tokens) for text, tokens in row["samples"][:40])
+        samples = tuple((plain(text or ""), tokens) for text, tokens in row["samples"][:40])
         request = to_answer(f"What is the answer to problem {1000 + int(row['id'])}?", None, None)
         yield Job(str(row["id"]), request, lambda text, row=row: text == plain(row["answer"]), samples)
 
