@@ -6,12 +6,11 @@ import asyncio
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mstack.config import Route
 from mstack.config.route import Risk, hashed
 from mstack.engine import Engine
 from mstack.errors import InputError
+from mstack.files import only_one
 from mstack.learn.certify import check_share
 from mstack.learn.graders import check_grader, grader_name
 from mstack.learn.solver import Goal
@@ -40,15 +39,9 @@ class Job:
 async def calibrate(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> Report:
     engine.log.open()
     # Two runs at once could each take the same share of delta.
-    lock = FileLock(engine.home / f"calibrate-{hashed(name)[:16]}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"The route '{name}' is already being calibrated.") from None
-    try:
+    lock = engine.home / f"calibrate-{hashed(name)[:16]}.lock"
+    with only_one(lock, f"The route '{name}' is already being calibrated."):
         return await _calibrate(engine, name, route, job, watch)
-    finally:
-        lock.release()
 
 
 async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> Report:

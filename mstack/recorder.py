@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mstack.actions import Tools, assess, perform
 from mstack.config import Endpoint, Route
 from mstack.control.policy import ThresholdPolicy, allowed
-from mstack.control.states import START, action_to, observe, size_at
+from mstack.control.states import DRAFTED, START, action_to, observe, sample_sizes, size_at
 from mstack.episode import Action, Episode, Message, Move
 from mstack.errors import ConfigError, InputError, OutOfTime, ProviderError
 from mstack.learn.recordings import Cost, Recording
@@ -49,7 +49,7 @@ class Recorder:
         """`seconds` is what it took to get to the first episode."""
         episodes, costs = {START: first}, dict[str, dict[str, Cost]]()
         rounds: list[_Made] = []
-        sizes = self._route.samples if first.generates else (1,)
+        sizes = sample_sizes(first)
         for k in sizes:
             made = await self._make(str(k), rounds[-1].episode if rounds else first, tools)
             if made is None or len(made.episode.samples) < k:
@@ -64,7 +64,7 @@ class Recorder:
         for stage in "vr":
             for node, episode in list(episodes.items()):
                 state, to = observe(episode), node + stage
-                has_draft = state.status in ("open", "barred")
+                has_draft = state.status in DRAFTED
                 is_due = state.mendable if stage == "r" else has_draft and Action.VERIFY in allowed(episode)
                 if is_due and (made := await self._make(to, episode, tools)):
                     episodes[to], costs.setdefault(node, {})[to] = made.episode, made.cost
@@ -72,7 +72,7 @@ class Recorder:
         texts = {
             node: episode.draft.sample.text
             for node, episode in episodes.items()
-            if episode.draft and states[node].status in ("open", "barred")
+            if episode.draft and states[node].status in DRAFTED
         }
         return Recording(states, costs, texts, _usual_path(episodes, costs))
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import hashlib
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +17,7 @@ from mstack.classify.inputs import checked_classes, listed
 from mstack.classify.replies import shares, spelling
 from mstack.classify.sets import Probabilities
 from mstack.config import find_config, load_config, parse_config, render
+from mstack.config.route import hashed
 from mstack.errors import InputError, MStackError
 from mstack.files import user_path
 from mstack.providers import connect
@@ -65,7 +64,7 @@ class LLM:
         route = self._route
         sampling = [route.temperature, route.samples[-1], route.answer_tokens]
         settings = [route.model, route.base_url, route.prompt("classify"), self._listing, sampling]
-        return hashlib.sha256(json.dumps(settings).encode()).hexdigest()
+        return hashed(settings)
 
     def predict_proba(self, texts: Sequence[str]) -> Probabilities:
         """A row for each text, with columns in the order of `classes_`."""

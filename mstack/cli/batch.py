@@ -12,12 +12,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from mstack.cli import show
 from mstack.cli.outfile import KEY_PREFIX, Entry, OutFile
 from mstack.cli.progress import progress
 from mstack.errors import ConfigError, InputError, MStackError, StoreError
+from mstack.files import only_one
 from mstack.providers import connect
 from mstack.request import from_row, label_of, response_of
 from mstack.result import Result
@@ -66,19 +65,11 @@ class Batch:
         if any("context" not in row.fields for row in self._rows.values()):
             await self._stack.aindex(args.docs, route=args.route)  # a missing document is no row's fault
         self._stack.log.open()
-        lock = FileLock(
-            self._stack.home / f"batch-{hashlib.sha256(bytes(args.out.resolve())).hexdigest()[:16]}.lock"
-        )
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"Another batch is writing {args.out}.") from None
-        try:
+        lock = self._stack.home / f"batch-{hashlib.sha256(bytes(args.out.resolve())).hexdigest()[:16]}.lock"
+        with only_one(lock, f"Another batch is writing {args.out}."):
             if backup := out.resume():
                 show.problem(f"{args.out} held results of other rows or settings. They are kept in {backup}.")
             await self._work()
-        finally:
-            lock.release()
         print(", ".join(f"{count} {what}" for what, count in self._tally.items()), file=sys.stderr)
         return self._tally
 
@@ -151,16 +142,7 @@ class Batch:
         await asyncio.to_thread(self._label, result.id, row.fields)
 
     def _label(self, request_id: str, fields: dict[str, Any]) -> None:
-        """Log the row's label, unless it is there already."""
-        log, label = self._stack.log, label_of(fields)
-        if label != (None, None):
-            known = [
-                (f["correct"], f["reference"])
-                for f in log.get(request_id)["feedback"]
-                if f["source"] == "file"
-            ]
-            if known[-1:] != [label]:
-                log.add_feedback(request_id, "file", *label)
+        self._stack.log.add_label(request_id, "file", *label_of(fields))
 
     async def _serve(self, fields: dict[str, Any]) -> Result:
         args = self._args

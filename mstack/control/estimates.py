@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mstack.control.policy import HIGH_STAKES
-from mstack.control.states import Array, State, Table, action_to, size_at
+from mstack.control.states import DRAFTED, Array, State, Table, action_to, size_at
 from mstack.episode import Action
 
 
@@ -65,7 +65,7 @@ class Estimates:
 
     def outlook(self, node: str, table: Table) -> Outlook:
         head, prices = self.heads.get(size_at(node)), self.moves.get(node, {})
-        has_draft = np.isin(table.status, ("open", "barred"))
+        has_draft = np.isin(table.status, DRAFTED)
         confidence = (1 + np.tanh(head(table) / 2)) / 2 * has_draft if head else np.full(len(table), 0.5)
         going = has_draft | (table.status == "start")
         careful = table["stakes"] >= HIGH_STAKES

@@ -18,10 +18,10 @@ from mstack.config import Route
 from mstack.config.route import hashed
 from mstack.control import reasons
 from mstack.control.estimates import Estimates, Outlook
-from mstack.control.states import START, Array, Table, action_to, node_of, observe, size_at
+from mstack.control.states import DRAFTED, START, Array, Table, action_to, node_of, observe, size_at
 from mstack.episode import Action, Episode, Move
 
-ABSTAIN, EMIT, FIRST_MOVE = range(3)  # the columns of `values`
+EMIT, FIRST_MOVE = 1, 2  # columns of `values`; the first is for abstaining
 
 # Going on gains most near the threshold, so the regression is piecewise linear in p - t.
 KNOTS = np.array([-1, -0.5, -0.25, -0.1, -0.04, 0, 0.04, 0.1, 0.25, 0.5, 1])
@@ -80,11 +80,11 @@ class LagrangianPolicy:
     def __call__(self, episode: Episode) -> Move:
         if episode.draft and (move := reasons.settled(episode)):
             return move
-        view = self._outlook(episode)
+        view, p = self._look(episode)
         is_allowed = np.array([action_to(to) not in episode.capped for to in view.moves], dtype=bool)
         view = view._replace(offered=view.offered & is_allowed)
         (values,) = self.rule.values(view, self.estimates.max_tokens - episode.tokens)
-        if episode.draft and self.confidence(episode) is None:
+        if episode.draft and p is None:
             values[EMIT] = -np.inf
         names = ["abstain", "emit", *map(_name, view.moves)]
         on_offer = {name: round(v, 4) for name, v in zip(names, values.tolist(), strict=True) if v > -np.inf}
@@ -94,7 +94,6 @@ class LagrangianPolicy:
             k = size_at(to) if action_to(to) == Action.SAMPLE else 0
             is_forced = bool(view.forced[0, best - FIRST_MOVE])
             return Move(action_to(to), reasons.best_move(on_offer, is_forced), k, on_offer)
-        p = self.confidence(episode)
         if best == EMIT and p is not None:
             return Move(Action.EMIT, reasons.emitted(episode, p), values=on_offer)
         if p is not None and view.is_open[0] and view.coverage[0] < self.rule.gate:
@@ -103,17 +102,7 @@ class LagrangianPolicy:
         return Move(Action.ABSTAIN, reasons.withheld(episode, p, bar), values=on_offer)
 
     def confidence(self, episode: Episode) -> float | None:
-        state = observe(episode)
-        if state.status in ("start", "chat"):
-            return None
-        # The estimates are for drafts whose checks ran to their end.
-        if (
-            state.status != "no answer"
-            and "prior" not in state.signals
-            and (episode.sourced or episode.capped)
-        ):
-            return None
-        return float(self._outlook(episode).confidence[0])
+        return self._look(episode)[1]
 
     def digest(self, route: Route) -> str:
         return self.hash
@@ -122,8 +111,15 @@ class LagrangianPolicy:
     def hash(self) -> str:
         return hashed(asdict(self))
 
-    def _outlook(self, episode: Episode) -> Outlook:
-        return self.estimates.outlook(node_of(episode), Table([observe(episode)]))
+    def _look(self, episode: Episode) -> tuple[Outlook, float | None]:
+        """The estimates, and the confidence if the draft has one."""
+        state = observe(episode)
+        view = self.estimates.outlook(node_of(episode), Table([state]))
+        # The estimates are for drafts whose checks ran to their end.
+        unchecked = state.status in DRAFTED and "prior" not in state.signals
+        if state.status in ("start", "chat") or (unchecked and (episode.sourced or episode.capped)):
+            return view, None
+        return view, float(view.confidence[0])
 
 
 def _name(to: str) -> str:

@@ -22,6 +22,7 @@ from mstack.prior import scaled
 Array = NDArray[Any]
 
 START = "0"
+DRAFTED = ("open", "barred")  # the statuses of a state that has an answer
 MISSING = "no "  # before a signal's name: the column that says where it is missing
 COUNTS = ("prompt_length", "reply_tokens")
 
@@ -104,7 +105,6 @@ class Table:
 
     def __init__(self, states: Sequence[State | None]) -> None:
         self.states = [state or State({}, "no answer") for state in states]
-        self.reached = np.array([state is not None for state in states])
         self.status = np.array([state.status for state in self.states])
         self.mendable = np.array([state.mendable for state in self.states])
         self._columns: dict[str, Array] = {}

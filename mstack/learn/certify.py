@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtr
 
 from mstack.errors import InputError
 
@@ -80,8 +79,14 @@ def check_share(name: str, value: object) -> float:
     return float(value)
 
 
+def fewest_emitted(alpha: float, level: float) -> int:
+    return math.ceil(math.log(level) / math.log1p(-alpha))
+
+
 def _loosest(wrong: Counts, through_ties: Counts, alpha: float, delta: float) -> int:
     """How many rows the looser of the two sequences emits; 0 if neither passes its first test."""
+    from scipy.special import bdtr
+
     n = len(wrong)
     if n == 0:
         return 0
@@ -101,6 +106,8 @@ def _loosest(wrong: Counts, through_ties: Counts, alpha: float, delta: float) ->
 
 def _counts(n: int, start: float, alpha: float, level: float) -> Counts:
     """The counts from `start` on at which one more error becomes allowable, and n."""
+    from scipy.special import bdtr
+
     errors = np.arange(n)
     low, high = errors + 1, np.full(n, n + 1)
     possible = bdtr(errors, n, alpha) <= level
@@ -115,7 +122,7 @@ def _counts(n: int, start: float, alpha: float, level: float) -> Counts:
 def _advice(wrong: Counts, through_ties: Counts, alpha: float, delta: float) -> str:
     n = len(wrong)
     head = f"No threshold passes at alpha={alpha:g}, delta={delta:g} on {n} labels."
-    fewest = math.ceil(math.log(delta) / math.log1p(-alpha))
+    fewest = fewest_emitted(alpha, delta)
     if n < fewest:
         return f"{head} Even with no errors it takes {fewest}: at least {fewest - n} more labels."
     hints = []

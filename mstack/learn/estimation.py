@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mstack.control.estimates import Estimates, Linear, Price
-from mstack.control.states import COUNTS, MISSING, START, Array, State, Table, size_at
+from mstack.control.states import COUNTS, DRAFTED, MISSING, START, Array, State, Table, size_at
 from mstack.learn import logistic
 from mstack.learn.recordings import Rows
 
@@ -76,7 +76,7 @@ def _head(rows: Rows, k: int, volunteered: Sequence[Verdict]) -> Linear:
         (i, state, row.right[node])
         for i, row in enumerate(rows.labelled)
         for node, state in row.recording.states.items()
-        if size_at(node) == k and state.status in ("open", "barred") and row.right.get(node) is not None
+        if size_at(node) == k and state.status in DRAFTED and row.right.get(node) is not None
     ]
     if not found:
         return Linear(0.0, {})

@@ -11,9 +11,9 @@ import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from scipy.special import bdtr, betaln, gammaln
 
 from mstack.config.route import hashed
+from mstack.learn.certify import fewest_emitted
 from mstack.learn.replay import Board, Figures
 from mstack.learn.solver import Solved
 from mstack.store.registry import Attempt
@@ -36,12 +36,10 @@ def level(delta: float, earlier: Sequence[Attempt]) -> float:
     return (delta - sum(attempt.spent for attempt in earlier)) / 2 if earlier else _FIRST_ATTEMPT * delta
 
 
-def fewest_emitted(alpha: float, level: float) -> int:
-    return math.ceil(math.log(level) / math.log1p(-alpha))
-
-
 def allowed_errors(m: int, alpha: float, level: float) -> int:
     """The most errors that pass among m emitted answers, or -1."""
+    from scipy.special import bdtr
+
     return (
         int((bdtr(np.arange(min(int(alpha * m + 3 * math.sqrt(m)), m) + 1), m, alpha) <= level).sum()) - 1
         if m
@@ -51,6 +49,8 @@ def allowed_errors(m: int, alpha: float, level: float) -> int:
 
 def chance(one: Solved, n: int, alpha: float, level: float) -> float:
     """That it passes on n new rows: beta-binomial, as the fitting rows leave its risk uncertain."""
+    from scipy.special import betaln, gammaln
+
     m = round(one.did.coverage * n)
     k = np.arange(allowed_errors(m, alpha, level) + 1)
     a, b = one.expected_wrong + 0.5, one.did.emitted - one.expected_wrong + 0.5
@@ -78,6 +78,8 @@ def passing(
 
 def is_likely(coverage: float, risk: float, n: int, alpha: float, level: float) -> bool:
     """Whether a policy with these true rates would mostly pass on n certifying rows."""
+    from scipy.special import bdtr
+
     m = round(coverage * n)
     allowed = allowed_errors(m, alpha, level)
     return allowed >= 0 and bdtr(allowed, m, risk) >= _LIKELY

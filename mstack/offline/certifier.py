@@ -8,10 +8,11 @@ from dataclasses import asdict, dataclass, replace
 
 from mstack.config import Route
 from mstack.config.route import hashed
-from mstack.control.states import State
+from mstack.control.states import DRAFTED, State
 from mstack.errors import InputError
 from mstack.learn import testing
 from mstack.learn.calibration import Calibration
+from mstack.learn.certify import fewest_emitted
 from mstack.learn.estimation import Verdict
 from mstack.learn.fingerprint import fingerprint, of_recordings
 from mstack.learn.planning import HOPELESS, Plan
@@ -57,7 +58,7 @@ class Certifier:
                 f"Earlier attempts on these rows have spent all of delta={self.delta:g}. Adding rows does "
                 "not help: use only rows that no test has seen."
             )
-        fewest = testing.fewest_emitted(self.goal.alpha, testing.level(self.delta, ()))
+        fewest = fewest_emitted(self.goal.alpha, testing.level(self.delta, ()))
         fitting = sum(example.is_labelled for example in examples.fitting)
         short = max(
             (fewest - examples.labels) / (1 - testing.FITTING_SHARE),
@@ -144,7 +145,7 @@ class Certifier:
                 self.name, self.examples.kind, _VOLUNTEERED
             ).items()
             if testing.is_fitting(id) and id not in drawn and question not in asked
-            if state["under"] == under and state["status"] in ("open", "barred")
+            if state["under"] == under and state["status"] in DRAFTED
         ]
 
     def _before(self, certifying: Rows) -> Figures:

@@ -49,7 +49,7 @@ class Collector:
         self._under = of_recordings(self._parts)
         kept = engine.log.kept(key_of(self._under, example.id) for example in examples.all)
         self._recordings = {key.rpartition("/")[2]: Recording.from_dict(data) for key, data in kept.items()}
-        self._waiting = list({e.id: e for e in examples.all if e.id not in self._recordings}.values())
+        self._waiting = [example for example in examples.all if example.id not in self._recordings]
         self.tokens = 0  # spent on recording
         self.used_grader = False
         self.unlabelled = 0  # answers to drawn requests that wait for a person
@@ -148,7 +148,7 @@ class Collector:
 
     async def label(self) -> list[Labelled]:
         """For each example, in order, its recording and whether the answer at each state is right."""
-        found: dict[tuple[str, str], Labelled] = {}
+        found: dict[str, Labelled] = {}
 
         async def one(example: Example) -> None:
             recording = self._recordings.get(example.id) or Recording({}, {}, usual=["abstain"])
@@ -163,13 +163,13 @@ class Collector:
             right = {
                 node: bool(verdicts[text]) for node, text in recording.texts.items() if example.is_labelled
             }
-            found[example.id, example.group] = Labelled(recording, right)
+            found[example.id] = Labelled(recording, right)
 
         grader = self._route.grader
         await self._each(
             one, self._examples.all, None if isinstance(grader, str) else grader, grader in _QUICK
         )
-        return [found[example.id, example.group] for example in self._examples.all]
+        return [found[example.id] for example in self._examples.all]
 
     async def _verdict(self, example: Example, answer: str) -> bool | None:
         """A person's, else the grader's. An answer that is unlike the approved ones may still be right."""

@@ -96,9 +96,9 @@ def from_file(path: Path, route: Route, context: Context | None) -> Examples:
             f"{path}, line {kinds['check']} has a response and line {kinds['answer']} has none. "
             "A certificate is for check or for answer, so put them in separate files."
         )
-    first, repeats = dict[tuple[str, str], int](), list[int]()
+    first, repeats = dict[str, int](), list[int]()
     for number, example in found.items():
-        twin = first.setdefault((example.id, example.group), number)
+        twin = first.setdefault(example.id, number)
         if found[twin] != replace(example, request=found[twin].request):
             raise InputError(
                 f"{path}, lines {rows[twin].line} and {rows[number].line} are duplicates with other labels."

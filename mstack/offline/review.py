@@ -65,28 +65,26 @@ class Review:
 
     def _draw(self, row: Mapping[str, Any]) -> Draw:
         served = [_draft(row)] if row["result"]["checked"] else []
-        request = from_log(self._log, row["id"])
-        audits = (
-            [request.recorded_as(row["id"], self._route)]
-            if row["request"]["audited"] and not request.has_lost_a_file
-            else []
-        )
-        recorded = self._log.kept(key_of(self._under, id) for id in audits).values()
-        others = [text for data in recorded for text in Recording.from_dict(data).texts.values()]
+        others = self._audited_answers(row["id"]) if row["request"]["audited"] else []
         draw = self._draws.add(row["id"], dict.fromkeys(served + others))
-        for given in (
-            entry for entry in row["feedback"] if entry["source"] == "file"
-        ):  # a batch's own labels
+        batch_labels = [entry for entry in row["feedback"] if entry["source"] == "file"]
+        for given in batch_labels:
             draw = self._draws.update(row["id"], dict.fromkeys(served, given["correct"]), given["reference"])
         return draw
+
+    def _audited_answers(self, id: str) -> list[str]:
+        request = from_log(self._log, id)
+        if request.has_lost_a_file:
+            return []
+        recorded = self._log.kept([key_of(self._under, request.recorded_as(id, self._route))]).values()
+        return [text for data in recorded for text in Recording.from_dict(data).texts.values()]
 
     def drawn(self) -> dict[str, Draw]:
         return {draw.request_id: draw for draw in self._draws.all()}
 
     def label(self, id: str, verdicts: Mapping[str, bool], reference: list[str] | None = None) -> None:
         self._draws.update(id, verdicts, reference)
-        row = self._log.get(id)
-        self._add(row, "review", (verdicts.get(_draft(row)), reference))
+        self._log.add_label(id, "review", verdicts.get(_draft(self._log.get(id))), reference)
 
     def queue(self, count: int | None = None) -> Iterator[Item]:
         """Withheld requests, highest stakes first. They are no random sample, and never certify."""
@@ -98,13 +96,10 @@ class Review:
 
     def answer(self, id: str, reference: list[str] | None) -> None:
         """None says that the withheld draft was the answer."""
-        row = self._log.get(id)
-        self._add(row, "queue", (True, [_draft(row)]) if reference is None else (None, reference))
-
-    def _add(self, row: Mapping[str, Any], source: str, label: tuple[bool | None, list[str] | None]) -> None:
-        known = [(f["correct"], f["reference"]) for f in row["feedback"] if f["source"] == source]
-        if label != (None, None) and known[-1:] != [label]:  # a sheet may be imported twice
-            self._log.add_feedback(row["id"], source, *label)
+        if reference is None:
+            self._log.add_label(id, "queue", True, [_draft(self._log.get(id))])
+        else:
+            self._log.add_label(id, "queue", None, reference)
 
     def status(self) -> dict[str, Any]:
         draws, risk = self._draws.all(), self._route.risk or Risk(alpha=0.1)

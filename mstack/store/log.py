@@ -36,6 +36,16 @@ class Log(Database):
         self.get(request_id)
         self.insert(feedback, request_id=request_id, source=source, correct=correct, reference=reference)
 
+    def add_label(
+        self, request_id: str, source: str, correct: bool | None, reference: list[str] | None
+    ) -> None:
+        """Add feedback unless it is empty or the source's last word already, as a file may be read twice."""
+        if (label := (correct, reference)) != (None, None):
+            entries = self.get(request_id)["feedback"]
+            known = [(f["correct"], f["reference"]) for f in entries if f["source"] == source]
+            if known[-1:] != [label]:
+                self.add_feedback(request_id, source, *label)
+
     def get(self, request_id: str) -> dict[str, Any]:
         """A request's row, with its feedback in the order given."""
         with self.transaction() as db:
