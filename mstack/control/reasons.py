@@ -46,7 +46,9 @@ def emitted(episode: Episode, p: float) -> str:
     assert episode.draft is not None
     claims, k = episode.draft.claims, len(episode.samples)
     supported = sum(claim.verdict == "supported" for claim in claims)
-    if not episode.sourced:
+    if "checks_passed" in episode.draft.signals:
+        basis = "Only the code was checked, and it fails no verifier, with"
+    elif not episode.sourced:
         basis = f"With no sources to check, {f'{k} samples' if k > 1 else 'one sample'} gave"
     elif supported == len(claims):
         basis = f"The sources support the {'revised ' * (episode.stage == 'revised')}answer, with"

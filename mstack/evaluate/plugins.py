@@ -14,11 +14,12 @@ from mstack.config import Route
 from mstack.episode import Candidate, Step
 from mstack.errors import ConfigError
 from mstack.evaluate.arithmetic import arithmetic
+from mstack.evaluate.code import python, python_examples
 from mstack.runtime.clock import setup
 
 Plugin = Callable[[Candidate], Any]
 
-BUILT_IN: dict[str, Plugin] = {"arithmetic": arithmetic}
+BUILT_IN: dict[str, Plugin] = {"arithmetic": arithmetic, "python": python, "python_examples": python_examples}
 
 
 def load_all(route: Route) -> None:
