@@ -414,3 +414,11 @@ def test_a_billed_reply_with_no_choices_counts_against_the_cap(server):
     with pytest.raises(mstack.ProviderError) as caught:
         stack(budget={"max_tokens": 1000}).answer(QUESTION)
     assert (caught.value.usage.total_tokens, len(server.requests)) == (900, 1)
+
+
+def test_samples_that_a_server_leaves_out_of_its_usage_are_billed(server):
+    """llama.cpp reports the tokens of the first choice alone."""
+    server.reply = lambda request: choice("1802 or so", logprob=-0.1)
+    server.usage = lambda usage: {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12}
+    result = stack(samples=[4], sure_confidence=0.5).answer("When was it built?")
+    assert (result.usage.calls, result.usage.completion_tokens) == (1, 12)

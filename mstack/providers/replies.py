@@ -95,4 +95,7 @@ def usage_of(reply: Json) -> tuple[int, int] | None:
     if prompt <= 0:
         return None
     # Reasoning is billed, and some servers count it only in the total.
-    return prompt, max(completion, int(usage.get("total_tokens") or 0) - prompt, 0)
+    # llama.cpp counts only the first of several choices, but lists the tokens of all.
+    choices = reply.get("choices") or ()
+    listed = sum(len((choice.get("logprobs") or {}).get("content") or ()) for choice in choices)
+    return prompt, max(completion, int(usage.get("total_tokens") or 0) - prompt, listed * (len(choices) > 1))
