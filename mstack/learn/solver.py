@@ -60,13 +60,16 @@ class Solver:
         self.board = board
         first = board.rows.costs(START, board.views[START].moves[:1])
         self.first_tokens, _, self.first_seconds = np.nanmean(first, axis=(1, 2)).tolist()
+        # A check's first look is free, so there the unit of its prices is the judge's call.
+        paid = (np.nanmean(board.rows.costs(node, [to])[0]) for node, to in board.rows.moves)
+        self._unit = self.first_tokens or next(filter(None, paid), 1.0)
         self._for: tuple[float, float] | None = None
         self._bases: dict[str, Array] = {}
         self._fits: dict[str, Array] = {}
 
     def solve(self, threshold: float, gate: float, worths: Array) -> Solved:
         """Backward induction. Each move's gain is regressed on what the rows went on to get."""
-        board, units = self.board, (max(self.first_tokens, 1), max(self.first_seconds, 1e-3))
+        board, units = self.board, (max(self._unit, 1), max(self.first_seconds, 1e-3))
         token_price, second_price = (worths / units).tolist()
         rule, worth = Rule(threshold, token_price, second_price, gate, {}), dict[str, Array]()
         self._prepare(rule)
