@@ -22,16 +22,31 @@ def relevance_signals(
     question = questions.core(query)
     if not (sources and is_english(question)):
         return {}
-    if questions.is_polar(question):
-        return _settles(" ".join(claim.statement for claim in draft.claims), question, checkers.nli)
-    if not (checkers.reader and questions.wants_a_span(question, draft.sample.text)):
-        return {}
-    spans = read(checkers.reader, question, "\n".join(sources))
     asked, said = value_terms(question), value_terms(draft.sample.text)
-    return {
+    is_polar = questions.is_polar(question)
+    signals = {
+        "yes_or_no": float(is_polar),
+        "question_coverage": _covered(asked, frozenset() if is_polar else said, sources),
+    }
+    if is_polar:
+        return signals | _settles(" ".join(claim.statement for claim in draft.claims), question, checkers.nli)
+    if not (checkers.reader and questions.wants_a_span(question, draft.sample.text)):
+        return signals
+    spans = read(checkers.reader, question, "\n".join(sources))
+    return signals | {
         "answerable": sum(span.probability for span in spans),
         "relevance": sum(span.probability for span in spans if _same(value_terms(span.text), said, asked)),
     }
+
+
+def _covered(asked: frozenset[str], said: frozenset[str], sources: Sequence[str]) -> float:
+    """The share of the question's terms in the best two sources, of which one holds the answer.
+
+    It is low where a question takes two steps, and the source for one of them was not retrieved.
+    """
+    held, own = list(map(value_terms, sources)), said - asked or said
+    holding = [found for found in held if 2 * len(own & found) >= len(own)]
+    return max((len(asked & (a | b)) for a in holding for b in held), default=0) / max(len(asked), 1)
 
 
 def _settles(answer: str, question: str, nli: str) -> dict[str, float]:
