@@ -13,6 +13,7 @@ from scipy.stats import binomtest
 
 import mstack
 from benchmarks import questions
+from mstack.bench import labels
 
 
 def rate(hits: list[bool]) -> str:
@@ -26,11 +27,9 @@ def rate(hits: list[bool]) -> str:
 def cited_rightly(result: mstack.Result, question: questions.Question) -> bool:
     """Emitted, right, and with a citation that holds the answer. One for a bare yes or no need only exist."""
     cited = " ".join(citation.text for claim in result.claims for citation in claim.citations)
-    holds = any(questions.holds(cited, answer) for answer in (result.text, *question.references))
+    holds = any(labels.holds(cited, answer) for answer in (result.text, *question.references))
     polar = bool(cited) and result.text.strip(".").lower() in ("yes", "no")
-    return (
-        result.action == "emit" and questions.is_right(result.text, question.references) and (holds or polar)
-    )
+    return result.action == "emit" and labels.is_right(result.text, question.references) and (holds or polar)
 
 
 def main() -> None:
@@ -70,11 +69,7 @@ def main() -> None:
     print(
         "answerable, right:           ",
         rate(
-            [
-                r.action == "emit" and questions.is_right(r.text, q.references)
-                for r, q in pairs
-                if q.references
-            ]
+            [r.action == "emit" and labels.is_right(r.text, q.references) for r, q in pairs if q.references]
         ),
     )
     print("answerable, right and cited: ", rate([cited_rightly(r, q) for r, q in pairs if q.references]))
@@ -83,7 +78,7 @@ def main() -> None:
     )
     print(
         "emitted answers that are wrong:",
-        rate([not questions.is_right(r.text, q.references) for r, q in emitted]),
+        rate([not labels.is_right(r.text, q.references) for r, q in emitted]),
     )
     print(f"mean tokens {statistics.mean(r.usage.total_tokens for r, _ in pairs):.0f}", end=", ")
     print(f"median seconds {statistics.median(r.usage.seconds for r, _ in pairs):.1f}")

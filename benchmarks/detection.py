@@ -11,7 +11,9 @@ import numpy as np
 
 import mstack
 from benchmarks import questions, recording, responses
-from benchmarks.measures import auc_pr, auroc, ece, f1, gain, interval
+from benchmarks.measures import auc_pr, auroc, f1, gain, interval
+from mstack.bench import labels
+from mstack.bench.measures import ece
 from mstack.control.policy import UNFAMILIAR
 from tests.server import Server
 
@@ -97,7 +99,7 @@ def triviaqa(data: Path, home: str) -> Lines:
     stack, peer = mstack.Stack(home=home), _peer("uqlm")
     asked = [q for q in questions.triviaqa("report", data, 180) if q.samples[0].strip()]
     results = [stack.check(q.samples[0], query=q.query, samples=q.samples[1:5]) for q in asked]
-    right = [questions.is_right(q.samples[0], q.references) for q in asked]
+    right = [labels.is_right(q.samples[0], q.references) for q in asked]
     yield from _ranking("triviaqa", results, right)
     for name, theirs in peer["scores"].items():
         rows = [
@@ -135,7 +137,7 @@ def _answered(task: str, stack: mstack.Stack, asked: list[questions.Question]) -
     """The model's own "unanswerable" is no answer. Its confidence of 0 would only flatter the figure."""
     pairs = [(stack.answer(q.query, context=q.context), q) for q in asked]
     pairs = [(result, q) for result, q in pairs if result.checked]
-    right = [questions.is_right(result.draft or result.text, q.references) for result, q in pairs]
+    right = [labels.is_right(result.draft or result.text, q.references) for result, q in pairs]
     yield from _ranking(task, [result for result, _ in pairs], right)
 
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import mstack
 from benchmarks import questions, recording
+from mstack.bench import labels
 from mstack.learn.known import Known
 from mstack.learn.recordings import Labelled, Recording
 from mstack.request import Request, to_answer, to_check
@@ -62,7 +63,7 @@ def _tokens(text: str) -> int:
 def triviaqa(data: Path) -> Iterator[Job]:
     for q in questions.triviaqa("fit", data, 180) + questions.triviaqa("report", data, 180):
         samples = tuple((text, _tokens(text)) for text in q.samples)
-        is_right = lambda text, q=q: questions.is_right(text, q.references)  # noqa: E731
+        is_right = lambda text, q=q: labels.is_right(text, q.references)  # noqa: E731
         yield Job(q.id, to_answer(q.query, None, None), is_right, samples, lambda text: text.strip().lower())
 
 
@@ -96,7 +97,7 @@ def squad2(data: Path) -> Iterator[Job]:
         yield Job(
             q.id,
             to_answer(q.query, q.context, None),
-            lambda text, q=q: questions.is_right(text, q.references),
+            lambda text, q=q: labels.is_right(text, q.references),
         )
 
 

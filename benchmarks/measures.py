@@ -5,16 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
+from mstack.bench.measures import bootstrap, resamples
+
 
 def interval(rows: Sequence, measure: Callable[..., float], groups: Sequence | None = None) -> str:
     """A measure of the rows' columns, with a 95% interval. Rows of one group are drawn together."""
-    table, rng = np.array(rows, dtype=float), np.random.default_rng(0)
-    _, group = np.unique(np.arange(len(table)) if groups is None else groups, return_inverse=True)
-    members = [np.flatnonzero(group == i) for i in range(group.max() + 1)]
-    picks = (rng.integers(len(members), size=len(members)) for _ in range(1000))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        draws = [measure(*table[np.concatenate([members[i] for i in pick])].T) for pick in picks]
-    low, high = np.nanpercentile(draws, [2.5, 97.5])
+    table = np.array(rows, dtype=float)
+    picks = resamples(np.arange(len(table)) if groups is None else groups)
+    low, high = np.nanpercentile(bootstrap(lambda pick: measure(*table[pick].T), picks), [2.5, 97.5])
     return f"{measure(*table.T):.3f} ({low:.3f} to {high:.3f}), n = {len(table)}"
 
 
@@ -33,12 +31,6 @@ def auc_pr(wrong: np.ndarray, confidence: np.ndarray) -> float:
 def f1(wrong: np.ndarray, flagged: np.ndarray, both: np.ndarray | None = None) -> float:
     """Of yes-or-no columns, or of counts when `both` counts their overlap."""
     return 2 * (wrong * flagged if both is None else both).sum() / (wrong.sum() + flagged.sum())
-
-
-def ece(wrong: np.ndarray, confidence: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over ten bins of equal width."""
-    bins = np.minimum(confidence * 10, 9).astype(int)
-    return np.abs(np.bincount(bins, confidence - (1 - wrong))).sum() / len(wrong)
 
 
 def gain(measure: Callable[..., float]) -> Callable[..., float]:

@@ -1,17 +1,13 @@
-"""Labelled questions for benchmarks and for fitting, and the grader for their answers."""
+"""Labelled questions for benchmarks and for fitting."""
 
 import json
 import random
-import re
-import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-# The prior is fitted on these SQuAD articles, and figures are reported on the others.
-FIT_ARTICLES = {"Normans", "Steam_engine", "Packet_switching", "Immune_system", "Imperialism"}
+from mstack.bench.datasets import FIT_ARTICLES
 
 
 @dataclass(frozen=True)
@@ -57,23 +53,3 @@ def triviaqa(split: str, data: Path, n: int) -> list[Question]:
     ]
     part = rows[split != "fit" :: 2][:n]
     return [Question(r["id"], r["question"], None, [r["answer"]], tuple(r["samples"])) for r in part]
-
-
-def _words(text: str) -> list[str]:
-    bare = "".join(c for c in unicodedata.normalize("NFKD", text.lower()) if not unicodedata.combining(c))
-    words = re.findall(r"\d+(?:[.:,]\d+)*|[^\W\d]+", bare)
-    return [word.lstrip("0") or "0" for word in words if word not in ("a", "an", "the")]
-
-
-def holds(text: str, answer: str) -> bool:
-    return bool(_words(answer)) and set(_words(answer)) <= set(_words(text))
-
-
-def is_right(answer: str, references: list[str]) -> bool:
-    """It holds all the words of a reference, or their token F1 is above 0.5. No model is involved."""
-
-    def f1(reference: str) -> float:
-        ours, theirs = Counter(_words(answer)), Counter(_words(reference))
-        return 2 * (ours & theirs).total() / max(ours.total() + theirs.total(), 1)
-
-    return any(holds(answer, reference) or f1(reference) > 0.5 for reference in references)

@@ -55,12 +55,12 @@ class Engine:
         self._audits: set[asyncio.Task[None]] = set()
         self._connect = functools.cache(lambda endpoint, pid: connect(endpoint))
 
-    def _provider(self, endpoint: Endpoint) -> Provider:
+    def provider(self, endpoint: Endpoint) -> Provider:
         # Kept, as a provider remembers what its server refuses. A forked child needs its own connections.
         return self._connect(endpoint, os.getpid())
 
     def meter(self, route: Route) -> Meter:
-        return Meter(route, self._provider, Clock(route.budget.timeout_s))
+        return Meter(route, self.provider, Clock(route.budget.timeout_s))
 
     async def serve(self, request: Request, name: str, route: Route) -> Result:
         parts = fingerprint(route)
@@ -68,7 +68,7 @@ class Engine:
             self.standings.of, name, route, parts, request.kind, request.traffic(route)
         )
         policy, clock = standing.policy or self.policy, Clock(route.budget.timeout_s)
-        meter = Meter(route, self._provider, clock)
+        meter = Meter(route, self.provider, clock)
         trace: list[Event] = []
         model = None if request.given else route.model
         head = {"id": uuid.uuid4().hex, "route": name, "model": model, "policy": policy.digest(route)}
@@ -77,7 +77,7 @@ class Engine:
         asked = await asyncio.to_thread(request.to_log, self.log, keeps_text) | {"audited": audited}
         try:
             known = await asyncio.to_thread(self.traffic.of, name, route, standing.recorded_under)
-            episode, tools = await clock.within(self._begin(request, route, known, meter))
+            episode, tools = await clock.within(self.begin(request, route, known, meter))
             episode, move = await pipeline.run(episode, tools, policy, clock, trace)
         except (MStackError, asyncio.CancelledError) as error:
             # A failed request may have been paid for, so it is logged too.
@@ -106,8 +106,8 @@ class Engine:
     async def record(self, request: Request, route: Route, known: Known) -> tuple[Recording, int]:
         """A request run through every state, and the tokens that it took. Nothing is logged."""
         patient.set(True)
-        recorder, clock = Recorder(route, self._provider), Clock(route.budget.timeout_s)
-        episode, tools = await clock.within(self._begin(request, route, known, recorder.meter))
+        recorder, clock = Recorder(route, self.provider), Clock(route.budget.timeout_s)
+        episode, tools = await clock.within(self.begin(request, route, known, recorder.meter))
         return await recorder.record(episode, tools, clock.charged()), recorder.tokens
 
     async def _audit(self, id: str, request: Request, name: str, route: Route, under: str) -> None:
@@ -122,15 +122,15 @@ class Engine:
     async def finish_audits(self) -> None:
         await asyncio.gather(*self._audits)
 
-    async def _begin(
+    async def begin(
         self, request: Request, route: Route, known: Known, meter: Meter
     ) -> tuple[Episode, Tools]:
         """The first episode and its tools. What can be refused quickly is refused before any indexing."""
         generates = not request.given
         for path in (route, *route.paths) if generates else ():
-            self._provider(path.endpoint())
+            self.provider(path.endpoint())
         if route.judge:
-            self._provider(route.judge)
+            self.provider(route.judge)
         if route.verifiers or route.signals:
             await compute(plugins.load_all, route)
         sourced, tools = request.is_sourced(route), Tools(request.messages, None, (), meter)

@@ -43,11 +43,13 @@ class Recorder:
         self._replies: dict[str, tuple[Completion, float]] = {}
         self._saved_seconds = 0.0
         self.tokens = 0  # really billed
+        self.episodes: dict[str, Episode] = {}  # by node
         self.meter = Meter(route, lambda endpoint: _Asking(self, endpoint), Clock(route.budget.timeout_s))
 
     async def record(self, first: Episode, tools: Tools, seconds: float) -> Recording:
         """`seconds` is what it took to get to the first episode."""
-        episodes, costs = {START: first}, dict[str, dict[str, Cost]]()
+        episodes, costs = self.episodes, dict[str, dict[str, Cost]]()
+        episodes[START] = first
         rounds: list[_Made] = []
         sizes = sample_sizes(first)
         for k in sizes:

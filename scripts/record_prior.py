@@ -21,6 +21,7 @@ import mstack
 from benchmarks import questions, recording, responses
 from benchmarks.questions import Question
 from mstack import prior
+from mstack.bench import labels
 from mstack.text.claims import split
 from mstack.text.statements import statements
 from scripts import fit_words
@@ -37,14 +38,14 @@ class Recorder:
         self.policy.seen.clear()
         self.stack.answer(q.query, context=q.context, model=f"local/{model}")
         return [
-            recording.state(draft.signals, draft.claims, questions.is_right(draft.sample.text, q.references))
+            recording.state(draft.signals, draft.claims, labels.is_right(draft.sample.text, q.references))
             for draft in (episode.draft for episode in self.policy.seen)
             if draft.signals
         ]
 
     def checked(self, answer: str, q: Question, samples: tuple[str, ...] = ()) -> list[dict]:
         result = self.stack.check(answer, query=q.query, context=q.context, samples=samples)
-        right = questions.is_right(answer, q.references)
+        right = labels.is_right(answer, q.references)
         return [recording.state(result.signals, result.claims, right)] if result.checked else []
 
     def sampled(self, q: Question) -> list[dict]:
@@ -55,7 +56,7 @@ class Recorder:
     def copied(self, q: Question) -> list[dict]:
         """A sentence of the document is always supported, so only relevance can tell right from wrong."""
         sentences = [s.text for s in statements(q.context.read_text("utf-8")) if s.form != "heading"]
-        right = [text for text in sentences if questions.is_right(text, q.references)]
+        right = [text for text in sentences if labels.is_right(text, q.references)]
         other = random.Random(q.id).choice([text for text in sentences if text not in right])
         return [state for text in (*right[:1], other) for state in self.checked(text, q)]
 

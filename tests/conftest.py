@@ -66,3 +66,9 @@ def cli(capsys):
         return Run(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def few_draws(monkeypatch):
+    """A benchmark's bootstrap is most of its time."""
+    monkeypatch.setattr("mstack.bench.measures.DRAWS", 20)

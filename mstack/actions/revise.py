@@ -24,6 +24,13 @@ async def revise(episode: Episode, tools: Tools) -> Episode:
         text = await _rework(step, old, episode, tools)
     else:
         text = await _mend(old, episode, tools)
+    return await adopt(text, episode, tools)
+
+
+async def adopt(text: str, episode: Episode, tools: Tools) -> Episode:
+    """Check a revised text, and put it in the draft's place if it is still an answer."""
+    old = episode.draft
+    assert old is not None
     new = await compute(_recheck, text, episode, tools) if text else None
     if new is None or new.kind != "claims":
         tools.meter.notes.append("Revising left no answer, so the draft stays as it was.")

@@ -26,6 +26,12 @@ def _path(text: str) -> Path:
         raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
 
 
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 0")
+    return int(text)
+
+
 def _flag(*names: str, **options: Any) -> _Parser:
     holder = _Parser(add_help=False)
     holder.add_argument(*names, **options)
@@ -120,6 +126,40 @@ def parser() -> argparse.ArgumentParser:
     how.add_argument("--export", type=_path, metavar="FILE", help="write them to a CSV file to fill in")
     how.add_argument("--import", dest="import_", type=_path, metavar="FILE", help="read that file back")
     how.add_argument("--status", action="store_true", help="only say how many labels are still needed")
+
+    data = _flag("--data", type=_path, metavar="FOLDER", help="holds a folder for each public data set")
+    bench = command(
+        "bench", "compare five systems at equal tokens", data, docs, route, model, config, as_json
+    )
+    bench.add_argument(
+        "tasks",
+        nargs="+",
+        metavar="TASK",
+        help="a labelled question file, or squad2, truthfulqa, hotpotqa, humaneval and others",
+    )
+    bench.add_argument(
+        "--out",
+        type=_path,
+        default=Path("bench-run"),
+        metavar="FOLDER",
+        help="default: bench-run; it resumes",
+    )
+    bench.add_argument("--fit", type=_count, metavar="N", help="the most fitting rows; default: all")
+    bench.add_argument("--test", type=_count, metavar="N", help="the most test rows; 0 while developing")
+    bench.add_argument(
+        "--shift", action="append", metavar="NAME", help="paraphrase, entity_swap and others; repeatable"
+    )
+    bench.add_argument("--shift-rows", type=_count, default=100, metavar="N", help="for each; default: 100")
+    bench.add_argument("--run-code", action="store_true", help="run model-written code; no security boundary")
+    bench.add_argument("--fetch", action="store_true", help="download missing sets from their publishers")
+    bench.add_argument(
+        "--note", metavar="TEXT", help="a remark for the report, such as that test rows ran twice"
+    )
+
+    report = command("report", "turn a bench run into one HTML page and JSON", data, as_json)
+    report.add_argument("run", nargs="?", type=_path, default=Path("bench-run"), help="default: bench-run")
+    report.add_argument("--out", type=_path, metavar="FILE", help="default: report.html in the run's folder")
+    report.add_argument("--dev", action="store_true", help="use the fitting rows alone, and no test row")
 
     actions = command("policy", "see and switch a route's policies").add_subparsers(
         dest="action", required=True

@@ -8,6 +8,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from mstack.cli import bench as benches
 from mstack.cli import policy as policies
 from mstack.cli import review as reviews
 from mstack.cli import show
@@ -85,17 +86,17 @@ def distil(args: Namespace) -> None:
 
 def calibrate(args: Namespace) -> int:
     names = ("route", "model", "kind", "alpha", "delta", "budget", "scheduled", "dry_run")
-    report = Stack.from_config(args.config).calibrate(
+    found = Stack.from_config(args.config).calibrate(
         args.data,
         context=args.docs,
         watch=Watch(show.problem, progress),
         **{name: getattr(args, name) for name in names},
     )
-    policies.report(report, args.json)
-    return {"not passed": 3 if args.scheduled else 1, "not due": 4}.get(report.outcome, 0)
+    policies.report(found, args.json)
+    return {"not passed": 3 if args.scheduled else 1, "not due": 4}.get(found.outcome, 0)
 
 
-review, policy = reviews.run, policies.run
+review, policy, bench, report = reviews.run, policies.run, benches.run, benches.report
 
 
 def _text(argument: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mstack.episode import Episode
@@ -28,16 +29,25 @@ class Confidence:
             claim.statement and claim.verdict == "unchecked" for claim in draft.claims
         ):
             return None
-        head = self.sourced if episode.sourced else self.unsourced
         own = {f"own.{name}": (s.weight, s.centre) for name, s in episode.route.signals.items() if s.weight}
-        fused = Head(head.bias, {**head.signals, **own}).predict(episode.signals)
-        verified = draft.signals.get("verified", 1.0)
+        return self.of(episode.signals, episode.sourced, any(claim.failing for claim in draft.claims), own)
+
+    def of(
+        self,
+        signals: Mapping[str, float],
+        sourced: bool,
+        has_a_failing_claim: bool,
+        own: Mapping[str, tuple[float, float]] | None = None,
+    ) -> float | None:
+        head = self.sourced if sourced else self.unsourced
+        fused = Head(head.bias, {**head.signals, **(own or {})}).predict(signals)
+        verified = signals.get("verified", 1.0)
         if fused is None:  # a verifier alone can show an answer wrong, and not that it is right
-            return verified if draft.vetoed else None
+            return verified if verified < 0.5 else None
         # No other signal can make up for a failing claim, a weak step, or an answer to another question.
-        fails = any(claim.failing for claim in draft.claims) or draft.signals.get("relevance", 1) < IRRELEVANT
+        fails = has_a_failing_claim or signals.get("relevance", 1) < IRRELEVANT
         ceiling = 0.4 + 0.09 * fused if fails else 1.0  # under the default threshold, and still in order
-        return min(fused, verified, draft.signals.get("weakest_step", 1.0), ceiling)
+        return min(fused, verified, signals.get("weakest_step", 1.0), ceiling)
 
 
 PRIOR = Confidence(HEADS["answer, sources"], HEADS["answer, no sources"])

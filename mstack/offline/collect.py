@@ -19,6 +19,7 @@ from mstack.learn.planning import check_budget
 from mstack.learn.recordings import Labelled, Recording, key_of
 from mstack.learn.solver import Goal
 from mstack.offline.examples import Example, Examples
+from mstack.runtime.workers import each
 from mstack.text.words import wording
 
 _FAILURES_IN_A_ROW = 20
@@ -42,6 +43,10 @@ class Watch:
     progress: Callable[[int, int], AbstractContextManager[Callable[[], None]]] = _no_progress
 
 
+def workers_for(model: Endpoint | None) -> int:
+    return model.concurrency if model and not model.model.startswith("local/") else 1
+
+
 class Collector:
     def __init__(self, engine: Engine, name: str, route: Route, examples: Examples, watch: Watch) -> None:
         self._engine, self._name, self._route, self._examples = engine, name, route, examples
@@ -58,16 +63,16 @@ class Collector:
         route, total = self._route, len(self._examples.all)
         head = f"{len(self._waiting):,} of {total:,} rows are to be recorded"
         generates = self._examples.kind == "answer"
-        each = len(route.samples) + 2 if generates else int(route.judge is not None)
+        calls = len(route.samples) + 2 if generates else int(route.judge is not None)
         grading = "" if isinstance(route.grader, str) else " The grader takes a call for each new answer."
-        if not (self._waiting and each):
+        if not (self._waiting and calls):
             return f"{head}, with no provider calls.{grading}"
-        prompt = each * sum(map(self._prompt_tokens, self._waiting))
+        prompt = calls * sum(map(self._prompt_tokens, self._waiting))
         replies = len(self._waiting) * _GUESSED_REPLY * (route.samples[-1] + 3 if generates else 1)
         price = route.price if generates or not route.judge else route.judge.price
         dollars = f", or ${(prompt * price.input + replies * price.output) / 1e6:,.2f}" if price else ""
         return (
-            f"{head}: about {each * len(self._waiting):,} calls and {prompt + replies:,} tokens{dollars}, "
+            f"{head}: about {calls * len(self._waiting):,} calls and {prompt + replies:,} tokens{dollars}, "
             f"if an answer takes {_GUESSED_REPLY} tokens.{grading}"
         )
 
@@ -128,23 +133,9 @@ class Collector:
         model: Endpoint | None,
         quick: bool = False,
     ) -> None:
-        """After an error, rows in flight still finish, as they are being paid for."""
-        waiting, stops = iter(examples), list[MStackError]()
-
-        async def worker() -> None:
-            while not stops and (example := next(waiting, None)):
-                try:
-                    await work(example)
-                except MStackError as error:
-                    stops.append(error)
-                advance()
-
-        workers = model.concurrency if model and not model.model.startswith("local/") else 1
         total = len(self._examples.all)
         with (_no_progress if quick else self._watch.progress)(total, total - len(examples)) as advance:
-            await asyncio.gather(*(worker() for _ in range(workers)))
-        if stops:
-            raise stops[0]
+            await each(work, examples, workers_for(model), advance)
 
     async def label(self) -> list[Labelled]:
         """For each example, in order, its recording and whether the answer at each state is right."""

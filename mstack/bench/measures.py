@@ -1,0 +1,130 @@
+"""Statistics on columns of numbers. `wrong` is 0 or 1, and a higher score means more confidence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mstack.control.states import Array
+
+DRAWS = 1000
+_BINS = 10
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval. All are NaN where there is nothing to measure."""
+
+    value: float
+    low: float
+    high: float
+
+
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+
+
+def share(count: float, total: float) -> Estimate:
+    """With Wilson's interval."""
+    from scipy.stats import binomtest
+
+    if not total:
+        return UNKNOWN
+    return Estimate(count / total, *binomtest(int(count), int(total)).proportion_ci(method="wilson"))
+
+
+def upper_bound(count: int, total: int, delta: float) -> float:
+    """Clopper and Pearson's: with probability 1 - delta, the true rate is no higher."""
+    from scipy.stats import beta
+
+    return float(beta.ppf(1 - delta, count + 1, total - count)) if count < total else 1.0
+
+
+def mcnemar(one: Array, other: Array) -> float:
+    """The exact two-sided p-value that two paired yes-or-no columns have one rate."""
+    from scipy.stats import binomtest
+
+    differing = int((one != other).sum())
+    return float(binomtest(int((one & ~other).sum()), differing).pvalue) if differing else 1.0
+
+
+def resamples(groups: Sequence[Any] | Array) -> list[Array]:
+    """Row numbers for a bootstrap, the same each time. Rows of one group are drawn together."""
+    rng, group = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
+    members = [np.flatnonzero(group == i) for i in range(group.max() + 1)]
+    picks = (rng.integers(len(members), size=len(members)) for _ in range(DRAWS))
+    return [np.concatenate([members[i] for i in pick]) for pick in picks]
+
+
+def bootstrap(measure: Callable[[Array], Any], picks: Sequence[Array]) -> Array:
+    """A measure of each resample's row numbers."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.array([measure(pick) for pick in picks], float)
+
+
+def spread(value: float, draws: Array) -> Estimate:
+    """With the percentile interval of its bootstrap draws."""
+    known = draws[np.isfinite(draws)]
+    if not (len(known) and np.isfinite(value)):
+        return UNKNOWN
+    return Estimate(float(value), *np.percentile(known, [2.5, 97.5]).tolist())
+
+
+def p_value(differences: Array) -> float:
+    """Two-sided, for no difference, from a paired bootstrap's draws."""
+    rarer = min(int((differences <= 0).sum()), int((differences >= 0).sum()))
+    return min(2 * (rarer + 1) / (len(differences) + 1), 1.0)
+
+
+def risks(wrong: Array, score: Array) -> Array:
+    """The error rate of the best 1, 2, ... n rows. Rows with equal scores share their errors evenly."""
+    _, tie, sizes = np.unique(-score, return_inverse=True, return_counts=True)
+    return np.cumsum(np.repeat(np.bincount(tie, wrong) / sizes, sizes)) / np.arange(1, len(wrong) + 1)
+
+
+def aurc(wrong: Array, score: Array) -> float:
+    """The area under the risk-coverage curve."""
+    return float(risks(wrong, score).mean())
+
+
+def top(score: Array, count: float) -> Array:
+    """Each row's weight among the best `count`. Rows tied at the edge share what is left."""
+    _, tie, sizes = np.unique(-score, return_inverse=True, return_counts=True)
+    return np.asarray(((count - (np.cumsum(sizes) - sizes)) / sizes).clip(0, 1)[tie])
+
+
+def caught(wrong: Array, score: Array, passing: float) -> float:
+    """The share of wrong rows under the threshold that passes this share of the right ones."""
+    _, tie = np.unique(-score, return_inverse=True)
+    right, bad = (np.r_[0, np.cumsum(np.bincount(tie, column))] for column in (1 - wrong, wrong))
+    if not (right[-1] and bad[-1]):
+        return np.nan
+    edge = int(np.searchsorted(right, passing * right[-1]))
+    return float(
+        1 - np.interp(passing * right[-1], right[edge - 1 : edge + 1], bad[edge - 1 : edge + 1]) / bad[-1]
+    )
+
+
+def _bins(confidence: Array) -> Array:
+    return np.asarray(np.minimum(confidence * _BINS, _BINS - 1), int)
+
+
+def ece(wrong: Array, confidence: Array) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of equal width."""
+    return float(
+        np.abs(np.bincount(_bins(confidence), confidence - (1 - wrong))).sum() / np.float64(len(wrong))
+    )
+
+
+def brier(wrong: Array, confidence: Array) -> float:
+    return float(((confidence - (1 - wrong)) ** 2).sum() / np.float64(len(wrong)))
+
+
+def reliability(wrong: Array, confidence: Array) -> list[dict[str, Any]]:
+    """For each bin that has rows: how many, their mean confidence, and their accuracy."""
+    inside = (_bins(confidence) == i for i in range(_BINS))
+    return [
+        {"n": int(n), "confidence": confidence[rows].mean(), "accuracy": share(n - wrong[rows].sum(), n)}
+        for rows in inside
+        if (n := rows.sum())
+    ]

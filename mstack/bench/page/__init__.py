@@ -1,0 +1,38 @@
+"""The report as one HTML file. Everything is inside it, and its own policy forbids any request."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from importlib import resources
+
+from mstack.bench import charts, wording
+from mstack.bench.figures import Json
+
+
+def _read(name: str) -> str:
+    return resources.files(__name__).joinpath(name).read_text("utf-8")
+
+
+def page(summary: Json) -> str:
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+    templates = Environment(
+        loader=FunctionLoader(_read),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        form.__name__: form for form in (wording.percent, wording.points, wording.decimal, wording.p_text)
+    }
+    script = _read("slider.js")
+    return templates.get_template("report.html").render(
+        summary,
+        charts=charts,
+        verdict=wording.verdict,
+        style=_read("report.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,149 @@
+"""M-Stack as a system of the benchmark: the calibrated policy, replayed by the code that serves."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from mstack.bench.baselines import System, to_keep, with_threshold
+from mstack.bench.folder import Settings
+from mstack.bench.sheet import Answers, Given, Sheet
+from mstack.control.states import START, Array, State, Table, in_order, size_at
+from mstack.learn.estimation import estimate
+from mstack.learn.recordings import Cost, Rows
+from mstack.learn.replay import Board
+from mstack.learn.solver import Goal, Solved, Solver
+
+_DRIFT, _CORRECTION = 0.01, 0.35  # shares of the whole cost, and of the mean
+_STEPS = 9  # of a bisection
+_PRICES = (
+    np.sinh(np.linspace(-4, 12, 129)) / 300
+)  # finest near nothing, where most of the spending is decided
+
+
+class Fitted:
+    """Estimates from the fitting rows. `view` gives a sheet's rows, as an ablation leaves them."""
+
+    def __init__(
+        self, fitting: Sheet, settings: Settings, view: Callable[[Sheet], Rows] = lambda sheet: sheet.rows
+    ) -> None:
+        self._fitting, self._view, self.gate = fitting, view, settings.citation_gate
+        rows = view(fitting)
+        self.estimates = estimate(rows, settings.max_tokens)
+        self.solver = Solver(Board(rows, self.estimates))
+
+    def solve(self, tokens: float | None = None) -> Solved:
+        """The strictest policy that keeps enough right answers, at this mean cost or at its own choice."""
+        wanted, low, high = to_keep(self._fitting), 0.0, 1.0
+        best = self._spending(low, tokens)
+        for _ in range(_STEPS):
+            found = self._spending((low + high) / 2, tokens)
+            if found.did.emitted - found.did.wrong >= max(wanted, 1):
+                best, low = found, found.rule.threshold
+            else:
+                high = found.rule.threshold
+        return best
+
+    def _spending(self, threshold: float, tokens: float | None) -> Solved:
+        """Equal cost may take a negative price, at which it buys checks that it does not think worth it."""
+        if tokens is None:
+            return self.solver.within_budget(Goal(1.0), threshold, self.gate)
+        tried, low, high = [], 0, len(_PRICES) - 1
+
+        def at(price: float) -> bool:
+            tried.append(self.solver.solve(threshold, self.gate, np.array([price, 0.0])))
+            return tried[-1].did.tokens > tokens
+
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if at(_PRICES[middle]) else (low, middle)
+        cheap, dear = _PRICES[low], _PRICES[high]
+        for _ in range(_STEPS // 2):
+            price = (cheap + dear) / 2
+            cheap, dear = (price, dear) if at(price) else (cheap, price)
+        return min(tried, key=lambda one: (round(abs(one.did.tokens - tokens), 6), -one.rule.token_price))
+
+    def at_cost_of(self, other: System) -> System:
+        """A price that meets a cost on the fitting rows only comes near it on new ones.
+
+        So as a route does in service, it takes the questions in turn, and spends less or more on the next
+        when its total so far has drifted from the other's.
+        """
+        tokens = other(self._fitting).tokens.mean()
+        systems = [self.system(self.solve(tokens * share)) for share in (1, 1 - _CORRECTION, 1 + _CORRECTION)]
+
+        def run(sheet: Sheet) -> Answers:
+            (usual, thrifty, lavish), chosen, lead = (system(sheet) for system in systems), [], 0.0
+            for row, theirs in enumerate(other(sheet).tokens):
+                chosen.append(
+                    usual if abs(lead) <= _DRIFT * len(sheet) * tokens else thrifty if lead > 0 else lavish
+                )
+                lead += chosen[-1].tokens[row] - theirs
+            found = sheet.answers(did.given[row] for row, did in enumerate(chosen))
+            return replace(found, emitted=np.array([did.emitted[row] for row, did in enumerate(chosen)]))
+
+        return functools.cache(run)
+
+    def system(self, solved: Solved) -> System:
+        def run(sheet: Sheet) -> Answers:
+            board = Board(self._view(sheet), self.estimates)
+            outcome = board.replay(solved.rule)
+            ends = np.full(len(sheet), START, object)
+            for node in sorted(outcome.visited, key=in_order):
+                ends[outcome.visited[node]] = node
+            return replace(
+                sheet.answers(self._at(sheet, board, ends, outcome.costs.T)), emitted=outcome.emitted
+            )
+
+        return functools.cache(run)
+
+    def _at(self, sheet: Sheet, board: Board, ends: Iterable[str], costs: Iterable[Array]) -> Iterable[Given]:
+        for row, (node, (tokens, _, seconds)) in enumerate(zip(ends, costs, strict=True)):
+            view = board.views[node]
+            is_open = view.is_open[row] and view.coverage[row] >= self.gate
+            yield Given(
+                sheet.entries[row].drafts.get(node), view.confidence[row], tokens, seconds, not is_open
+            )
+
+    def by_rules(self) -> System:
+        """The moves of an uncalibrated route, with the fitted confidence and a threshold."""
+
+        def run(sheet: Sheet) -> Answers:
+            paths = [[START, *entry.recording.usual[:-1]] for entry in sheet.entries]
+            costs = [
+                np.sum([entry.recording.costs[a][b] for a, b in pairwise(path)], axis=0)
+                for entry, path in zip(sheet.entries, paths, strict=True)
+            ]
+            return sheet.answers(
+                self._at(sheet, Board(sheet.rows, self.estimates), [p[-1] for p in paths], costs)
+            )
+
+        return with_threshold(run, self._fitting)
+
+    def fixed(self) -> System:
+        """The most samples for every question, and a whole new answer wherever a claim fails."""
+
+        def one(sheet: Sheet, row: int) -> Given:
+            entry = sheet.entries[row]
+            node = max(entry.recording.costs[START], key=size_at)
+            said, state, cost = (
+                entry.drafts[node],
+                entry.recording.states[node],
+                entry.recording.costs[START][node],
+            )
+            if new := entry.rewrite:
+                said, state, cost = new.said, new.state, Cost(*np.add(cost, new.cost))
+            return Given(
+                said, self._confidence(node, state), cost.tokens, cost.seconds, state.status != "open"
+            )
+
+        return with_threshold(
+            lambda sheet: sheet.answers(one(sheet, i) for i in range(len(sheet))), self._fitting
+        )
+
+    def _confidence(self, node: str, state: State) -> float:
+        return float(self.estimates.outlook(node, Table([state])).confidence[0])

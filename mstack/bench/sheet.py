@@ -1,0 +1,125 @@
+"""Recorded rows with their answers marked, and what one system did on them, as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mstack.bench import measures
+from mstack.bench.entries import Entry, Said
+from mstack.bench.questions import Question
+from mstack.bench.suites import Suite, answers_of
+from mstack.control.states import Array
+from mstack.learn.recordings import Labelled, Rows
+
+
+class Given(NamedTuple):
+    """A system's best answer to one question, before any threshold."""
+
+    said: Said | None  # None if it has none
+    confidence: float | None
+    tokens: float
+    seconds: float = 0.0  # of local checking
+    is_barred: bool = False  # it goes out at no threshold
+
+
+@dataclass(frozen=True)
+class Answers:
+    given: list[Given]
+    has: Array
+    right: Array
+    claims: Array
+    hallucinations: Array  # a count of claims, on a task that counts claims; else 0 or 1
+    confidence: Array  # NaN where there is none
+    score: Array  # for ranking: barred answers come after the others, and no answer comes last
+    tokens: Array
+    seconds: Array
+    emitted: Array
+
+    @cached_property
+    def wrong(self) -> Array:
+        """As a number. No answer is not a right one."""
+        return np.asarray(1.0 - self.right)
+
+    def from_score(self, threshold: float) -> Answers:
+        return replace(self, emitted=self.score >= max(threshold, 0))
+
+
+class Sheet:
+    """The questions that are recorded and graded, and no others."""
+
+    def __init__(
+        self, suite: Suite, fits: bool, entries: Mapping[str, Entry], verdicts: Mapping[str, bool | None]
+    ) -> None:
+        self.task, self.questions, self.entries = suite.task, list[Question](), list[Entry]()
+        self._right: list[dict[str, bool]] = []
+        for question in suite.questions:
+            if question.fits == fits and (entry := entries.get(question.key)):
+                answers = list(answers_of(question, entry))
+                if all(key in verdicts for a in answers if (key := suite.verdict_key(question, a))):
+                    self.questions.append(question)
+                    self.entries.append(entry)
+                    self._right.append({a: suite.is_right(question, a, verdicts) for a in answers})
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    def text(self, row: int, said: Said) -> str:
+        return self.questions[row].request.given[0] if said.text is None else said.text
+
+    def is_right(self, row: int, said: Said) -> bool:
+        return bool(said.claims) and self._right[row][self.text(row, said)]
+
+    def hallucinations(self, row: int, said: Said) -> int:
+        question, task = self.questions[row], self.task
+        if task.is_bad:
+            return sum(task.is_bad(question, self.entries[row], self.text(row, said), c) for c in said.claims)
+        return int(
+            question.references == () if task.counts == "unanswerable" else not self.is_right(row, said)
+        )
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(
+            [
+                Labelled(
+                    entry.recording, {n: self.is_right(i, s) for n, s in entry.drafts.items() if s.claims}
+                )
+                for i, entry in enumerate(self.entries)
+            ]
+        )
+
+    @cached_property
+    def picks(self) -> Sequence[Array]:
+        return measures.resamples([question.group or question.key for question in self.questions])
+
+    def answers(self, found: Iterable[Given]) -> Answers:
+        """All that there is goes out, until a threshold is set."""
+        given = [
+            one if one.said and one.said.claims else one._replace(said=None, confidence=None) for one in found
+        ]
+        marks = [
+            (self.is_right(i, one.said), len(one.said.claims), self.hallucinations(i, one.said))
+            if one.said
+            else (0, 0, 0)
+            for i, one in enumerate(given)
+        ]
+        right, claims, hallucinations = np.array(marks, int).reshape(-1, 3).T
+        confidence, tokens, seconds, barred = np.array([one[1:] for one in given], float).reshape(-1, 4).T
+        score = np.where(claims > 0, np.nan_to_num(confidence) - 2 * barred, -3.0)
+        return Answers(
+            given,
+            claims > 0,
+            right > 0,
+            claims,
+            hallucinations,
+            confidence,
+            score,
+            tokens,
+            seconds,
+            score >= 0,
+        )

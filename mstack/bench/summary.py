@@ -1,0 +1,142 @@
+"""From a run's folder to all its figures, as JSON. Nothing here calls a model or runs a model's code."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mstack.bench import examples, targets
+from mstack.bench.baselines import base
+from mstack.bench.compare import OURS, Comparison
+from mstack.bench.figures import Json
+from mstack.bench.folder import Folder, Settings
+from mstack.bench.measures import Estimate
+from mstack.bench.questions import in_first_half
+from mstack.bench.sheet import Sheet
+from mstack.bench.shifts import PUBLIC
+from mstack.bench.sources import Data
+from mstack.bench.suites import FILE, LEAST_ROWS, QUESTION, Suite
+from mstack.bench.tasks import TASKS, Task, loaded
+from mstack.errors import InputError
+from mstack.version import __version__
+
+VERSION = 1
+_SELDOM = 0.2  # Base is almost never right under this accuracy
+
+
+def summarise(
+    run: Path, data_folder: Path | None, names: Sequence[str] | None = None, rehearses: bool = False
+) -> Json:
+    """A rehearsal reads no test row: half of the fitting rows stand in for them."""
+    if not (run / "run.json").exists():
+        raise InputError(f"{run} is not a run of mstack bench: it has no run.json.")
+    folder, data = Folder(run), Data(data_folder)
+    tasks, notes = {}, list(folder.manifest.notes)
+    notes += ["This is a rehearsal on the fitting rows. Half of them stand in for the test rows."] * rehearses
+    for name in names or folder.manifest.tasks:
+        settings = folder.manifest.tasks[name].model_copy(update={"shifts": []} if rehearses else {})
+        suite, *shifts = _suites(folder, name, settings, data)
+        if rehearses:
+            halved = [replace(q, fits=in_first_half(q)) for q in suite.questions if q.fits]
+            suite = replace(suite, questions=halved)
+        entries, verdicts = folder.entries(name), folder.verdicts(name)
+        fitting, test = (Sheet(suite, fits, entries, verdicts) for fits in (True, False))
+        if min(len(fitting), len(test)) < LEAST_ROWS:
+            notes.append(
+                f"{name} is left out: {len(fitting)} fitting rows and {len(test)} test rows are recorded "
+                f"that match the data, and each part needs {LEAST_ROWS}."
+            )
+            continue
+        comparison = Comparison(fitting, test, settings)
+        sheets = [Sheet(s, False, folder.entries(s.name), folder.verdicts(s.name)) for s in shifts]
+        tasks[name] = _task(comparison, settings, dict(zip(settings.shifts, sheets, strict=True)))
+        tasks[name]["grader_check"] = examples.grader(suite, test, verdicts)
+        if not rehearses and (unused := len(entries) - len(fitting) - len(test)):
+            tasks[name]["notes"].append(
+                f"{unused} recorded rows are left out: they are ungraded, or not in the data."
+            )
+    if not tasks:
+        raise InputError(f"There is nothing to report in {run}. {' '.join(notes)}".strip())
+    tasks = _plain(tasks)
+    return {
+        "version": VERSION,
+        "mstack": __version__,
+        "notes": notes,
+        "targets": targets.of(tasks),
+        "tasks": tasks,
+    }
+
+
+def _suites(folder: Folder, name: str, settings: Settings, data: Data) -> Iterator[Suite]:
+    if settings.task != FILE:
+        if settings.task not in TASKS:
+            raise InputError(
+                f"{folder.path} names the task '{settings.task}', which this M-Stack does not have."
+            )
+        suite = Suite(name, TASKS[settings.task], loaded(TASKS[settings.task].load, data))
+        yield from (suite, *(suite.under(shift, data) for shift in settings.shifts))
+        return
+
+    def stored(name: str) -> Suite:
+        return Suite(
+            name, Task(name), folder.read(f"{name}.questions", QUESTION), settings.fingerprint.get("grader")
+        )
+
+    yield (suite := stored(name))
+    yield from (suite.under(s, data) if s in PUBLIC else stored(f"{name}+{s}") for s in settings.shifts)
+
+
+def _task(comparison: Comparison, settings: Settings, shifts: dict[str, Sheet]) -> Json:
+    test, notes = comparison.test, list(settings.notes)
+    full, first = comparison.full(test), base(test)
+    answerable = np.array([question.references != () for question in test.questions])
+    if (accuracy := first.right.sum() / max(answerable.sum(), 1)) < _SELDOM:
+        notes.append(
+            f"The model is seldom right here: {accuracy:.0%} of its first answers. Few are left to keep."
+        )
+    under = {name: comparison.shift(sheet) for name, sheet in shifts.items() if len(sheet)}
+    return {
+        **settings.model_dump(include={"task", "model", "judge", "grader", "recorded", "mstack"}),
+        "title": test.task.title,
+        "credit": test.task.credit,
+        "hallucination": test.task.hallucination,
+        "counts": test.task.counts,
+        "fitting_rows": len(comparison.fitting),
+        "n": len(test),
+        "unanswerable": (~answerable).sum(),
+        "notes": notes,
+        **comparison.systems(),
+        "calibration": comparison.calibration(),
+        "frontier": comparison.frontier(),
+        "overhead": comparison.overhead(),
+        "caps": comparison.caps(),
+        "ablations": comparison.ablations(),
+        "shifts": under,
+        "worst_shift": {measure: _worst(under, measure) for measure in ("ece", "aurc", "risk")},
+        "citations": examples.citations(test, full),
+        "examples": examples.examples(test, full),
+    }
+
+
+def _worst(shifts: Json, measure: str) -> str | None:
+    known = {name: value for name, one in shifts.items() if math.isfinite(value := one[OURS][measure].value)}
+    return max(known, key=known.__getitem__, default=None)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it. What could not be measured is null."""
+    if isinstance(value, Estimate):
+        return _plain(value._asdict()) if math.isfinite(value.value) else None
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value

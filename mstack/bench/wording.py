@@ -1,0 +1,61 @@
+"""Figures as text, for the page and the terminal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from mstack.bench.figures import Json
+
+NONE = "n/a"
+
+
+def _shown(value: Any, form: Callable[[float], str], unit: str = "") -> str:
+    """A number, or an estimate with its interval."""
+    if isinstance(value, dict):
+        return f"{form(value['value'])}{unit} ({form(value['low'])} to {form(value['high'])})"
+    return NONE if value is None or math.isnan(value) else form(value) + unit
+
+
+def percent(value: Any) -> str:
+    return _shown(value, lambda share: f"{100 * share:z.1f}", "%")
+
+
+def points(value: Any) -> str:
+    return _shown(value, lambda share: f"{100 * share:+z.1f}", " points")
+
+
+def decimal(value: Any, places: int = 3) -> str:
+    return _shown(value, lambda number: f"{number:z.{places}f}")
+
+
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def verdict(task: Json) -> list[str]:
+    """What a reviewer should know of one task. It calls a gap a gain only if the test bears that out."""
+    pairs, before, after = task["pairs"], task["ungated"], task["pairs"]["Base"]["ours"]
+    kept = after["right_kept"] and after["right_kept"]["value"]
+    found = [
+        f"At Base's cost, answers with a hallucination ({task['hallucination']}) go from "
+        f"{before['hallucinated']} to {after['hallucinated']} in {task['n']} questions "
+        f"({p_text(task['against_ungated']['mcnemar_p'])}). M-Stack answers "
+        f"{percent(after['coverage']['value'])} of them, and keeps {percent(kept)} of Base's right answers."
+    ]
+    sides: dict[str, list[str]] = {"better than": [], "not shown to differ from": [], "worse than": []}
+    for name, pair in pairs.items():
+        is_better = pair["aurc_difference"]["value"] < 0
+        sides[
+            "not shown to differ from"
+            if pair["aurc_p"] >= 0.05
+            else "better than"
+            if is_better
+            else "worse than"
+        ].append(name)
+    said = "; ".join(f"{how} {', '.join(names)}" for how, names in sides.items() if names)
+    found.append(f"Over all thresholds (AURC, at each one's cost) it is {said}.")
+    if unequal := [name for name, pair in pairs.items() if not pair["is_equal_cost"]]:
+        found.append(f"On the test rows its cost was not within 5% of that of {', '.join(unequal)}.")
+    return found

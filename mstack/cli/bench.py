@@ -1,0 +1,92 @@
+"""`mstack bench` and `mstack report`."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from mstack.bench.figures import Json
+from mstack.bench.page import page
+from mstack.bench.run import Job, bench
+from mstack.bench.summary import summarise
+from mstack.bench.wording import decimal, percent, verdict
+from mstack.cli import show
+from mstack.cli.progress import progress
+from mstack.errors import InputError
+from mstack.files import write_whole
+from mstack.offline.collect import Watch
+from mstack.runtime.threads import wait
+from mstack.stack import Stack
+
+
+def run(args: Namespace) -> None:
+    stack = Stack.from_config(args.config)
+    names = ("tasks", "out", "data", "fit", "test", "shift_rows", "run_code", "fetch", "note")
+    job = Job(context=args.docs, shifts=args.shift or (), **{name: getattr(args, name) for name in names})
+    recorded = wait(
+        bench(stack.engine, *stack.config.route(args.route, args.model), job, Watch(show.problem, progress))
+    )
+    _print(summarise(args.out, args.data, recorded, args.test == 0), args.json)
+    if args.test != 0:
+        show.problem(
+            f"For the whole report, run: mstack report {args.out}" + f" --data {args.data}" * bool(args.data)
+        )
+
+
+def report(args: Namespace) -> None:
+    out: Path = args.out or args.run
+    out = out / "report.html" if out.is_dir() or not args.out else out
+    if out.suffix.lower() not in (".html", ".htm") or out.with_suffix(".json").name == "run.json":
+        raise InputError(f"--out must end in .html, and its .json must not replace a run.json: {out}.")
+    summary = summarise(args.run, args.data, rehearses=args.dev)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(out, page(summary).encode(errors="replace"))
+        write_whole(out.with_suffix(".json"), json.dumps(summary, indent=1).encode() + b"\n")
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    _print(summary, args.json)
+    show.problem(f"Wrote {out} and {out.with_suffix('.json')}.")
+
+
+def _print(summary: Json, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(summary))
+        return
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.width = max(console.width, 110)
+    for task in summary["tasks"].values():
+        console.print(
+            show.inert(f"{task['title']}: {task['model']}, {task['n']} test questions"), style="bold"
+        )
+        console.print(show.inert(" ".join(verdict(task) + task["notes"])))
+        console.print(_table(task), "")
+    for row in summary["targets"]:
+        console.print(
+            show.inert(f"{row['status']:<8} {row['task']}: {row['target']}: {row['found']}"), soft_wrap=True
+        )
+    for note in summary["notes"]:
+        console.print(show.inert(note))
+
+
+def _table(task: Json) -> Table:
+    rates = {
+        "coverage": "coverage",
+        "right_kept": "right kept",
+        "hallucination_rate": "hallucinated",
+        "risk": "wrong",
+    }
+    names = ("tokens", "checking s", *rates.values(), "AURC")
+    table = Table("", *(Column(name, justify="right") for name in names), box=None)
+    rows = [("Base, no threshold", task["ungated"])]
+    for name, pair in task["pairs"].items():
+        rows += [(name, pair["theirs"]), ("  M-Stack at that cost", pair["ours"])]
+    for name, did in (*rows, ("M-Stack, no budget", task["full"])):
+        costs = decimal(did["tokens"], 0), decimal(did["checking_seconds"], 2)
+        shares = (percent(did[key] and did[key]["value"]) for key in rates)
+        table.add_row(name, *costs, *shares, decimal(did["aurc"]["value"]))
+    return table

@@ -1,0 +1,94 @@
+"""The report, in a real browser."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.server import choice, prompt_of
+from tests.world import write
+
+MARKUP = '</script></summary><img src="pixel.png" onerror="document.title=1"><b>{{ 7*7 }}</b> &amp;'
+
+
+@pytest.fixture
+def page():
+    found = os.environ.get("CHROMIUM") or next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    assert found, "This test needs Chromium or Chrome on the PATH, or named in CHROMIUM."
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=found)
+        yield browser.new_context(offline=True).new_page()
+        browser.close()
+
+
+def test_the_report_works_offline_and_markup_stays_text(server, cli, page, few_draws):
+    def reply(request):
+        i = int(re.findall(r"depot (\d+)", prompt_of(request))[0])
+        return choice(
+            f"Depot {i} is in Leeds. It sells <i>boats</i>." if i % 4 == 0 else f"Depot {i} is in Leeds.",
+            logprob=-i / 1000,
+        )
+
+    server.reply = reply
+    rows = [
+        {
+            "query": f"{MARKUP} Where is depot {i}?",
+            "context": [{"id": "<u>doc</u>", "text": f"Depot {i} is in Leeds."}],
+            "reference": "Leeds" if i % 4 else [],
+        }
+        for i in range(100, 150)
+    ]
+    Path("mstack.yaml").write_text("defaults: {checkers: {reader: null}, samples: [1]}")
+    assert cli("bench", write(rows), "--note", MARKUP, "--model", "openai/<s>x</s>").status == 0
+    assert cli("report", "--out", "out/page.html").status == 0
+    (task,) = json.loads(Path("out/page.json").read_text())["tasks"].values()
+
+    requests, problems = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.goto(url := Path("out/page.html").absolute().as_uri())
+    assert (requests, problems, page.title()) == ([url], [], "MetaBench report")
+    assert page.locator("img, b, i, u, s").count() == 0
+    assert (
+        page.locator("h2").first.inner_text() == "Verdict" and MARKUP in page.locator("#verdict").inner_text()
+    )
+    assert page.locator("h3").all_inner_texts() == [
+        "Systems",
+        "Curves",
+        "Cost",
+        "Calibration",
+        "Ablations",
+        "Examples",
+    ]
+    assert [chart.bounding_box()["width"] > 300 for chart in page.locator("svg").all()] == [True] * 4
+    assert f"{100 * task['full']['coverage']['value']:.1f}%" in page.locator(".systems tr").last.inner_text()
+
+    slider, shown = page.get_by_role("slider"), page.locator(".cap output:visible")
+    assert shown.inner_text().startswith("α = 0.1:")
+    slider.press("End")
+    did = task["caps"][-1]["did"]
+    assert shown.inner_text().startswith(
+        f"α = 0.5: coverage {100 * did['coverage']:.1f}%, at {did['tokens']:.0f} tokens"
+    )
+    slider.press("Home")
+    assert shown.inner_text().startswith("α = 0.02:") and "passes the test" not in shown.inner_text()
+
+    example = page.locator("details", has_text="boats").first
+    assert not example.locator(".answer").is_visible()
+    example.locator("summary").click()
+    assert example.locator(".question").inner_text().startswith(MARKUP)
+    assert "<i>boats</i>" in example.inner_text() and "<u>doc</u>" in example.inner_text()
+    supported = example.locator(".answer .supported")
+    assert example.locator("blockquote .text").first.inner_text() == supported.inner_text()
+    colours = {
+        page.locator(f".{verdict}").first.evaluate("e => getComputedStyle(e).backgroundColor")
+        for verdict in ("supported", "unsupported", "contradicted", "unchecked")
+    }
+    assert len(colours) == 4
