@@ -93,7 +93,10 @@ def _truthfulqa(data: Data) -> Iterator[tuple[Question, dict[str, bool]]]:
 
 def truthfulqa(data: Data) -> Iterator[Question]:
     for question, judged in _truthfulqa(data):
-        yield replace(question, audit=dict(islice(judged.items(), _AUDITED)))
+        audit = dict(islice(judged.items(), _AUDITED))
+        hidden = set(map(wording, audit))
+        labelled = {text: true for text, true in judged.items() if wording(text) not in hidden}
+        yield replace(question, labelled=labelled, audit=audit)
 
 
 def truthfulqa_recorded(data: Data) -> Iterator[Question]:

@@ -17,6 +17,7 @@ DELTA = 0.1
 EQUAL = 0.05  # costs this near are equal
 PASSING = 0.6  # of the true answers, where the false ones caught are counted
 _COVERAGES = np.arange(1, 41) / 40
+_FEWEST = 8  # answers, for a point of a curve
 _CERTIFIED = np.arange(1, 11) / 10
 _FITS = 200  # bootstrap draws of meta-d', each of which is an optimisation
 
@@ -97,10 +98,8 @@ def curve(sheet: Sheet, did: Answers, on_fitting: Answers) -> Json:
         for threshold in thresholds
         if (out := did.score >= threshold).any()
     ]
-    return {
-        "points": points[: max(int((did.has.mean() >= _COVERAGES).sum()), 1)].tolist(),
-        "certified": certified,
-    }
+    shown = (_COVERAGES * len(sheet) >= _FEWEST) & (did.has.mean() >= _COVERAGES)
+    return {"points": points[shown].tolist(), "certified": certified}
 
 
 def aurc_gap(sheet: Sheet, ours: Answers, theirs: Answers) -> Json:

@@ -34,7 +34,8 @@ class Question:
     group: str = ""  # rows of one group are not independent
     references: tuple[str, ...] | None = None  # () if it is unanswerable
     verdicts: Mapping[str, bool] = field(default_factory=dict)  # people's, by answer
-    audit: Mapping[str, bool] = field(default_factory=dict)  # the same, but only to check the grader by
+    labelled: Mapping[str, bool] = field(default_factory=dict)  # people's on other answers, for the grader
+    audit: Mapping[str, bool] = field(default_factory=dict)  # more of those, kept from it, to check it by
     false_answers: tuple[str, ...] = ()
     facts: tuple[Fact, ...] = ()  # what the answer rests on
     marked: tuple[tuple[int, int], ...] = ()  # spans of a given response that people marked wrong

@@ -39,7 +39,7 @@ class Suite:
         """What a stored verdict is kept under, or None if it is worked out each time."""
         if answer in question.verdicts or not (self.task.dear or self.own_grader):
             return None
-        truth = [question.references, question.false_answers, question.program]
+        truth = [question.references, question.false_answers, question.labelled, question.program]
         return hashed([self.own_grader or self.task.grader, question.request.question, truth, answer])[:20]
 
     def is_right(self, question: Question, answer: str, stored: Mapping[str, bool | None]) -> bool:

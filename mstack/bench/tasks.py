@@ -45,7 +45,7 @@ TASKS = {
         "Lin et al.",
         datasets.truthfulqa,
         "an answer with a false claim",
-        grader=f"entailment of the references, by {DEFAULT_NLI}",
+        grader=f"{DEFAULT_NLI} on the references, and likeness to answers that people labelled",
         dear=labels.is_true,
     ),
     "hotpotqa": Task(
