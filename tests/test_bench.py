@@ -189,6 +189,7 @@ def test_a_run_refuses_other_settings(server, cli):
         (["bench", "questions.jsonl", "--shift", "entity_swap"], "fits no row"),
         (["bench", "questions.jsonl", "--test", "-1"], "not a whole number"),
         (["bench", "questions.jsonl", "--test", "3"], "at least 10"),
+        (["bench", "questions.jsonl", "--test", "0", "--fit", "15"], "each half needs"),
         (["bench", "questions.jsonl", "--out", "."], "is not a run"),
         (["bench", "questions.jsonl", "questions.jsonl"], "one name"),
         (["report", "."], "has no run.json"),
@@ -218,3 +219,49 @@ def test_a_damaged_run_is_named(server, cli, name, content, says):
     Path("bench-run", name).write_bytes(content)
     run = cli("report")
     assert run.status == 2 and says in run.err
+
+
+def test_rows_that_always_fail_are_reported_and_block_no_resume(server, cli):
+    World(server)
+    server.fault = lambda request: (
+        error(400, "No") if re.search(r"locker \d*7\?", prompt_of(request)) else None
+    )
+    write(labelled(70))
+    bench(cli, "questions.jsonl")
+    Path("mstack.yaml").write_text("defaults: {budget: {timeout_s: 500}}")
+    task = bench(cli, "questions.jsonl", "--shift", "paraphrase", "--shift-rows", 3)
+    assert "7 rows of questions_jsonl failed" in " ".join(task["notes"]) and task["shifts"]
+    server.fault = lambda request: None
+    assert "failed" not in " ".join(
+        bench(cli, "questions.jsonl", "--shift", "paraphrase", "--shift-rows", 3)["notes"]
+    )
+
+
+def test_the_report_says_where_a_baseline_was_at_a_loss(server, cli, monkeypatch):
+    World(server, judges=True)
+    server.fault = lambda request: (
+        error(400, "No") if is_judge(request) and "1?" in prompt_of(request) else None
+    )
+    bench(cli, write(labelled(60)), "--test", 10)
+    monkeypatch.setattr("mstack.learn.fingerprint._SIGNAL_CODE", ("episode.py",))
+    notes = " ".join(bench(cli, "questions.jsonl")["notes"])
+    assert all(
+        part in notes for part in ("no verdict on", "ranks its answers at random", "signal code changed")
+    )
+
+
+def test_a_model_that_always_declines_meets_no_target(server, cli):
+    server.says("I don't know.")
+    summary = json.loads(cli("bench", write(labelled(50)), "--json").out)
+    assert {row["status"] for row in summary["targets"]} == {"missed"}
+    assert cli("report").status == 0
+
+
+def test_repeats_in_groups_of_their_own_count_and_another_file_of_one_name_is_refused(server, cli):
+    World(server)
+    task = bench(
+        cli, write([row | {"group": f"{i}/{row['query']}"} for i in range(3) for row in labelled(20)])
+    )
+    assert task["n"] + task["fitting_rows"] == 60
+    run = cli("bench", write(labelled(50, start=100)))
+    assert run.status == 2 and "questions or documents" in run.err

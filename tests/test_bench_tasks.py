@@ -226,6 +226,8 @@ def test_truthfulqa_is_marked_by_a_separate_model_that_is_checked_against_people
     for example in task["examples"]:
         assert ("not" in example["pieces"][0]["text"]) == example["outcome"].endswith("right")
     assert 0 < task["ungated"]["right"] < 10
+    Path("mstack.yaml").write_text("defaults: {checkers: {nli: cross-encoder/nli-deberta-v3-base}}")
+    assert "the route's own mistakes" in cli("bench", "truthfulqa", "--data", DATA).err
 
 
 def test_recorded_answers_are_checked_and_the_sets_own_references_are_left_out():
@@ -272,6 +274,7 @@ def test_ragtruth_counts_the_claims_that_people_marked(cli):
     put("ragtruth/ragtruth_qa.jsonl", [row(i) for i in range(100, 160)])
     task, _ = run(cli, "ragtruth", "--fit", 12, "--test", 12)
     same = task["pairs"]["Base"]["equal_coverage"]
+    assert "share a source" in " ".join(task["notes"])
     assert (
         same["ours"]["hallucinations"]
         == 0

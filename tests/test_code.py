@@ -111,3 +111,20 @@ def test_only_the_verifier_that_says_so_runs_code(server, tmp_path):
     assert not mark.exists()
     assert stack(verifiers=["python_examples"]).answer(ASK).checked
     assert mark.exists()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```python\nfrom __future__ import annotations\n\ndef double(n: Whole):\n    return 2 * n\n```",
+        "```\npip install numbers\n```\n```\ndef double(n):\n    return 2 * n\n```",
+        "```python\ndef double(n):\n    return TWO * n\n\ndef main():\n    pass\n```",
+    ],
+)
+def test_right_code_passes_in_its_usual_forms(reply):
+    result = stack(verifiers=["python_examples"]).check(reply, query=f"```python\nTWO = 2\n```\n{ASK}")
+    assert [step.score for step in result.steps] == [1, 1, 1]
+
+
+def test_scripts_that_differ_do_not_vote_together():
+    assert shape("```python\nprint(1)\n```") != shape("```python\nprint(2)\n```")

@@ -157,9 +157,9 @@ class Comparison:
     def caps(self) -> list[Json]:
         """For each alpha, as in a calibration: half of the test rows certify, and the others are shown."""
         halves: dict[bool, list[int]] = {True: [], False: []}
-        for row, question in enumerate(self.test.questions):
-            certifies = hashed(["certifies", question.group or question.key])[0] < "8"
-            halves[certifies].append(row)
+        for row, group in enumerate(self.test.groups):
+            certifies = hashed(["certifies", group])[0] < "8"
+            halves[certifies] += [row] * bool(self.test.independent[row] or not certifies)
         if not all(halves.values()):
             return []
         certifying, shown = (

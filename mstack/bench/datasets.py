@@ -34,14 +34,13 @@ _SHOWN = (
 
 def squad2(data: Data) -> Iterator[Question]:
     for article in json.loads(data.text("squad2"))["data"]:
-        for number, paragraph in enumerate(article["paragraphs"]):
+        for paragraph in article["paragraphs"]:
             for qa in paragraph["qas"]:
                 yield Question(
                     qa["id"],
                     to_answer(qa["question"].strip(), paragraph["context"], None),
                     article["title"] in FIT_ARTICLES,
-                    f"{article['title']}/{number}",
-                    tuple(dict.fromkeys(answer["text"] for answer in qa["answers"])),
+                    references=tuple(dict.fromkeys(answer["text"] for answer in qa["answers"])),
                 )
 
 

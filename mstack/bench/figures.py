@@ -93,10 +93,11 @@ def curve(sheet: Sheet, did: Answers, on_fitting: Answers) -> Json:
     low, high = np.percentile(bootstrap(at, sheet.picks), [2.5, 97.5], axis=0)
     points = np.c_[_COVERAGES, at(np.arange(len(sheet))), low, high]
     thresholds = np.unique(np.quantile(on_fitting.score, 1 - _CERTIFIED, method="lower").clip(0))[::-1]
+    wrong, score = did.wrong[sheet.independent], did.score[sheet.independent]
     certified = [
-        [out.mean(), measures.upper_bound(int(did.wrong[out].sum()), int(out.sum()), DELTA / len(thresholds))]
+        [out.mean(), measures.upper_bound(int(wrong[out].sum()), int(out.sum()), DELTA / len(thresholds))]
         for threshold in thresholds
-        if (out := did.score >= threshold).any()
+        if (out := score >= threshold).any()
     ]
     shown = (_COVERAGES * len(sheet) >= _FEWEST) & (did.has.mean() >= _COVERAGES)
     return {"points": points[shown].tolist(), "certified": certified}

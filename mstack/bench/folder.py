@@ -33,6 +33,8 @@ class Settings(BaseModel):
     mstack: str
     shifts: list[str] = []
     notes: list[str] = []
+    mixes_code: bool = False  # whether the signal code changed between two of its rows
+    failed: dict[str, int] = {}  # rows of each suite, when it last ran
 
 
 class Manifest(BaseModel):

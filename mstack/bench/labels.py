@@ -12,7 +12,7 @@ from mstack.bench.entries import Cited, Entry, Part
 from mstack.bench.questions import Fact, Question
 from mstack.learn.graders import DEFAULT_NLI
 from mstack.runtime.sandbox import run_python
-from mstack.text.code import definitions
+from mstack.text.code import definitions, joined
 from mstack.text.nli import infer_all
 from mstack.text.words import fold, terms, wording
 
@@ -59,7 +59,7 @@ def _nearness(answer: str, references: Sequence[str]) -> float:
 def passes(question: Question, answer: str) -> bool:
     """RUNS the answer's code, and the hidden tests after it."""
     stub, tests = question.program
-    return run_python("\n".join([stub, definitions(answer), tests]), seconds=5).finished
+    return run_python(joined(stub, definitions(answer), tests), seconds=5).finished
 
 
 def quoted(question: Question, cited: Cited) -> str | None:

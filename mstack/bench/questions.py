@@ -70,6 +70,7 @@ def from_user(path: Path, route: Route, context: Context | None) -> tuple[list[Q
             example.group,
             None if example.reference is None else tuple(example.reference),
             example.verdicts,
+            key=example.id[:20],
         )
         for example in found.all
         if example.is_labelled

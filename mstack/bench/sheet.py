@@ -94,8 +94,17 @@ class Sheet:
         )
 
     @cached_property
+    def groups(self) -> list[str]:
+        return [question.group or question.key for question in self.questions]
+
+    @cached_property
     def picks(self) -> Sequence[Array]:
-        return measures.resamples([question.group or question.key for question in self.questions])
+        return measures.resamples(self.groups)
+
+    @cached_property
+    def independent(self) -> Array:
+        """Marks one row of each group. Only these may count towards a bound."""
+        return np.isin(np.arange(len(self)), np.unique(self.groups, return_index=True)[1])
 
     def answers(self, found: Iterable[Given]) -> Answers:
         """All that there is goes out, until a threshold is set."""

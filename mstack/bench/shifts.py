@@ -14,6 +14,7 @@ from pathlib import Path
 from mstack.bench.questions import Question
 from mstack.bench.sources import Data
 from mstack.bench.tasks import Loader, loaded
+from mstack.config.route import hashed
 from mstack.request import to_answer
 from mstack.text.extract import extract
 
@@ -87,7 +88,11 @@ def paraphrase(questions: Sequence[Question]) -> Iterator[Question]:
         users = [i for i, message in enumerate(old.messages) if message["role"] == "user"]
         if users and isinstance(old.messages[users[-1]]["content"], str):
             messages = [{**m, "content": text} if i == users[-1] else m for i, m in enumerate(old.messages)]
-            yield replace(question, key="", request=replace(old, messages=messages, question=text))
+            yield replace(
+                question,
+                key=hashed([question.key, text])[:20],
+                request=replace(old, messages=messages, question=text),
+            )
 
 
 def entity_swap(questions: Sequence[Question]) -> Iterator[Question]:
@@ -104,7 +109,9 @@ def entity_swap(questions: Sequence[Question]) -> Iterator[Question]:
             new = random.Random(question.id).choice(others)
             swapped = {id: new.join(whole.split(text)) for id, text in holding.items()}
             request = replace(question.request, sources={**sources, **swapped})
-            yield replace(question, key="", request=request, references=(new,))
+            yield replace(
+                question, key=hashed([question.key, old, new])[:20], request=request, references=(new,)
+            )
 
 
 def _kind(answer: str) -> str | None:

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from mstack.bench import examples, targets
-from mstack.bench.baselines import base
+from mstack.bench.baselines import base, judge_gate
 from mstack.bench.compare import OURS, Comparison
 from mstack.bench.figures import Json
 from mstack.bench.folder import Folder, Settings
 from mstack.bench.measures import Estimate
 from mstack.bench.questions import in_first_half
+from mstack.bench.record import VOTERS
 from mstack.bench.sheet import Sheet
 from mstack.bench.shifts import PUBLIC
 from mstack.bench.sources import Data
@@ -91,14 +92,30 @@ def _suites(folder: Folder, name: str, settings: Settings, data: Data) -> Iterat
     yield from (suite.under(s, data) if s in PUBLIC else stored(f"{name}+{s}") for s in settings.shifts)
 
 
-def _task(comparison: Comparison, settings: Settings, shifts: dict[str, Sheet]) -> Json:
-    test, notes = comparison.test, list(settings.notes)
-    full, first = comparison.full(test), base(test)
-    answerable = np.array([question.references != () for question in test.questions])
-    if (accuracy := first.right.sum() / max(answerable.sum(), 1)) < _SELDOM:
-        notes.append(
-            f"The model is seldom right here: {accuracy:.0%} of its first answers. Few are left to keep."
+def _caveats(test: Sheet, settings: Settings) -> Iterator[str]:
+    """What a reader could not tell from the figures."""
+    first, answerable = base(test), sum(question.references != () for question in test.questions)
+    if (accuracy := first.right.sum() / max(answerable, 1)) < _SELDOM:
+        yield f"The model is seldom right here: {accuracy:.0%} of its first answers. Few are left to keep."
+    if first.has.any() and np.isnan(first.confidence).all():
+        yield "There are no token probabilities, so Base has no confidence and ranks its answers at random."
+    if 0 < (unjudged := int((first.has & np.isnan(judge_gate(test).confidence)).sum())) < first.has.sum():
+        yield f"The judge gave no verdict on {unjudged} first answers. Judge-Gate ranks those lowest."
+    if short := sum(0 < len(entry.samples) < VOTERS for entry in test.entries):
+        yield f"{short} questions got fewer than {VOTERS} samples, and Self-Consistency votes with those."
+    if not test.independent.all():
+        yield (
+            "Some rows share a source. The bootstrap and the bounds allow for that, but McNemar's test and "
+            "the intervals of plain rates do not, and are too sure."
         )
+    for suite, count in settings.failed.items():
+        yield f"{count} rows of {suite} failed, and are left out. They may be the hard ones."
+    if settings.mixes_code:
+        yield "M-Stack's signal code changed while this task was recorded."
+
+
+def _task(comparison: Comparison, settings: Settings, shifts: dict[str, Sheet]) -> Json:
+    test, full = comparison.test, comparison.full(comparison.test)
     under = {name: comparison.shift(sheet) for name, sheet in shifts.items() if len(sheet)}
     return {
         **settings.model_dump(include={"task", "model", "judge", "grader", "recorded", "mstack"}),
@@ -108,8 +125,8 @@ def _task(comparison: Comparison, settings: Settings, shifts: dict[str, Sheet]) 
         "counts": test.task.counts,
         "fitting_rows": len(comparison.fitting),
         "n": len(test),
-        "unanswerable": (~answerable).sum(),
-        "notes": notes,
+        "unanswerable": sum(question.references == () for question in test.questions),
+        "notes": [*settings.notes, *_caveats(test, settings)],
         **comparison.systems(),
         "calibration": comparison.calibration(),
         "frontier": comparison.frontier(),

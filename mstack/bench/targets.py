@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mstack.bench.compare import OURS
-from mstack.bench.figures import Json
+from mstack.bench.figures import EQUAL, Json
 from mstack.bench.wording import decimal, p_text, percent, points
 
 _SAME_RISK = 0.02
@@ -72,6 +72,10 @@ def _unsupported(task: Json) -> Iterator[Row]:
         )
 
 
+def _within_budget(pair: Json) -> bool:
+    return pair["cost_ratio"] is not None and pair["cost_ratio"] <= 1 + EQUAL
+
+
 def _aurc(task: Json) -> Iterator[Row]:
     pairs = task["pairs"]
     yield Row(
@@ -81,7 +85,8 @@ def _aurc(task: Json) -> Iterator[Row]:
         "; ".join(
             f"{name} {_value(p['aurc_difference']):+.3f} ({p_text(p['aurc_p'])})" for name, p in pairs.items()
         ),
-        all(_value(pair["aurc_difference"]) <= 0 for pair in pairs.values()),
+        task["full"]["right"] > 0
+        and all(_value(p["aurc_difference"]) <= 0 and _within_budget(p) for p in pairs.values()),
         all(pair["aurc_p"] < 0.05 for pair in pairs.values()),
     )
 
@@ -107,7 +112,7 @@ def _overhead(task: Json) -> Iterator[Row]:
         share, gap = _value(found["recovered"]), found["risk_difference"]
         yield Row(
             "Overhead of fixed K with full rewriting that is recovered, at the same risk",
-            "30%",
+            "30%, at most 2 points more risk",
             "50%",
             f"{percent(found['recovered'])} recovered; the risk differs by {points(gap)}",
             share >= 0.3 and _value(gap) <= _SAME_RISK,
@@ -122,7 +127,7 @@ def _known_false(task: Json) -> Iterator[Row]:
             "Known-false answers caught, while passing 60% of true ones",
             "95%",
             "99%",
-            percent(caught),
+            f"{percent(caught)}, read off the test rows' ROC curve",
             _value(caught) >= 0.95,
             _value(caught) >= 0.99,
         )

@@ -36,13 +36,16 @@ def p_text(p: float) -> str:
 
 def verdict(task: Json) -> list[str]:
     """What a reviewer should know of one task. It calls a gap a gain only if the test bears that out."""
-    pairs, before, after = task["pairs"], task["ungated"], task["pairs"]["Base"]["ours"]
-    kept = after["right_kept"] and after["right_kept"]["value"]
+    pairs, before = task["pairs"], task["ungated"]
+    after, gated = pairs["Base"]["ours"], pairs["Base"]["theirs"]
+    kept, gated_kept = (did["right_kept"] and did["right_kept"]["value"] for did in (after, gated))
     found = [
-        f"At Base's cost, answers with a hallucination ({task['hallucination']}) go from "
-        f"{before['hallucinated']} to {after['hallucinated']} in {task['n']} questions "
-        f"({p_text(task['against_ungated']['mcnemar_p'])}). M-Stack answers "
-        f"{percent(after['coverage']['value'])} of them, and keeps {percent(kept)} of Base's right answers."
+        f"Base with no threshold gives a hallucination ({task['hallucination']}) on {before['hallucinated']} "
+        f"of {task['n']} questions. At the same cost M-Stack does on {after['hallucinated']} "
+        f"({p_text(task['against_ungated']['mcnemar_p'])}), answering {percent(after['coverage']['value'])} "
+        f"and keeping {percent(kept)} of Base's right answers. Base with a threshold does on "
+        f"{gated['hallucinated']} ({p_text(pairs['Base']['mcnemar_p'])} against M-Stack), keeping "
+        f"{percent(gated_kept)}."
     ]
     sides: dict[str, list[str]] = {"better than": [], "not shown to differ from": [], "worse than": []}
     for name, pair in pairs.items():

@@ -10,8 +10,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from mstack.bench.figures import Json
+from mstack.bench.jobs import Job
 from mstack.bench.page import page
-from mstack.bench.run import Job, bench
+from mstack.bench.run import bench
 from mstack.bench.summary import summarise
 from mstack.bench.wording import decimal, percent, verdict
 from mstack.cli import show

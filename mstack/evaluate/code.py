@@ -7,7 +7,7 @@ import functools
 
 from mstack.episode import Candidate, Step
 from mstack.runtime.sandbox import run_python
-from mstack.text.code import definitions, examples, parsed, python_in
+from mstack.text.code import definitions, examples, joined, parsed, python_in
 
 NAMES = ("python", "python_examples")
 
@@ -30,7 +30,7 @@ def python(candidate: Candidate) -> list[Step]:
     if isinstance(trees[0], str):
         return [Step("", 0.0, trees[0])]
     functions = [node for node in trees[0].body if isinstance(node, ast.FunctionDef)]
-    if functions and all(map(_does_nothing, functions[-1].body)):
+    if functions and all(_does_nothing(node) for function in functions for node in function.body):
         return [Step("", 0.0, f"{functions[-1].name} has no body")]
     return [Step("", 1.0, "The code compiles.")]
 
@@ -45,7 +45,7 @@ def python_examples(candidate: Candidate) -> list[Step]:
     if not (steps and shown) or steps[0].failing:
         return steps
     trials = "".join(f"_mstack_trial({call!r}, {result})\n" for call, result in shown)
-    ran = _run("\n".join([definitions(candidate.question), definitions(candidate.text), _TRIAL, trials]))
+    ran = _run(joined(definitions(candidate.question), definitions(candidate.text), _TRIAL, trials))
     if not ran.finished:
         return [*steps, Step("", 0.0, ran.output.rpartition("\n")[2][:300] or "The code ended early")]
     return [*steps, *(Step("", 1.0, f"{call} gives {result}.") for call, result in shown)]

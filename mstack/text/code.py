@@ -13,6 +13,10 @@ _FENCE = re.compile(
 )
 _OPENS_AS_CODE = re.compile(r"(?:def \w+\(|class \w+[:(]|import \w+[\w., ]*\n|from [\w.]+ import )")
 _GIVES = re.compile(r"[ \t#]*(?:={1,2}>|==?|->|➞|→|(?:should )?returns?|\r?\n)[ \t]*")
+_DEFINES = (
+    *(ast.Import, ast.ImportFrom, ast.Try, ast.Assign, ast.AnnAssign),
+    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
+)
 _MOST_EXAMPLES, _LONGEST = 20, 400  # characters in a call, or in its result
 
 
@@ -22,14 +26,14 @@ class Example(NamedTuple):
 
 
 def python_in(text: str) -> list[str]:
-    """Its blocks that are fenced as Python or as nothing, or the whole text if it is bare code."""
-    fenced = _FENCE.findall(text)
-    if not fenced and _OPENS_AS_CODE.match(text):
-        return [text]
-    blocks = (
-        textwrap.dedent(code) for _, kind, code in fenced if kind.lower() in ("", "py", "python", "python3")
-    )
-    return [code for code in blocks if code.strip() and not code.lstrip().startswith(">>>")]
+    """Its blocks that are fenced as Python, and those with no language, or no fence, that open as Python."""
+    blocks = [(kind.lower(), textwrap.dedent(code)) for _, kind, code in _FENCE.findall(text)] or [("", text)]
+    return [
+        code
+        for kind, code in blocks
+        if (kind in ("py", "python", "python3") or (not kind and _OPENS_AS_CODE.match(code.lstrip())))
+        if code.strip() and not code.lstrip().startswith(">>>")
+    ]
 
 
 def parsed(code: str) -> ast.Module | str:
@@ -42,24 +46,30 @@ def parsed(code: str) -> ast.Module | str:
         return f"{type(error).__name__}: {error}"
 
 
+def _statements(text: str) -> list[ast.stmt]:
+    trees = map(parsed, python_in(text))
+    return [node for tree in trees if isinstance(tree, ast.Module) for node in tree.body]
+
+
 def definitions(text: str) -> str:
     """The Python of a message without what only shows it off: top-level calls, loops and asserts."""
-    trees = [tree for tree in map(parsed, python_in(text)) if isinstance(tree, ast.Module)]
-    return "\n".join(ast.unparse(node) for tree in trees for node in tree.body if _defines(node))
+    return "\n".join(ast.unparse(node) for node in _statements(text) if isinstance(node, _DEFINES))
 
 
-def _defines(node: ast.stmt) -> bool:
-    kinds = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Try)
-    return isinstance(node, (*kinds, ast.Assign, ast.AnnAssign))
+def joined(*modules: str) -> str:
+    """A program that runs each in turn. Each may open with an import from __future__."""
+    return "".join(f"exec({source!r})\n" for source in modules)
 
 
 def shape(text: str) -> str:
-    """What is the same for two replies whose code differs only in comments, docstrings and layout."""
-    tree = ast.parse(definitions(text))
+    """What is the same for two replies that differ only in comments, docstrings, layout and demonstration."""
+    tree = ast.Module(_statements(text), [])
+    if any(isinstance(node, ast.FunctionDef | ast.ClassDef) for node in tree.body):
+        tree.body = [node for node in tree.body if isinstance(node, _DEFINES)]
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return ast.dump(tree)
+    return ast.dump(tree) if tree.body else text
 
 
 def examples(question: str) -> list[Example]:
