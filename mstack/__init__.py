@@ -10,7 +10,7 @@ from mstack.version import __version__
 
 if TYPE_CHECKING:
     from mstack import classify
-    from mstack.api import aanswer, acheck, afeedback, answer, check, feedback
+    from mstack.api import aanswer, acheck, afeedback, answer, check, feedback, wrap
     from mstack.episode import Candidate, Citation, Claim, Step
     from mstack.learn.certify import Certificate, certify
     from mstack.result import Event, Guarantee, Result, Usage
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # These load on first use, which keeps `import mstack` and `mstack --help` instant.
 _LAZY = {
-    "api": ("aanswer", "acheck", "afeedback", "answer", "check", "feedback"),
+    "api": ("aanswer", "acheck", "afeedback", "answer", "check", "feedback", "wrap"),
     "episode": ("Candidate", "Citation", "Claim", "Step"),
     "learn.certify": ("Certificate", "certify"),
     "result": ("Event", "Guarantee", "Result", "Usage"),
@@ -31,7 +31,7 @@ __all__ = [
     "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "Guarantee", "InputError",
     "MStackError", "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage",
     "__version__", "aanswer", "acheck", "afeedback", "answer", "certify", "check", "classify", "extract",
-    "feedback",
+    "feedback", "wrap",
 ]  # fmt: skip
 
 

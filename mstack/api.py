@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mstack.config import find_config
+from mstack.integrations.wrapper import Client
 from mstack.request import Query, Stakes
 from mstack.result import Result
 from mstack.stack import Stack, find_home
@@ -75,6 +76,11 @@ async def acheck(
     route: str | None = None,
 ) -> Result:
     return await _stack().acheck(response, query=query, context=context, samples=samples, route=route)
+
+
+def wrap(client: Client, route: str | None = None) -> Client:
+    """A copy of an OpenAI client, sync or async, whose chat completions go through M-Stack."""
+    return _stack().wrap(client, route=route)
 
 
 def feedback(id: str, correct: bool | None = None, *, reference: str | Sequence[str] | None = None) -> None:

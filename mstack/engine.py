@@ -9,7 +9,8 @@ import logging
 import os
 import random
 import uuid
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from mstack.learn.standing import Standing, Standings
 from mstack.monitor.novelty import novelty_signals
 from mstack.monitor.prompt import prompt_signals
 from mstack.providers import connect
-from mstack.providers.base import Provider, text_of
+from mstack.providers.base import Provider, text_of, unseen_in
 from mstack.providers.meter import Meter
 from mstack.recorder import Recorder
 from mstack.request import Request
@@ -42,6 +43,15 @@ from mstack.text.index import Index
 logger = logging.getLogger("mstack")
 
 _MOST_AUDITS = 8  # in progress; a calibration records any that were passed over
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What the wrapper and the server add to a request."""
+
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    owner: str | None = None  # a hash of the API key that may read and label it
+    provider: Callable[[Endpoint], Provider] | None = None  # in place of the engine's own
 
 
 class Engine:
@@ -63,18 +73,25 @@ class Engine:
         return Meter(route, self.provider, Clock(route.budget.timeout_s))
 
     async def serve(self, request: Request, name: str, route: Route) -> Result:
+        return (await self.decide(request, name, route, Caller()))[0]
+
+    async def decide(
+        self, request: Request, name: str, route: Route, caller: Caller
+    ) -> tuple[Result, Sample]:
+        """The result, and the sample or revision that it is about."""
         parts = fingerprint(route)
         standing = await asyncio.to_thread(
             self.standings.of, name, route, parts, request.kind, request.traffic(route)
         )
         policy, clock = standing.policy or self.policy, Clock(route.budget.timeout_s)
-        meter = Meter(route, self.provider, clock)
+        meter = Meter(route, caller.provider or self.provider, clock)
         trace: list[Event] = []
         model = None if request.given else route.model
-        head = {"id": uuid.uuid4().hex, "route": name, "model": model, "policy": policy.digest(route)}
+        head = {"id": caller.id, "route": name, "model": model, "policy": policy.digest(route)}
         audited = random.SystemRandom().random() < route.audit_rate
-        keeps_text = bool(route.risk or route.audit_rate or standing.policy)
+        keeps_text = bool(route.risk or route.audit_rate or standing.policy or route.mode == "shadow")
         asked = await asyncio.to_thread(request.to_log, self.log, keeps_text) | {"audited": audited}
+        asked |= {"owner": caller.owner} if caller.owner else {}
         try:
             known = await asyncio.to_thread(self.traffic.of, name, route, standing.recorded_under)
             episode, tools = await clock.within(self.begin(request, route, known, meter))
@@ -96,12 +113,14 @@ class Engine:
             "state": {"under": of_recordings(parts), "node": node_of(episode), **asdict(observe(episode))},
         }
         await asyncio.to_thread(self.log.add, request.kind, asked | ended, result.to_dict())
-        if audited and len(self._audits) < _MOST_AUDITS:
+        # A caller's own client is not ours to use after the reply. A calibration records those requests.
+        if audited and not caller.provider and len(self._audits) < _MOST_AUDITS:
             audit = self._audit(result.id, request, name, route, of_recordings(parts))
             task = asyncio.create_task(audit, context=contextvars.Context())  # off this request's clock
             self._audits.add(task)
             task.add_done_callback(self._audits.discard)
-        return result
+        assert episode.draft is not None
+        return result, episode.draft.sample
 
     async def record(self, request: Request, route: Route, known: Known) -> tuple[Recording, int]:
         """A request run through every state, and the tokens that it took. Nothing is logged."""
@@ -128,12 +147,15 @@ class Engine:
         """The first episode and its tools. What can be refused quickly is refused before any indexing."""
         generates = not request.given
         for path in (route, *route.paths) if generates else ():
-            self.provider(path.endpoint())
+            meter.provider_for(path.endpoint())
         if route.judge:
-            self.provider(route.judge)
+            meter.provider_for(route.judge)
         if route.verifiers or route.signals:
             await compute(plugins.load_all, route)
-        sourced, tools = request.is_sourced(route), Tools(request.messages, None, (), meter)
+        sourced, tools = (
+            request.is_sourced(route),
+            Tools(request.messages, None, (), meter, request.are_in_messages),
+        )
         if sourced:
             tools = await compute(self._retrieve, request, route, tools)
         said = [text_of(message.get("content")) for message in request.messages]
@@ -143,7 +165,7 @@ class Engine:
             features |= await compute(novelty_signals, request.question, others, route.checkers.embedder)
         given, reliability = tuple(map(Sample, request.given)), known.reliability if generates else {}
         episode = Episode(route, request.question, request.stakes, sourced, generates, given, reliability)
-        return replace(episode, features=features), tools
+        return replace(episode, features=features, unseen=unseen_in(request.messages)), tools
 
     def _retrieve(self, request: Request, route: Route, tools: Tools) -> Tools:
         sources = gather(route.docs) if request.sources is None else request.sources
@@ -179,5 +201,7 @@ def _result(
         trace=trace,
         usage=usage,
         guarantee=standing.guarantee,
+        tool_calls=list(draft.sample.tool_calls),
+        unchecked_parts=list(episode.unseen),
         **head,
     )

@@ -46,6 +46,7 @@ class Sample:
     ending: Ending = "complete"
     tokens: tuple[Token, ...] = ()
     path: str | None = None  # on a route with paths, the one that drew it
+    tool_calls: tuple[dict[str, Any], ...] = ()  # as the provider gave them
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,7 @@ class Episode:
     draft: Draft | None = None
     stage: Literal["sampled", "verified", "revised"] = "sampled"
     tokens: int = 0  # billed so far
+    unseen: tuple[str, ...] = ()  # the types of the messages' parts that no check can read, such as images
     capped: Mapping[Action, str] = field(default_factory=dict)  # moves that a hard cap rules out, and why
 
     @property

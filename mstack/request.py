@@ -18,7 +18,7 @@ from mstack.episode import Message
 from mstack.errors import InputError
 from mstack.files import read_bytes
 from mstack.learn.standing import HIGH_STAKES_TRAFFIC
-from mstack.providers.base import text_of
+from mstack.providers.base import text_of, unseen_in
 from mstack.store.log import Log
 from mstack.text.documents import FILES_LIMIT, Context, gather
 from mstack.text.extract import FILE_LIMIT
@@ -41,6 +41,7 @@ class Request:
     sources: dict[str, str | Path] | None
     stakes: float = 0.5
     given: tuple[str, ...] = ()  # for `check`: the response, then any other samples
+    are_in_messages: bool = False  # whether the sources are the system and tool messages
 
     @property
     def kind(self) -> str:
@@ -52,6 +53,8 @@ class Request:
     def traffic(self, route: Route) -> list[str]:
         """What sort of request it is. A certificate covers only the sorts that it saw."""
         evidence = "with documents" if self.is_sourced(route) else "without documents"
+        evidence += " in the messages" * self.are_in_messages
+        evidence += " and with parts that are not text" * bool(unseen_in(self.messages))
         if self.given:
             evidence += " and with other samples" if len(self.given) > 1 else " and with no other samples"
         return [evidence, *[HIGH_STAKES_TRAFFIC] * (self.stakes >= HIGH_STAKES)]
@@ -76,7 +79,7 @@ class Request:
             for name, s in self.sources.items()
         ]
         log.keep({(key := f"context/{hashed(sources)}"): sources})
-        return asked | {"whole": True, "context": key}
+        return asked | {"whole": True, "context": key, "are_in_messages": self.are_in_messages}
 
 
 def content_hash(sources: Mapping[str, str | Path]) -> str:
@@ -96,7 +99,14 @@ def from_log(log: Log, id: str) -> Request:
     if key := asked.get("context"):
         sources = {s["id"]: s["text"] if "text" in s else Path(s["path"]) for s in log.kept([key])[key]}
     given = tuple(asked["samples"]) if row["kind"] == "check" else ()
-    return Request(asked["messages"], asked["question"], sources, asked["stakes"], given)
+    return Request(
+        asked["messages"],
+        asked["question"],
+        sources,
+        asked["stakes"],
+        given,
+        asked.get("are_in_messages", False),
+    )
 
 
 def to_answer(query: Query, context: Context | None, stakes: Stakes | None) -> Request:

@@ -71,6 +71,10 @@ class Result:
     model: str | None
     policy: str  # a hash of the policy, its parameters and the route's settings
     guarantee: Guarantee | None = None
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)  # never checked
+    unchecked_parts: list[str] = field(
+        default_factory=list
+    )  # the types of the messages' parts, such as images
 
     def __str__(self) -> str:
         return self.text

@@ -15,6 +15,7 @@ from mstack.config.route import TinyPrm
 from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.files import user_path
+from mstack.integrations.wrapper import Client, wrap
 from mstack.learn.distil import distil
 from mstack.offline.collect import Watch
 from mstack.offline.report import Report
@@ -91,6 +92,10 @@ class Stack:
     ) -> Result:
         request = await asyncio.to_thread(to_check, response, query, context, samples)
         return await hand_over(self.engine.serve(request, *self.config.route(route)))
+
+    def wrap(self, client: Client, *, route: str | None = None) -> Client:
+        """A copy of an OpenAI client, sync or async, whose chat completions go through M-Stack."""
+        return wrap(client, self.engine, *self.config.route(route))
 
     def feedback(
         self, id: str, correct: bool | None = None, *, reference: str | Sequence[str] | None = None

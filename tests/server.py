@@ -23,7 +23,7 @@ def error(status, message, headers=None, **fields):
 
 
 def prompt_of(request):
-    return "\n".join(str(message["content"]) for message in request["messages"])
+    return "\n".join(str(message.get("content")) for message in request["messages"])
 
 
 def is_judge(request):
@@ -103,7 +103,7 @@ class Server:
                 self.running -= 1
 
     def _complete(self, request):
-        cap = request.get("max_tokens") or request.get("max_completion_tokens")
+        cap = request.get("max_tokens") or request.get("max_completion_tokens", 10**6)
         choices, words = [], 0
         for index in range(min(request.get("n", 1), self.most_choices)):
             made = (self.judge if is_judge(request) else self.reply)(request)
@@ -126,9 +126,15 @@ class Server:
             return Raw(200, {**head, "object": "chat.completion", "choices": choices, "usage": usage})
         chunks = []
         for made in choices:
-            deltas = [
-                {"delta": {"content": piece}} for piece in re.findall(r"\s*\S+", made["message"]["content"])
-            ]
+            pieces = re.findall(r"\s*\S+", made["message"]["content"] or "")
+            deltas = [{"delta": {"content": piece}} for piece in pieces]
+            for at, call in enumerate(made["message"].get("tool_calls", ())):
+                name, arguments = call["function"]["name"], call["function"]["arguments"]
+                parts = [
+                    call | {"function": {"name": name}},
+                    *({"function": {"arguments": c}} for c in arguments),
+                ]
+                deltas += [{"delta": {"tool_calls": [part | {"index": at}]}} for part in parts]
             deltas.append({"delta": {}, "finish_reason": made["finish_reason"]})
             chunks += [{"choices": [{"index": made["index"], **delta}]} for delta in deltas]
         if request.get("stream_options", {}).get("include_usage"):

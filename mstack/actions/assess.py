@@ -24,11 +24,17 @@ from mstack.text.nli import Inference, Pair, checker_for, infer_all
 
 def unassessed(sample: Sample, question: str) -> Draft:
     """A draft with its claims found, and none of them checked."""
-    return Draft(sample, *split(sample.text, question))
+    kind, claims = split(sample.text, question)
+    return Draft(sample, "chat" if sample.tool_calls else kind, claims)
 
 
 def assess(episode: Episode, tools: Tools) -> Episode:
     """Choose the leading sample, and measure it."""
+    first = episode.samples[0]
+    # With no sources, the evidence is in the picture, and the judge and the other samples can add little.
+    if first.tool_calls or (episode.unseen and episode.generates and not episode.sourced):
+        draft = unassessed(first, episode.question)
+        return replace(episode, draft=replace(draft, kind="chat") if draft.kind == "claims" else draft)
     found = (program(sample, episode.route) for sample in episode.samples[: None if episode.generates else 1])
     if programs := [verified(draft, episode, tools) for draft in found if draft]:
         return replace(episode, draft=_leading_program(programs, episode, tools))

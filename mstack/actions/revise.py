@@ -20,7 +20,9 @@ _MOST_REWRITES = 4
 async def revise(episode: Episode, tools: Tools) -> Episode:
     old = episode.draft
     assert old is not None
-    if step := old.broken_link:
+    if is_json(old.sample.text):  # any change could break its form
+        text = ""
+    elif step := old.broken_link:
         text = await _rework(step, old, episode, tools)
     else:
         text = await _mend(old, episode, tools)
@@ -61,10 +63,8 @@ async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> s
 
 async def _mend(draft: Draft, episode: Episode, tools: Tools) -> str:
     """Only a claim that the sources contradict has evidence to be rewritten from. The others go."""
-    # Cutting would break JSON, and a list without its lead-in ("These are myths:") says something else.
-    if is_json(draft.sample.text) or any(
-        claim.text.rstrip("*").endswith(":") for claim in draft.faulty_claims
-    ):
+    # A list without its lead-in ("These are myths:") says something else.
+    if any(claim.text.rstrip("*").endswith(":") for claim in draft.faulty_claims):
         return ""
     edits = {claim.start: "" for claim in draft.faulty_claims}
     contradicted = [c for c in draft.faulty_claims if c.verdict == "contradicted" and c.citations]

@@ -25,7 +25,9 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
         name = path.path_name() if episode.route.paths else None
         is_first = all(earlier.path != name for earlier in samples)
         try:
-            drawn = await tools.meter.draw(path, _prompt(path, episode, tools), n, is_first)
+            drawn = await tools.meter.draw(
+                path, _prompt(path, episode, tools), n, is_first, episode.route.params
+            )
         except (OverBudget, ProviderError):  # keep what is paid for; the policy may ask for the rest again
             if len(samples) == len(episode.samples):
                 raise
@@ -44,7 +46,7 @@ def _prompt(path: Route, episode: Episode, tools: Tools) -> list[Message]:
     """The caller's messages, with the last question set in the route's template."""
     # Told to answer a greeting from the sources, a model would call it unanswerable.
     chatting = is_courtesy(episode.question) or asks_for_fiction(core(episode.question))
-    name = "answer" if episode.sourced and not chatting else "answer_no_sources"
+    name = "answer" if episode.sourced and not (chatting or tools.are_in_messages) else "answer_no_sources"
     text = render(path.prompt(name), episode.question, tools.sources)
     messages = list(tools.messages)
     last = max(i for i, message in enumerate(messages) if message["role"] == "user")

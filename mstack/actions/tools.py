@@ -16,3 +16,4 @@ class Tools:
     corpus: Corpus | None
     sources: Sequence[str]  # the passages retrieved for the question
     meter: Meter
+    are_in_messages: bool = False  # whether the model sees the sources already

@@ -161,6 +161,11 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument("--out", type=_path, metavar="FILE", help="default: report.html in the run's folder")
     report.add_argument("--dev", action="store_true", help="use the fitting rows alone, and no test row")
 
+    serve = command("serve", "serve the routes as an OpenAI-compatible API", config)
+    serve.add_argument("--port", type=_count, default=8000, help="default: 8000; 0 takes a free one")
+    serve.add_argument("--host", default="127.0.0.1", help="any other than loopback needs MSTACK_API_KEYS")
+    serve.add_argument("--queue", type=_count, default=256, metavar="N", help="the most requests in progress")
+
     actions = command("policy", "see and switch a route's policies").add_subparsers(
         dest="action", required=True
     )

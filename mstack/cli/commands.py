@@ -96,6 +96,16 @@ def calibrate(args: Namespace) -> int:
     return {"not passed": 3 if args.scheduled else 1, "not due": 4}.get(found.outcome, 0)
 
 
+def serve(args: Namespace) -> None:
+    try:
+        from mstack.serve.process import run
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"mstack serve needs {error.name}: run pip install '.[serve]' in M-Stack's folder."
+        ) from None
+    run(Stack.from_config(args.config), args.host, args.port, args.queue, show.problem)
+
+
 review, policy, bench, report = reviews.run, policies.run, benches.run, benches.report
 
 

@@ -16,6 +16,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -28,6 +29,20 @@ from mstack.files import read_text, user_path
 
 DEFAULT_MODEL = "local/google/flan-t5-base"
 GRADER = re.compile(r"match|numeric|nli(/\S.*)?")  # the graders that are not a language model
+
+OWN_PARAMS = frozenset(
+    (
+        "model",
+        "messages",
+        "n",
+        "stream",
+        "stream_options",
+        "max_tokens",
+        "max_completion_tokens",
+        "seed",
+        "logprobs",
+    )
+)
 
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -199,6 +214,8 @@ class Route(Endpoint):
     temperature: float = Field(default=0.7, gt=0, le=2)
     answer_tokens: Count | None = None
     seed: int | None = None
+    params: dict[str, JsonValue] = {}  # more of the chat request, for the answer's samples alone
+    system_is_source: Literal["auto", "always", "never"] = "auto"
     judge: Endpoint | None = None
     verdict: Literal["auto", "yes_no", "json", "steps"] = "auto"
     tiny_prm: TinyPrm | None = None  # a path in the file, and its content once loaded
@@ -233,6 +250,15 @@ class Route(Endpoint):
         if any(a >= b for a, b in itertools.pairwise(samples)):
             raise ValueError("must be an increasing list, such as [1, 3, 5]")
         return samples
+
+    @field_validator("params")
+    @classmethod
+    def _not_set_elsewhere(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in params.keys() & OWN_PARAMS:
+            raise ValueError(f"M-Stack sets '{name}' itself")
+        if params.get("temperature"):
+            raise ValueError("temperature can only be 0 here, for the first sample. It has a key of its own")
+        return params
 
     @field_validator("tiny_prm", mode="before")
     @classmethod

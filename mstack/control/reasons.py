@@ -26,6 +26,10 @@ def settled(episode: Episode) -> Move | None:
         return Move(Action.ABSTAIN, f"The model said that {said}.")
     if draft.kind == "chat":
         what = "is code, which is not checked" if draft.claims else "is small talk, a question or fiction"
+        if draft.sample.tool_calls:
+            what = "calls a tool"
+        elif episode.unseen and any(claim.statement for claim in draft.claims):
+            what = f"rests on a part that no check can read ({', '.join(episode.unseen)})"
         return Move(Action.EMIT, f"The reply {what}, so it passes unchecked.")
     return None
 

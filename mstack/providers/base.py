@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -20,6 +20,7 @@ class Call:
     temperature: float
     greedy_first: bool = False  # a provider that can do so makes the first sample its likeliest one
     seed: int = 0
+    params: Mapping[str, Any] = field(default_factory=dict)  # more of the chat request
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,16 @@ def estimate_tokens(text: str) -> int:
     return max(
         sum(1 if piece.isascii() else len(piece.encode()) for piece in pieces), math.ceil(len(text) / 4)
     )
+
+
+def unseen_in(messages: Sequence[Message]) -> tuple[str, ...]:
+    """The types of the parts that are not text."""
+    parts = (part for m in messages if isinstance(m.get("content"), list) for part in m["content"])
+    return tuple(
+        dict.fromkeys(str(part["type"]) for part in parts if part["type"] not in ("text", "refusal"))
+    )
+
+
+def wants_json(params: Mapping[str, Any]) -> bool:
+    form = params.get("response_format")
+    return isinstance(form, dict) and form.get("type") != "text"

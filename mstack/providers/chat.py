@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -49,6 +49,28 @@ class ChatProvider(ABC):
     async def send(self, params: Json) -> Json:
         """One HTTP request, with no retries. It fails with the OpenAI SDK's errors."""
 
+    async def relay(self, params: Json) -> AsyncIterator[Json]:
+        """One request just as it is, with no retry: its chunks as they come, or else its whole reply."""
+        import openai
+
+        await self._prepare()
+        try:
+            async for part in self._parts(params):
+                yield part
+            return
+        except (openai.OpenAIError, ValueError, OSError) as error:
+            status = getattr(error, "status_code", None)
+            failure = ProviderError(f"{self.endpoint.model} failed: {self._brief(error)}", status=status)
+        raise failure
+
+    async def _parts(self, params: Json) -> AsyncIterator[Json]:
+        yield await self.send(params)
+
+    async def _prepare(self) -> None:
+        if not self._ready:
+            await compute(setup()(self.load))
+            self._ready = True
+
     def cost(self, prompt_tokens: int, completion_tokens: int) -> float | None:
         return None
 
@@ -78,9 +100,7 @@ class ChatProvider(ABC):
         return 32 + sum(map(size, messages))  # some templates add a system prompt of their own
 
     async def complete(self, call: Call, clock: Clock) -> Completion:
-        if not self._ready:
-            await compute(setup()(self.load))
-            self._ready = True
+        await self._prepare()
         notes: list[str] = []
 
         async def attempt() -> Completion:
@@ -119,6 +139,9 @@ class ChatProvider(ABC):
             "logprobs": True,
             "top_logprobs": 5,
         }
+        params |= call.params
+        if call.n > 1 or not call.greedy_first:  # samples at a temperature of 0 would agree for no reason
+            params["temperature"] = call.temperature
         if call.n > 1:
             params["n"] = call.n
         if self.endpoint.stream:
@@ -155,9 +178,10 @@ class ChatProvider(ABC):
 
     async def _read(self, reply: Json, call: Call) -> Completion:
         samples, notes = [], []
-        for sample in map(sample_of, reply["choices"][: call.n]):
+        for choice in reply["choices"][: call.n]:
+            sample = sample_of(choice, may_call="tools" in call.params)
             clean = redact(sample.text, self.key())
-            samples.append(sample if clean == sample.text else Sample(clean, sample.ending))
+            samples.append(sample if clean == sample.text else replace(sample, text=clean, tokens=()))
         usage = usage_of(reply)
         words = sum(len(text_of(message.get("content")).split()) for message in call.messages)
         if usage is None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from mstack.episode import Message, Sample, Token
 from mstack.errors import InputError
-from mstack.providers.base import Call, Completion, text_of
+from mstack.providers.base import Call, Completion, text_of, unseen_in, wants_json
 from mstack.providers.replies import finish
 from mstack.runtime.clock import Clock
 from mstack.runtime.hub import pretrained
@@ -42,6 +42,10 @@ class Local:
 
     def _encode(self, messages: Sequence[Message]) -> list[int]:
         tokenizer, _ = pretrained(self.name, "Generation")
+        if unseen := unseen_in(messages):
+            raise InputError(
+                f"local/{self.name} reads only text, and a message has a part of type {unseen[0]}."
+            )
         # Text that spells a control token, such as <|im_end|>, must not become one.
         marks = {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab()}
         control = re.compile("|".join(re.escape(m) for m in marks if m[0] in "<[" and len(m) > 2) or "(?!)")
@@ -84,6 +88,8 @@ class Local:
         tokenizer, model = pretrained(self.name, "Generation")
         import torch
 
+        if "tools" in call.params or wants_json(call.params):
+            raise InputError(f"local/{self.name} cannot call tools or keep to a JSON format.")
         prompt = self._encode(call.messages)
         window = getattr(model.config, "max_position_embeddings", None) or _RELATIVE_WINDOW
         if len(prompt) >= window:
@@ -117,7 +123,14 @@ class Local:
                 logits, cache = _step(model, picks[going].to(model.device), cache, shared)
         samples = [_sample(tokenizer, row, cut=i in live) for i, row in enumerate(rows)]
         generated = sum(len(row) + (i not in live) for i, row in enumerate(rows))
+        samples = [_stopped(sample, call.params.get("stop")) for sample in samples]
         return Completion(samples, len(prompt), generated, cost=0.0)
+
+
+def _stopped(sample: Sample, stop: str | list[str] | None) -> Sample:
+    places = [sample.text.find(text) for text in ([stop] if isinstance(stop, str) else stop or ()) if text]
+    end = min((at for at in places if at >= 0), default=None)
+    return sample if end is None else finish(sample.text[:end], "complete")
 
 
 def _step(model: Any, ids: Any, cache: Any, states: Any) -> tuple[Any, Any]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mstack.config import Endpoint, Route
 from mstack.episode import Message, Sample
 from mstack.errors import InputError, ProviderError
-from mstack.providers.base import Call, Completion, Provider
+from mstack.providers.base import Call, Completion, Provider, estimate_tokens
 from mstack.result import Usage
 from mstack.runtime.clock import Clock
 
@@ -23,7 +24,7 @@ class OverBudget(InputError):
 
 class Meter:
     def __init__(self, route: Route, provider_for: Callable[[Endpoint], Provider], clock: Clock) -> None:
-        self._route, self._provider_for, self._clock = route, provider_for, clock
+        self._route, self.provider_for, self._clock = route, provider_for, clock
         self._seeds = random.Random(route.seed)
         self._undercount = 1.0  # how far the provider's own count has been above the estimate
         self.usage = Usage()
@@ -40,17 +41,22 @@ class Meter:
         return notes
 
     async def draw(
-        self, path: Route, messages: Sequence[Message], n: int = 1, greedy_first: bool = False
+        self,
+        path: Route,
+        messages: Sequence[Message],
+        n: int = 1,
+        greedy_first: bool = False,
+        params: Mapping[str, Any] | None = None,
     ) -> list[Sample]:
         """`n` samples of a route or one of its paths, or as many as the token cap pays for."""
         endpoint = path.endpoint()
-        cap = path.answer_tokens or self._provider_for(endpoint).answer_tokens
+        cap = path.answer_tokens or self.provider_for(endpoint).answer_tokens
         samples: list[Sample] = []
         broken = 0  # rounds that were billed and ended in an error; asking again must fit the cap too
         while len(samples) < n and broken <= endpoint.retries:  # some servers ignore `n`
             try:
                 wanted = Call(messages, n - len(samples), cap, path.temperature, greedy_first and not samples)
-                drawn = await self._round(endpoint, wanted)
+                drawn = await self._round(endpoint, replace(wanted, params=params or {}))
             except OverBudget:
                 if not (samples or broken):
                     raise
@@ -64,7 +70,7 @@ class Meter:
     async def verdict(self, prompt: str, more_tokens: int = 0) -> Sample:
         """A reply from the route's judge, with room for one word and `more_tokens`."""
         endpoint = self._route.judge or self._route.endpoint()
-        cap = self._provider_for(endpoint).verdict_tokens + more_tokens
+        cap = self.provider_for(endpoint).verdict_tokens + more_tokens
         messages = [{"role": "user", "content": prompt}]
         (reply,) = await self._round(
             endpoint, Call(messages, 1, cap, self._route.temperature, greedy_first=True)
@@ -73,8 +79,11 @@ class Meter:
 
     async def _round(self, endpoint: Endpoint, wanted: Call) -> list[Sample]:
         """Calls side by side, sized so that they stay under the cap even if every reply runs to its end."""
-        provider, n, cap = self._provider_for(endpoint), wanted.n, wanted.max_tokens
+        provider, n, cap = self.provider_for(endpoint), wanted.n, wanted.max_tokens
         estimate = await provider.count(wanted.messages)
+        estimate += sum(
+            estimate_tokens(str(wanted.params.get(name, ""))) for name in ("tools", "response_format")
+        )
         prompt = round(estimate * self._undercount)
         left = self._route.budget.max_tokens - self.usage.total_tokens
         per_call = provider.samples_per_call or n

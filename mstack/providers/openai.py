@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import AsyncIterator
 from typing import Any
 
 from mstack.config.route import checked_url
 from mstack.errors import ConfigError
 from mstack.providers.chat import ChatProvider
-from mstack.providers.replies import Json, from_body
+from mstack.providers.replies import Json, events, from_body
 from mstack.providers.secrets import read_key
 
 
@@ -34,11 +35,28 @@ class OpenAI(ChatProvider):
         # The request's clock is the only timeout, and `pacing` the only retry layer.
         self._client = self._client or openai.AsyncOpenAI(api_key="none", max_retries=0, timeout=None)
 
-    async def send(self, params: Json) -> Json:
-        client = self._client.with_options(
+    def _current(self) -> Any:
+        return self._client.with_options(
             api_key=self.key() or "none", base_url=self._url() or "https://api.openai.com/v1"
         )
+
+    async def _parts(self, params: Json) -> AsyncIterator[Json]:
+        import httpx2
+
+        create = self._current().chat.completions.with_streaming_response.create
+        try:
+            async with create(model=self.name, messages=[], extra_body=params) as reply:
+                if "event-stream" not in reply.headers.get("content-type", ""):
+                    yield from_body(await reply.text())
+                    return
+                async for line in reply.iter_lines():
+                    for event in events([line]):
+                        yield event
+        except httpx2.HTTPError as error:  # the SDK lets these through once the body has begun
+            raise OSError(f"the reply was cut ({type(error).__name__})") from None
+
+    async def send(self, params: Json) -> Json:
         # The body is read here because the SDK's types are stricter than compatible servers are.
         return from_body(
-            await client.post("/chat/completions", body={"model": self.name, **params}, cast_to=str)
+            await self._current().post("/chat/completions", body={"model": self.name, **params}, cast_to=str)
         )

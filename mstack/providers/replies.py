@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mstack.episode import Ending, Sample, Token
@@ -19,8 +19,12 @@ def from_body(body: str) -> Json:
     """A completion from an HTTP body. Some servers stream even when they are not asked to."""
     if not re.match(r"\s*(?:data|event|id)?:", body):
         return dict(json.loads(body))
-    events = (line[5:].strip() for line in body.split("\n") if line.startswith("data:"))
-    return from_chunks(json.loads(event) for event in events if event and event != "[DONE]")
+    return from_chunks(events(body.split("\n")))
+
+
+def events(lines: Iterable[str]) -> Iterator[Json]:
+    found = (line[5:].strip() for line in lines if line.startswith("data:"))
+    return (json.loads(event) for event in found if event and event != "[DONE]")
 
 
 def from_chunks(chunks: Iterable[Json]) -> Json:
@@ -36,6 +40,8 @@ def from_chunks(chunks: Iterable[Json]) -> Json:
             choice = choices.setdefault(part.get("index") or 0, blank)
             for field in ("content", "refusal"):
                 choice["message"][field] += text_of((part.get("delta") or {}).get(field))
+            for piece in (part.get("delta") or {}).get("tool_calls") or ():
+                _join_call(choice["message"].setdefault("tool_calls", []), piece)
             choice["logprobs"]["content"] += (part.get("logprobs") or {}).get("content") or []
             choice["finish_reason"] = part.get("finish_reason") or choice.get("finish_reason")
     if not all(choice["finish_reason"] for choice in choices.values()):
@@ -43,8 +49,23 @@ def from_chunks(chunks: Iterable[Json]) -> Json:
     return {"choices": list(choices.values()), "usage": usage}
 
 
-def sample_of(choice: Json) -> Sample:
+def _join_call(calls: list[Json], piece: Json) -> None:
+    """A call's arguments come in pieces. Some servers number every call 0, and only the id is new."""
+    at = piece.get("index") or 0
+    if piece.get("id") and all(call["id"] != piece["id"] for call in calls):
+        calls.append({"id": piece["id"], "type": "function", "function": {"name": "", "arguments": ""}})
+        at = len(calls) - 1
+    call = calls[min(at, len(calls) - 1)] if calls else {"function": {"name": "", "arguments": ""}}
+    call |= {key: value for key, value in piece.items() if value and key not in ("index", "function")}
+    for field in ("name", "arguments"):
+        call["function"][field] += (piece.get("function") or {}).get(field) or ""
+
+
+def sample_of(choice: Json, may_call: bool = False) -> Sample:
     message = choice["message"]
+    if may_call and message.get("tool_calls") and choice.get("finish_reason") in ("tool_calls", "stop", None):
+        said = finish(text_of(message.get("content")), "complete").text
+        return Sample(said, tool_calls=tuple(message["tool_calls"]))
     # LiteLLM reports errors and unknown reasons as "stop", and keeps the real one here.
     native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
     reason = choice.get("finish_reason") or "stop"

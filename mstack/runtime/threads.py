@@ -8,6 +8,7 @@ Models run one at a time because each already uses every core, and tokenizers ar
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import os
 import threading
 import time
@@ -50,6 +51,11 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         future.cancel()  # an interrupted caller stops spending
+
+
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run a coroutine on the shared loop, apart from the caller and off its clock."""
+    return contextvars.Context().run(_threads.submit, work)
 
 
 async def hand_over(work: Coroutine[Any, Any, T]) -> T:

@@ -1,0 +1,1 @@
+"""Ways in for programs that already speak OpenAI's chat API."""

@@ -1,0 +1,122 @@
+"""Shadow mode: the caller has the model's own reply already, and the decision on it follows."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import logging
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mstack.config import Endpoint
+from mstack.engine import Caller, Engine
+from mstack.episode import Message
+from mstack.errors import MStackError
+from mstack.integrations.chat import Chat
+from mstack.providers.base import Call, Completion, Provider, estimate_tokens
+from mstack.providers.replies import Json, sample_of, usage_of
+from mstack.result import Result
+from mstack.runtime.clock import Clock
+from mstack.runtime.threads import start
+
+logger = logging.getLogger("mstack")
+
+MOST_PENDING = 1000
+_AT_EXIT_S = 120
+
+_decisions: dict[str, Future[Result]] = {}  # those in progress
+
+
+@dataclass
+class Pending:
+    """In place of a result that is not made yet. Call `result`, or await it."""
+
+    id: str
+    action: str = "pending"
+
+    def __post_init__(self) -> None:
+        # Not a field, so that a completion that holds this can still be dumped as JSON.
+        self._future = Future[Result]()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.to_dict(),)  # a future can be neither copied nor pickled
+
+    def result(self, timeout: float | None = None) -> Result:
+        return self._future.result(timeout)
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        return asyncio.shield(asyncio.wrap_future(self._future)).__await__()
+
+    def when_made(self, call: Callable[[Result], None]) -> None:
+        self._future.add_done_callback(lambda made: None if made.exception() else call(made.result()))
+
+    def to_dict(self) -> Json:
+        return {"id": self.id, "action": self.action}
+
+    def drop(self, why: object) -> None:
+        """Nothing that goes wrong in the shadow reaches the caller's reply."""
+        if not self._future.done():
+            logger.warning("Request %s has no shadow decision: %s", self.id, why)
+            self._future.set_exception(why if isinstance(why, MStackError) else MStackError(str(why)))
+
+    def follow(
+        self, engine: Engine, chat: Callable[[], Chat], caller: Caller, reply: Callable[[], Json]
+    ) -> None:
+        """Decide on the reply's first choice, in the background."""
+        if len(_decisions) >= MOST_PENDING:
+            return self.drop(f"{MOST_PENDING} others are waiting for theirs.")
+
+        async def decide() -> None:
+            try:
+                asked = await asyncio.to_thread(chat)
+                providers = _primed(caller.provider or engine.provider, asked, reply())
+                found, _ = await engine.decide(
+                    asked.request, asked.name, asked.route, replace(caller, provider=providers)
+                )
+                self._future.set_result(found)
+            except Exception as error:
+                self.drop(error)
+            finally:
+                del _decisions[self.id]
+
+        _decisions[self.id] = self._future
+        start(decide())
+
+
+def waiting() -> int:
+    return len(_decisions)
+
+
+def finish(timeout: float | None = None) -> None:
+    concurrent.futures.wait(list(_decisions.values()), timeout)
+
+
+# An ordinary atexit hook runs after the thread pools that a decision needs have closed.
+getattr(threading, "_register_atexit", lambda *_: None)(finish, _AT_EXIT_S)
+
+
+class _Primed:
+    """A provider whose first sample is the reply that the caller got."""
+
+    def __init__(self, real: Provider, first: list[Completion]) -> None:
+        self._real, self._first = real, first
+        self.answer_tokens, self.verdict_tokens = real.answer_tokens, real.verdict_tokens
+        self.samples_per_call = real.samples_per_call
+
+    async def count(self, messages: Sequence[Message]) -> int:
+        return await self._real.count(messages)
+
+    async def complete(self, call: Call, clock: Clock) -> Completion:
+        return self._first.pop() if self._first else await self._real.complete(call, clock)
+
+
+def _primed(
+    provider: Callable[[Endpoint], Provider], chat: Chat, reply: Json
+) -> Callable[[Endpoint], Provider]:
+    sample = sample_of(reply["choices"][0], may_call=True)
+    usage = usage_of(reply) or (estimate_tokens(str(chat.request.messages)), estimate_tokens(sample.text))
+    first = [Completion([sample], *usage)]
+    return lambda endpoint: _Primed(provider(endpoint), first)

@@ -1,0 +1,42 @@
+"""Which system and tool messages are sources to check an answer against."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from mstack.episode import Message
+from mstack.providers.base import text_of
+from mstack.text.statements import statements
+
+_INSTRUCTS = re.compile(
+    r"\W*(?:please|always|never|only|do not|don't|if|when|unless|be|act|answer|reply|respond|use|keep|say"
+    r"|write|give|provide|avoid|make|think|explain|follow|return|output|format|help|ask|speak|talk|stay|cite"
+    r"|include|refuse|ensure|remember|try|assume|treat|(?:the )?(?:assistant|user)"
+    r"|your (?:name|job|role|task|goal|answers?|replies|responses?|tone)"
+    r"|you(?: are|'re| should| must| will| help| answer| have access| speak)"
+    r"|today|(?:the )?current (?:date|time)|knowledge cutoff)\b",
+    re.IGNORECASE,
+)
+_LEAST_WORDS = 4
+
+
+def states_facts(text: str) -> bool:
+    """Against "You are a helpful assistant" as the only source, no answer would ever be supported."""
+    found = statements(text)
+    # What follows a colon may be the facts themselves: "Answer from this: the shop is in Leeds."
+    said = (one.text.rpartition(": ")[2] for one in found if one.form != "heading")
+    return any(one.form == "row" for one in found) or any(
+        len(one.split()) >= _LEAST_WORDS and not _INSTRUCTS.match(one) for one in said
+    )
+
+
+def in_messages(messages: Sequence[Message], system: str) -> dict[str, str]:
+    """By id, which is the role and the message's place from 0. `system` is the route's `system_is_source`."""
+    found = {}
+    for place, message in enumerate(messages):
+        role, text = message["role"], text_of(message.get("content"))
+        is_system = role in ("system", "developer") and system != "never"
+        if text.strip() and (role == "tool" or (is_system and (system == "always" or states_facts(text)))):
+            found[f"{role}:{place}"] = text
+    return found

@@ -1,0 +1,269 @@
+"""`mstack.wrap`: a copy of an OpenAI client whose chat completions go through M-Stack.
+
+Every chat method of the SDK ends in the client's `post`, so that is all that is replaced. The reply is then
+handed back to the SDK as an HTTP response, and it makes its own objects of it as usual.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import functools
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from mstack.config import Endpoint, Route
+from mstack.engine import Caller, Engine
+from mstack.errors import InputError, MStackError, OutOfTime, ProviderError
+from mstack.integrations.chat import Chat, Decided, decide, parsed, read_chat
+from mstack.integrations.completions import DONE, chunks, completion, event
+from mstack.integrations.shadow import Pending
+from mstack.providers.base import Provider
+from mstack.providers.chat import ChatProvider
+from mstack.providers.replies import Json, from_body, from_chunks
+from mstack.runtime.threads import hand_over, wait
+
+Client = TypeVar("Client")
+
+_PATH = "/chat/completions"
+_UNLIMITED = 1000  # calls at once; the caller's client has limits of its own
+_RAW = "x-stainless-raw-response"  # the header by which the SDK asks itself for a raw response
+
+
+def wrap(client: Client, engine: Engine, name: str, route: Route) -> Client:
+    import openai
+
+    if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
+        raise InputError(f"wrap takes an OpenAI or AsyncOpenAI client, not {type(client).__name__}.")
+    plain = getattr(type(client), "unwrapped", type(client))
+    door, is_async = _Door(engine, name, route), isinstance(client, openai.AsyncOpenAI)
+
+    def post(self: Any, path: str, **call: Any) -> Any:
+        send = functools.partial(plain.post, self, path)
+        if path != _PATH:
+            return send(**call)
+        exchange = _Exchange(door, self, send, call, is_async)
+        return exchange.run_async() if is_async else exchange.run()
+
+    wrapped: Any = client.copy()
+    # A class and not an attribute, so that `with_options` gives a wrapped client too.
+    wrapped.__class__ = type(plain.__name__, (plain,), {"post": post, "unwrapped": plain})
+    return wrapped  # type: ignore[no-any-return]
+
+
+class _Lent(ChatProvider):
+    """The caller's model, by way of the caller's client, with its keys, headers and retries."""
+
+    post: Callable[[Json], Awaitable[str]]
+
+    def load(self) -> None:
+        """The client is loaded already."""
+
+    async def _prepare(self) -> None:
+        """So there is no need to queue for the model thread."""
+
+    async def send(self, params: Json) -> Json:
+        return from_body(await self.post({"model": self.name, **params}))
+
+
+class _Door:
+    """What the requests of one wrapped client share."""
+
+    def __init__(self, engine: Engine, name: str, route: Route) -> None:
+        self.engine, self.name, self.route = engine, name, route
+        self.threads = ThreadPoolExecutor(_UNLIMITED, thread_name_prefix="mstack-client")
+        # Kept, as a provider remembers what its server refuses.
+        self.provider = functools.cache(lambda to: _Lent(to.model.removeprefix("openai/"), to))
+
+
+class _Exchange:
+    """One call of the caller's."""
+
+    def __init__(
+        self, door: _Door, client: Any, send: Callable[..., Any], call: Json, is_async: bool
+    ) -> None:
+        self._door, self._client, self._send, self._is_async = door, client, send, is_async
+        options = dict(call.get("options") or {})
+        self._body = {**call["body"], **(options.pop("extra_json", None) or {})}
+        sent = {key: value for key, value in self._body.items() if key != "mstack"}
+        self._call = {**call, "body": sent, "options": options}
+        self._caller = Caller(provider=self._provider)
+        self._lent: _Lent | None = None
+        self._failure: Exception | None = None  # the SDK's last
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def run(self) -> Any:
+        if self._door.route.mode == "shadow":
+            return self._send(**self._shadowed())
+        return self._echo(*wait(self._decide()))
+
+    async def run_async(self) -> Any:
+        self._loop = asyncio.get_running_loop()
+        if self._door.route.mode == "shadow":
+            return await self._send(**self._shadowed())
+        return await self._echo(*await hand_over(self._decide()))
+
+    def _chat(self) -> Chat:
+        body, route = parsed(self._body), self._door.route
+        if self._endpoint.model != route.model:
+            route = route.model_copy(update={"price": None})
+        own = self._endpoint.model_dump(exclude={"price"}) | {"paths": ()}
+        return read_chat(body, self._door.name, route.model_copy(update=own))
+
+    @functools.cached_property
+    def _endpoint(self) -> Endpoint:
+        url = str(self._client.base_url.copy_with(userinfo=b"")).rstrip("/")
+        return Endpoint.model_construct(
+            model=f"openai/{self._body['model']}",
+            # So that a route which names the same model, with no address, has the same fingerprint.
+            base_url=None if url == "https://api.openai.com/v1" else url,
+            concurrency=_UNLIMITED,
+            retries=0,
+        )
+
+    def _provider(self, endpoint: Endpoint) -> Provider:
+        if endpoint.model_copy(update={"price": None}) != self._endpoint:
+            return self._door.engine.provider(endpoint)  # the route's own judge
+        if self._lent is None:
+            self._lent = copy.copy(self._door.provider(self._endpoint))
+            self._lent.post = self._post
+        return self._lent
+
+    async def _post(self, body: Json) -> str:
+        import openai
+
+        given = self._call["options"]
+        options = {name: given[name] for name in given.keys() - {"post_parser", "headers", "idempotency_key"}}
+        options["headers"] = {k: v for k, v in (given.get("headers") or {}).items() if k.lower() != _RAW}
+        send = functools.partial(self._send, cast_to=str, body=body, options=options)
+        try:
+            if self._loop is None:
+                return str(await asyncio.wrap_future(self._door.threads.submit(send)))
+            return await _on(self._loop, send)
+        except openai.OpenAIError as error:
+            self._failure = error
+            raise
+
+    async def _decide(self) -> tuple[Chat, list[Decided]]:
+        try:
+            chat = await asyncio.to_thread(self._chat)
+            return chat, await decide(self._door.engine, chat, self._caller)
+        except MStackError as error:
+            raise self._as_the_sdk_would(error) from None
+        finally:
+            if self._lent:
+                self._door.provider(self._endpoint).samples_per_call = self._lent.samples_per_call
+
+    def _as_the_sdk_would(self, error: MStackError) -> Exception:
+        """The error that the SDK raised, or else one of its kind that is M-Stack's too."""
+        import httpx2
+        import openai
+
+        if self._failure and self._endpoint.model in str(error):
+            return self._failure
+        request = httpx2.Request("POST", self._client.base_url.join(_PATH[1:]))
+        status = 400 if isinstance(error, InputError) else 500
+        theirs: type[Exception] = openai.BadRequestError if status == 400 else openai.InternalServerError
+        theirs = openai.APITimeoutError if isinstance(error, OutOfTime) else theirs
+        fields = {
+            "message": str(error),
+            "request": request,
+            "response": httpx2.Response(status, request=request),
+        }
+        fields |= {"status_code": status, **dict.fromkeys(("body", "code", "param", "type", "request_id"))}
+        both: Exception = type(type(error).__name__, (theirs, type(error)), {"__init__": Exception.__init__})(
+            str(error)
+        )
+        both.__dict__ |= fields | error.__dict__
+        return both
+
+    def _echo(self, chat: Chat, decided: Sequence[Decided]) -> Any:
+        import httpx2
+        import openai
+
+        whole, results = completion(chat, decided), [result for result, _ in decided]
+        if chat.body.stream:
+            kind, content = (
+                "text/event-stream",
+                b"".join([*map(event, chunks(whole, chat.body.stream_options)), DONE]),
+            )
+        else:
+            kind, content = "application/json", json.dumps(whole).encode()
+        headers = {"content-type": kind, "x-request-id": results[0].id}
+        transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=content))
+        sdk: Any = openai.AsyncOpenAI if self._is_async else openai.OpenAI
+        http = httpx2.AsyncClient if self._is_async else httpx2.Client
+        echo = sdk(api_key="none", base_url=self._client.base_url, http_client=http(transport=transport))
+
+        def attach(reply: Any) -> None:
+            reply.mstack = results[0]
+            for choice, result in (
+                zip(getattr(reply, "choices", ()), results, strict=False) if results[1:] else ()
+            ):
+                choice.mstack = result
+
+        return echo.post(_PATH, **self._then(attach))
+
+    def _then(self, look: Callable[[Any], None]) -> Json:
+        """The caller's call, with a look at what the SDK makes of the reply."""
+        parse = self._call["options"].get("post_parser")
+
+        def parser(reply: Any) -> Any:
+            reply = parse(reply) if callable(parse) else reply
+            look(reply)
+            return reply
+
+        return {**self._call, "options": self._call["options"] | {"post_parser": parser}}
+
+    def _shadowed(self) -> Json:
+        pending = Pending(self._caller.id)
+        follow = functools.partial(pending.follow, self._door.engine, self._chat, self._caller)
+        self._body = copy.deepcopy(self._body)  # the caller may go on to change its messages
+
+        def look(reply: Any) -> None:
+            if hasattr(reply, "choices"):
+                whole = reply.to_dict(warnings=False)
+                follow(lambda: whole)
+            else:  # the SDK has no public way to see a stream's chunks as the caller reads them
+                reply._iterator = (_tee_async if self._is_async else _tee)(reply._iterator, follow)
+            reply.mstack = pending
+
+        return self._then(look)
+
+
+async def _on(loop: asyncio.AbstractEventLoop, send: Callable[[], Any]) -> str:
+    """An async client's connections belong to the caller's loop, which a shadow decision may outlive."""
+    ended = ProviderError("The caller's event loop has ended.")
+    if loop.is_closed():
+        raise ended
+    sent = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(send(), loop))
+    try:
+        while not (await asyncio.wait([sent], timeout=0.5))[0] and not loop.is_closed():
+            pass
+        if sent.cancelled() or not sent.done():
+            raise ended
+        return str(sent.result())
+    finally:
+        sent.cancel()
+
+
+def _tee(stream: Iterator[Any], follow: Callable[..., None]) -> Iterator[Any]:
+    seen = []
+    try:
+        for chunk in stream:
+            seen.append(chunk.to_dict(warnings=False))
+            yield chunk
+    finally:
+        follow(lambda: from_chunks(seen))
+
+
+async def _tee_async(stream: AsyncIterator[Any], follow: Callable[..., None]) -> AsyncIterator[Any]:
+    seen = []
+    try:
+        async for chunk in stream:
+            seen.append(chunk.to_dict(warnings=False))
+            yield chunk
+    finally:
+        follow(lambda: from_chunks(seen))

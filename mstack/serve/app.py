@@ -1,0 +1,189 @@
+"""The endpoints."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.exceptions import HTTPException
+
+from mstack.config import Route
+from mstack.engine import Caller
+from mstack.errors import InputError, MStackError
+from mstack.integrations import shadow
+from mstack.integrations.chat import Body, explained, parsed
+from mstack.providers.replies import Json
+from mstack.request import to_check
+from mstack.runtime.threads import hand_over
+from mstack.serve import chat, guards
+from mstack.serve.flow import Flow, outcome
+from mstack.serve.guards import Refusal
+from mstack.stack import Stack
+from mstack.version import __version__
+
+Form = TypeVar("Form", bound=BaseModel)
+
+DRAIN_S = 60
+
+
+class Check(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    model: str | None = Field(None, description="A route. It may be left out if there is just one.")
+    response: str
+    query: str | list[dict[str, Any]] | None = None
+    context: str | list[str | dict[str, Any]] | None = Field(
+        None, description="Always text, and never a path."
+    )
+    samples: list[str] | None = None
+
+
+class Feedback(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    id: str
+    correct: bool | None = None
+    reference: str | list[str] | None = None
+
+
+def _takes(form: type[BaseModel]) -> Json:
+    """Bodies are read by hand, under limits, so the OpenAPI page has to be told of them."""
+    schema = form.model_json_schema(ref_template="#/components/schemas/{model}")
+    for inner, spelt in schema.pop("$defs", {}).items():
+        schema["properties"] = {
+            k: spelt if inner in str(v.get("anyOf")) else v for k, v in schema["properties"].items()
+        }
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+async def _read(request: Request, form: type[Form]) -> Form:
+    try:
+        return form.model_validate(await guards.json_of(request))
+    except ValidationError as error:
+        raise explained(error) from None
+
+
+def create(stack: Stack, keys: Sequence[str], most: int) -> FastAPI:
+    flow, routes = Flow(most), dict(stack.config.routes) or {"default": stack.config.defaults}
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        await asyncio.to_thread(shadow.finish, DRAIN_S)
+        await hand_over(stack.engine.finish_audits())
+
+    app = FastAPI(title="M-Stack", version=__version__, lifespan=lifespan, redoc_url=None)
+
+    async def owner(request: Request, _: Annotated[Any, Depends(HTTPBearer(auto_error=False))]) -> str | None:
+        return guards.owner_of(request, keys)
+
+    Owner = Annotated[str | None, Depends(owner)]
+
+    async def refuse(request: Request, error: Exception) -> JSONResponse:
+        found = (
+            Refusal(error.status_code, error.detail)
+            if isinstance(error, HTTPException)
+            else guards.refusal_for(error)
+        )
+        flow.metrics.refusals.labels(found.status).inc()
+        return JSONResponse(found.body, found.status, {"retry-after": "1"} if found.status == 429 else {})
+
+    for kind in (Refusal, MStackError, HTTPException, Exception):
+        app.add_exception_handler(kind, refuse)
+
+    def route_of(name: str) -> Route:
+        if name not in routes:
+            raise Refusal(404, f"There is no route '{name[:100]}'. See /v1/models.", "model_not_found")
+        return routes[name]
+
+    def own_row(id: str, owner: str | None) -> Json:
+        """Another key's request looks just like one that is not there."""
+        try:
+            row = stack.log.get(id)
+            if row["request"].get("owner") == owner:
+                return row
+        except InputError:
+            pass
+        raise Refusal(404, f"No request of yours has the id '{id[:100]}'.", "request_not_found")
+
+    @app.post("/v1/chat/completions", openapi_extra=_takes(Body))
+    async def chat_completions(request: Request, owner: Owner) -> Response:
+        """As OpenAI's, where `model` names a route. The reply carries the result as `mstack`."""
+        body = parsed(await guards.json_of(request))
+        route, parts = route_of(body.model), asyncio.Queue[Json]()
+        guards.check_fields(body, any(p.model.startswith("litellm/") for p in (route, *route.paths)))
+        work = chat.answer(
+            stack.engine, body, route, Caller(owner=owner), parts.put_nowait, flow.metrics.count
+        )
+        task = flow.begin(request, work)
+        if body.stream:
+            return await flow.stream(task, parts)
+        await outcome(task)
+        return JSONResponse(await parts.get())
+
+    @app.post("/v1/check", openapi_extra=_takes(Check))
+    async def check(request: Request, owner: Owner) -> Response:
+        """Check an answer that already exists."""
+        body = await _read(request, Check)
+        name = body.model or (next(iter(routes)) if len(routes) == 1 else "default")
+        route = route_of(name)
+
+        async def work() -> Json:
+            asked = await asyncio.to_thread(to_check, body.response, body.query, body.context, body.samples)
+            result, _ = await hand_over(stack.engine.decide(asked, name, route, Caller(owner=owner)))
+            flow.metrics.count(result)
+            return result.to_dict()
+
+        return JSONResponse(await outcome(flow.begin(request, work())))
+
+    @app.post("/v1/feedback", openapi_extra=_takes(Feedback))
+    async def feedback(request: Request, owner: Owner) -> Json:
+        """Say whether an answer was right, or what the right answer is."""
+        body = await _read(request, Feedback)
+        row = await asyncio.to_thread(own_row, body.id.removeprefix("chatcmpl-"), owner)
+        await stack.afeedback(row["id"], body.correct, reference=body.reference)
+        return {"id": row["id"], "recorded": True}
+
+    @app.get("/v1/requests/{id}")
+    def result(id: str, owner: Owner) -> Json:
+        """A logged result, such as a shadow decision, with its feedback."""
+        row = own_row(id.removeprefix("chatcmpl-"), owner)
+        hidden = {"reason": "The request failed.", "trace": []} if row["action"] == "error" else {}
+        return {**row["result"], **hidden, "feedback": row["feedback"]}
+
+    def model(name: str) -> Json:
+        return {"id": name, "object": "model", "created": 0, "owned_by": "mstack"}
+
+    @app.get("/v1/models")
+    async def models(owner: Owner) -> Json:
+        return {"object": "list", "data": list(map(model, routes))}
+
+    @app.get("/v1/models/{name:path}")
+    async def one_model(name: str, owner: Owner) -> Json:
+        route_of(name)
+        return model(name)
+
+    @app.get("/metrics")
+    async def metrics(owner: Owner) -> Response:
+        return Response(generate_latest(flow.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/health")
+    async def health() -> Json:
+        """The process is alive."""
+        return {"status": "ok"}
+
+    @app.get("/ready")
+    def ready() -> Json:
+        """The log can be read, and the queue has room."""
+        try:
+            stack.log.kept(["ready"])
+        except MStackError:
+            raise Refusal(503, "The log cannot be used.") from None
+        if flow.is_full:
+            raise Refusal(503, "The queue is full.")
+        return {"status": "ready"}
+
+    return app

@@ -1,0 +1,97 @@
+"""The work behind /v1/chat/completions."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from mstack.config import Route
+from mstack.engine import Caller, Engine
+from mstack.errors import ProviderError
+from mstack.integrations.chat import Body, Chat, decide, read_chat
+from mstack.integrations.completions import chunks, completion
+from mstack.integrations.shadow import Pending
+from mstack.providers.chat import ChatProvider
+from mstack.providers.meter import Meter
+from mstack.providers.replies import Json, from_chunks
+from mstack.result import Result
+from mstack.runtime.clock import Clock
+from mstack.runtime.threads import hand_over
+
+Put = Callable[[Json], None]
+
+
+async def answer(
+    engine: Engine, body: Body, route: Route, caller: Caller, put: Put, count: Callable[[Result], None]
+) -> None:
+    """Give `put` the reply's chunks, or the whole reply if the caller does not stream."""
+    chat = await asyncio.to_thread(read_chat, body, body.model, route)
+    if route.mode == "shadow":
+        loop, pending = asyncio.get_running_loop(), Pending(caller.id)
+        pending.when_made(count)
+
+        def pass_on(part: Json) -> None:
+            loop.call_soon_threadsafe(put, part)
+
+        reply = await hand_over(
+            Clock(route.budget.timeout_s).within(_own_reply(engine, chat, pending, pass_on))
+        )
+        pending.follow(engine, lambda: chat, caller, reply)
+        return
+    decided = await hand_over(decide(engine, chat, caller))
+    for result, _ in decided:
+        count(result)
+    _put_whole(completion(chat, decided), body, put)
+
+
+def _put_whole(whole: Json, body: Body, put: Put) -> None:
+    for part in chunks(whole, body.stream_options) if body.stream else [whole]:
+        put(part)
+
+
+async def _own_reply(engine: Engine, chat: Chat, pending: Pending, put: Put) -> Callable[[], Json]:
+    """Pass on the model's reply to the caller's own request. What it returns gives that reply whole."""
+    path, body, seen = (*chat.route.paths, chat.route)[0], chat.body, list[Json]()
+    provider, mark = engine.provider(path.endpoint()), {"mstack": pending.to_dict()}
+    if not isinstance(provider, ChatProvider):
+        seen.append(await _drawn(engine.meter(chat.route), path, chat, pending.id))
+    else:
+        asked = chat.route.params | body.model_dump(exclude={"model", "mstack"}, exclude_none=True)
+        async for part in provider.relay(asked):
+            if part.get("error") or "choices" not in part:
+                raise ProviderError(f"{path.model} failed: its reply is not a chat completion.")
+            if body.stream and not _is_whole(part):
+                put(part | (mark if any(choice.get("finish_reason") for choice in part["choices"]) else {}))
+            seen.append(part)
+        if not any(
+            choice.get("finish_reason") or _is_whole(part) for part in seen for choice in part["choices"]
+        ):
+            raise ProviderError(f"{path.model} failed: its reply ended early.")
+    if body.stream and not _is_whole(seen[0]):
+        return lambda: from_chunks(seen)
+    whole = seen[0] if _is_whole(seen[0]) else seen[0] | from_chunks(seen) | {"object": "chat.completion"}
+    _put_whole(whole | mark, body, put)
+    return lambda: whole
+
+
+def _is_whole(part: Json) -> bool:
+    return any("message" in choice for choice in part["choices"])
+
+
+async def _drawn(meter: Meter, path: Route, chat: Chat, id: str) -> Json:
+    """A local model's reply, as a completion."""
+    samples = await meter.draw(path, chat.request.messages, chat.body.n or 1, True, chat.route.params)
+    choices = [
+        {
+            "index": index,
+            "message": {"role": "assistant", "content": sample.text},
+            "finish_reason": "length" if sample.ending == "cut" else "stop",
+        }
+        for index, sample in enumerate(samples)
+    ]
+    usage = {
+        name: getattr(meter.usage, name) for name in ("prompt_tokens", "completion_tokens", "total_tokens")
+    }
+    head = {"id": f"chatcmpl-{id}", "object": "chat.completion", "created": int(time.time())}
+    return head | {"model": chat.body.model, "choices": choices, "usage": usage}

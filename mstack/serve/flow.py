@@ -1,0 +1,113 @@
+"""A request's time in the server: its place in the queue, its caller leaving, and its stream."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, TypeVar
+
+from fastapi import Request
+from fastapi.responses import StreamingResponse
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from mstack.integrations import shadow
+from mstack.integrations.completions import DONE, event
+from mstack.providers.replies import Json
+from mstack.result import Result
+from mstack.serve.guards import Refusal, refusal_for
+
+T = TypeVar("T")
+
+KEEP_ALIVE_S = 2.0
+
+
+class Metrics:
+    def __init__(self, in_progress: Callable[[], float]) -> None:
+        self.registry = kept = CollectorRegistry()
+        self._decisions = Counter("mstack_decisions", "Decisions made", ["route", "action"], registry=kept)
+        self._tokens = Counter(
+            "mstack_tokens", "Provider tokens of those decisions", ["route"], registry=kept
+        )
+        buckets = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+        self._seconds = Histogram(
+            "mstack_seconds", "Time to a decision", ["route"], buckets=buckets, registry=kept
+        )
+        self.refusals = Counter("mstack_errors", "Requests that got an error", ["status"], registry=kept)
+        Gauge("mstack_in_progress", "Requests in progress", registry=kept).set_function(in_progress)
+        Gauge("mstack_shadows", "Shadow decisions in progress", registry=kept).set_function(shadow.waiting)
+
+    def count(self, result: Result) -> None:
+        self._decisions.labels(result.route, result.action).inc()
+        self._tokens.labels(result.route).inc(result.usage.total_tokens)
+        self._seconds.labels(result.route).observe(result.usage.seconds)
+
+
+class Flow:
+    def __init__(self, most: int) -> None:
+        self._most, self.running = most, set[asyncio.Task[Any]]()
+        self.metrics = Metrics(lambda: len(self.running))
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.running) >= self._most
+
+    def begin(self, request: Request, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """The work holds a place until it ends, which it does at once if its caller leaves."""
+        if self.is_full:
+            work.close()
+            raise Refusal(429, f"{self._most} requests are in progress. Try again shortly.", "overloaded")
+        task = asyncio.create_task(work)
+
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            task.cancel()
+
+        watcher = asyncio.create_task(watch())
+        self.running.add(task)
+        task.add_done_callback(self.running.discard)
+        task.add_done_callback(lambda _: watcher.cancel())
+        return task
+
+    async def stream(self, task: asyncio.Task[None], chunks: asyncio.Queue[Json]) -> StreamingResponse:
+        """What the task puts in the queue. An early error gets its status, and a later one an event."""
+
+        async def ready() -> list[Json] | None:
+            """None if nothing came in time, and nothing if there will be no more."""
+            if chunks.empty():
+                first = asyncio.ensure_future(chunks.get())
+                try:
+                    await asyncio.wait(
+                        [first, task], timeout=KEEP_ALIVE_S, return_when=asyncio.FIRST_COMPLETED
+                    )
+                    if first.done():
+                        return [first.result()]
+                finally:
+                    first.cancel()
+            if chunks.empty() and task.done():
+                await outcome(task)
+                return []
+            return [chunks.get_nowait() for _ in range(chunks.qsize())] or None
+
+        async def body(found: list[Json] | None) -> AsyncIterator[bytes]:
+            try:
+                while found != []:
+                    yield b"".join(map(event, found)) if found else b": checking\n\n"
+                    found = await ready()
+                yield DONE
+            except Exception as error:
+                refusal = refusal_for(error)
+                self.metrics.refusals.labels(refusal.status).inc()
+                yield event(refusal.body)
+            finally:
+                task.cancel()
+
+        headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+        return StreamingResponse(body(await ready()), headers=headers, media_type="text/event-stream")
+
+
+async def outcome(task: asyncio.Task[T]) -> T:
+    await asyncio.wait([task])
+    if task.cancelled():
+        raise Refusal(499, "The caller left.")
+    return task.result()

@@ -1,0 +1,153 @@
+"""Who may ask, how much they may send, and how a refusal is worded."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import ipaddress
+import json
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import Request
+
+from mstack.errors import ConfigError, InputError, OutOfTime, ProviderError
+from mstack.integrations.chat import Body
+from mstack.providers.replies import Json
+
+logger = logging.getLogger("mstack")
+
+BODY_LIMIT = 8 * 2**20  # bytes
+DEPTH_LIMIT = 64
+
+# LiteLLM would take any other field as an argument of its own, such as api_base.
+_PASSED_ON = frozenset(
+    [
+        "top_p",
+        "frequency_penalty",
+        "presence_penalty",
+        "logit_bias",
+        "tool_choice",
+        "parallel_tool_calls",
+        "reasoning_effort",
+        "verbosity",
+        "prediction",
+        "user",
+        "store",
+        "service_tier",
+        "prompt_cache_key",
+        "safety_identifier",
+        "metadata",
+    ]
+)
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        self.status, self.message, self.code = status, message, code
+
+    @property
+    def body(self) -> Json:
+        kind = (
+            "server_error"
+            if self.status >= 500
+            else "rate_limit_error"
+            if self.status == 429
+            else "invalid_request_error"
+        )
+        return {"error": {"message": self.message, "type": kind, "param": None, "code": self.code}}
+
+
+def refusal_for(error: Exception) -> Refusal:
+    """What is wrong with the server goes to its log, as it may name files and hosts."""
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, InputError) and not isinstance(error, ConfigError):
+        return Refusal(400, str(error))
+    if isinstance(error, OutOfTime):
+        return Refusal(504, str(error), "timeout")
+    if isinstance(error, ProviderError) and error.status in (400, 422):
+        return Refusal(400, str(error), "provider_refused")
+    logger.error("A request failed: %s", error, exc_info=None if hasattr(error, "usage") else error)
+    if isinstance(error, ProviderError):
+        return Refusal(502, "The route's model gave no reply. The server's log says why.", "provider_failed")
+    return Refusal(500, "The server failed. Its log says why.")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def owner_of(request: Request, keys: Sequence[str]) -> str | None:
+    """A name for the caller's key, or None on a server that has no keys."""
+    if not keys:
+        if not is_loopback(request.url.hostname or ""):  # a web page whose name was pointed at this machine
+            raise Refusal(403, "This server has no API keys, so it answers only as localhost.")
+        return None
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    digest = hashlib.sha256(given.strip().encode()).digest()
+    matches = [hmac.compare_digest(digest, hashlib.sha256(key.encode()).digest()) for key in keys]
+    if scheme.lower() != "bearer" or not any(matches):
+        raise Refusal(401, "The API key is missing or wrong.", "invalid_api_key")
+    return hashlib.sha256(b"owner" + digest).hexdigest()[:24]
+
+
+async def json_of(request: Request) -> Json:
+    # A web page can post other types to loopback without the browser asking first.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise Refusal(415, "Send JSON, with the header Content-Type: application/json.")
+    too_large = Refusal(413, f"The body is over the limit of {BODY_LIMIT // 2**20} MiB.")
+    if int(request.headers.get("content-length") or 0) > BODY_LIMIT:
+        raise too_large
+    data = bytearray()
+    async for piece in request.stream():
+        data += piece
+        if len(data) > BODY_LIMIT:
+            raise too_large
+    too_deep = Refusal(400, f"The body is nested over the limit of {DEPTH_LIMIT} levels.")
+    try:
+        body = json.loads(data)
+        json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise Refusal(400, f"The body is not valid JSON: {str(error)[:200]}.") from None
+    level: list[Any] = [body]
+    for _ in range(DEPTH_LIMIT):
+        inside = (item for one in level for item in (one.values() if isinstance(one, dict) else one))
+        level = [item for item in inside if isinstance(item, dict | list)] if isinstance(body, dict) else []
+    if level:
+        raise too_deep
+    if not isinstance(body, dict):
+        raise Refusal(400, "The body must be a JSON object.")
+    return body
+
+
+def check_fields(body: Body, fetches: bool) -> None:
+    """A request never chooses a server or a file. `fetches` says that the provider runs in this process."""
+    for name in sorted((body.model_extra or {}).keys() - _PASSED_ON):
+        raise Refusal(400, f"The field '{name[:100]}' is not supported.", "unsupported_parameter")
+    if fetches and body.model_extra:
+        body.model_extra.pop("metadata", None)  # LiteLLM reads settings of its own from it
+    allowed = ("data:",) if fetches else ("data:", "https://", "http://")
+    parts = (part for m in body.messages if isinstance(m.get("content"), list) for part in m["content"])
+    for part in parts:
+        kind = part.get("type") if isinstance(part, dict) else None
+        inner = part.get(kind) if isinstance(kind, str) and kind != "text" else None
+        if kind == "image_url":
+            url = inner.get("url") if isinstance(inner, dict) else inner
+            if not (isinstance(url, str) and url.startswith(allowed)):
+                raise Refusal(400, f"An image's URL must start with {' or '.join(allowed)} on this route.")
+        elif kind == "file":
+            if not (
+                isinstance(inner, dict)
+                and "file_id" not in inner
+                and str(inner.get("file_data")).startswith("data:")
+            ):
+                raise Refusal(400, "A file must come in the request, as a data: URL in file_data.")
+        elif kind not in ("text", "refusal", "input_audio"):
+            raise Refusal(400, "A message's part must be of type text, image_url, input_audio or file.")

@@ -1,0 +1,46 @@
+"""Starting the server. What would fail every request is found before it listens."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from mstack.errors import InputError
+from mstack.runtime.threads import wait
+from mstack.serve.app import DRAIN_S, create
+from mstack.serve.guards import is_loopback
+from mstack.stack import Stack
+
+_SHORTEST_KEY = 16
+
+
+def run(stack: Stack, host: str, port: int, most: int, tell: Callable[[str], None]) -> None:
+    keys = os.environ.get("MSTACK_API_KEYS", "").replace(",", " ").split()
+    if not (keys or is_loopback(host)):
+        raise InputError(f"To listen on {host}, set MSTACK_API_KEYS to one or more keys, parted by commas.")
+    if any(len(key) < _SHORTEST_KEY or not key.isascii() for key in keys):
+        raise InputError(f"Each key in MSTACK_API_KEYS needs at least {_SHORTEST_KEY} ASCII characters.")
+    if not most:
+        raise InputError("--queue must be at least 1.")
+    stack.log.open()
+    for name in stack.config.routes or ["default"]:
+        route = stack.config.route(name)[1]
+        for endpoint in filter(
+            None, (route.endpoint(), route.judge, *(path.endpoint() for path in route.paths))
+        ):
+            stack.engine.provider(endpoint)
+        if route.docs:
+            wait(stack.aindex(route=name))
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
+    tell(f"Serving at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1")
+    config = uvicorn.Config(create(stack, keys, most), log_level="warning", timeout_graceful_shutdown=DRAIN_S)
+    with contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has drained
+        uvicorn.Server(config).run([listener])
