@@ -102,6 +102,7 @@ def test_squad_counts_answers_to_unanswerables_and_runs_every_shift(server, cli)
     )
     assert (task["fitting_rows"], task["n"], task["unanswerable"]) == (12, 30, 10)
     assert (task["ungated"]["hallucinated"], task["pairs"]["Base"]["ours"]["hallucinated"]) == (10, 0)
+    assert task["fewer_on_the_curve"]["value"] == 1
     assert targets["Fewer answers to unanswerables than Base"]["status"] == "aim met"
     assert {name: shift["n"] for name, shift in task["shifts"].items()} == dict.fromkeys(
         ("paraphrase", *shifts.PUBLIC), 1

@@ -21,6 +21,7 @@ from mstack.learn.solver import Goal
 
 OURS = "M-Stack"
 ALPHAS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+SAME_RISK = 0.02  # the most that two risks may differ by; on the fitting rows, half of it
 _SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)  # of a range of budgets
 
 
@@ -54,6 +55,7 @@ class Comparison:
         return {
             "ungated": self._figures(base),
             "against_ungated": figures.of_pair(test, self._matched["Base"](test), self._base),
+            "fewer_on_the_curve": figures.on_the_curve(test, self._matched["Base"](test), self._base),
             "pairs": pairs,
             "left_out": [name for name in BASELINES if name not in pairs],
             "full": self._figures(self.full)
@@ -111,12 +113,8 @@ class Comparison:
         known, least = fixed(self.fitting), base(self.fitting).tokens.mean()
         for share in _SHARES:
             ours = self._at(least + share * (known.tokens.mean() - least))
-            if (
-                not figures.at_equal_coverage(self.fitting, ours(self.fitting), known)[
-                    "risk_difference"
-                ].value
-                > 0
-            ):
+            gap = figures.at_equal_coverage(self.fitting, ours(self.fitting), known)["risk_difference"]
+            if not gap.value > SAME_RISK / 2:
                 break
         mine, theirs, first = ours(self.test), fixed(self.test), self._base.tokens
 

@@ -15,6 +15,7 @@ Json = dict[str, Any]
 
 DELTA = 0.1
 EQUAL = 0.05  # costs this near are equal
+KEPT = 0.8  # of Base's right answers, for the target
 PASSING = 0.6  # of the true answers, where the false ones caught are counted
 _COVERAGES = np.arange(1, 41) / 40
 _FEWEST = 8  # answers, for a point of a curve
@@ -131,6 +132,22 @@ def of_pair(sheet: Sheet, ours: Answers, theirs: Answers) -> Json:
         **aurc_gap(sheet, ours, theirs),
         "equal_coverage": at_equal_coverage(sheet, ours, theirs),
     }
+
+
+def on_the_curve(sheet: Sheet, ours: Answers, base: Answers) -> Estimate:
+    """Fewer hallucinations than Base, where the test rows' own curve keeps 80% of its right answers."""
+
+    def fewer(rows: Array) -> float:
+        scores, wanted = (
+            np.sort(ours.score[rows][ours.right[rows]])[::-1],
+            int(np.ceil(KEPT * base.right[rows].sum())),
+        )
+        if not 0 < wanted <= len(scores):
+            return np.nan
+        out = ours.score[rows] >= scores[wanted - 1]
+        return 1 - _ratio((ours.hallucinations[rows][out] > 0).sum(), (base.hallucinations[rows] > 0).sum())
+
+    return spread(fewer(np.arange(len(sheet))), bootstrap(fewer, sheet.picks))
 
 
 def at_equal_coverage(sheet: Sheet, ours: Answers, theirs: Answers) -> Json:

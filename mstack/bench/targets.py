@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mstack.bench.compare import OURS
-from mstack.bench.figures import EQUAL, Json
+from mstack.bench.compare import OURS, SAME_RISK
+from mstack.bench.figures import EQUAL, KEPT, Json
 from mstack.bench.wording import decimal, p_text, percent, points
-
-_SAME_RISK = 0.02
 
 
 class Row(NamedTuple):
@@ -44,12 +42,14 @@ def _unanswerables(task: Json) -> Iterator[Row]:
     if task["counts"] == "unanswerable":
         pair, ours = task["against_ungated"], task["pairs"]["Base"]["ours"]
         fewer, p = pair["fewer_hallucinations"], pair["mcnemar_p"]
-        holds = p < 0.01 and _value(ours["right_kept"]) >= 0.8
+        holds = p < 0.01 and _value(ours["right_kept"]) >= KEPT
         yield Row(
             "Fewer answers to unanswerables than Base, keeping 80% of its right answers",
             "30%, p < 0.01",
             "75%",
-            f"{percent(fewer)} fewer, {p_text(p)}, keeping {percent(ours['right_kept'])}",
+            f"{percent(fewer)} fewer, {p_text(p)}, keeping {percent(ours['right_kept'])}. Read off the "
+            "test rows' curve at 80%, which does not decide the target: "
+            f"{percent(task['fewer_on_the_curve'])} fewer",
             holds and _value(fewer) >= 0.3,
             _value(fewer) >= 0.75,
         )
@@ -115,7 +115,7 @@ def _overhead(task: Json) -> Iterator[Row]:
             "30%, at most 2 points more risk",
             "50%",
             f"{percent(found['recovered'])} recovered; the risk differs by {points(gap)}",
-            share >= 0.3 and _value(gap) <= _SAME_RISK,
+            share >= 0.3 and _value(gap) <= SAME_RISK,
             share >= 0.5,
         )
 
