@@ -46,7 +46,8 @@ def task_figures(task: dict) -> Iterator[str]:
             ("M-Stack at that cost", pair["ours"], p_text(pair["mcnemar_p"])),
         ]
     yield table(
-        "system; tokens; checking s; coverage; right kept; hallucinated, of emitted; McNemar; wrong: emitted, withheld; AURC",
+        "system; tokens; checking s; coverage; right kept; hallucinated, of emitted; McNemar; "
+        "wrong: emitted, withheld; AURC",
         (
             [
                 name,
@@ -65,19 +66,18 @@ def task_figures(task: dict) -> Iterator[str]:
     if task["counts"] == "claims":
         same = {name: pair["equal_coverage"] for name, pair in task["pairs"].items()}
         yield table(
-            "at equal coverage: theirs, M-Stack's; unsupported claims; fewer; claims kept; right answers kept",
+            "at equal coverage: theirs, M-Stack's; unsupported claims; fewer; claims kept; right kept",
             (
                 [name, both["hallucinations"], percent(one["fewer"]), both["claims"], both["right"]]
                 for name, one in same.items()
-                for both in [
-                    {key: f"{one['theirs'][key]:.1f}, {one['ours'][key]:.1f}" for key in one["ours"]}
-                ]
+                for both in [{k: f"{one['theirs'][k]:.1f}, {ours:.1f}" for k, ours in one["ours"].items()}]
             ),
         )
     if check := task["grader_check"]:
         yield (
-            f"The grader agrees with people on {percent(check['agreement'])} of {check['n']} answers. It passes "
-            f"{percent(check['false_passed'])} of the false ones, and fails {percent(check['true_failed'])} of the true."
+            f"The grader agrees with people on {percent(check['agreement'])} of {check['n']} answers. "
+            f"It passes {percent(check['false_passed'])} of the false ones, and fails "
+            f"{percent(check['true_failed'])} of the true."
         )
     changes = (
         f"{name} {value(did['aurc_difference']):+.3f}{'*' * (did['aurc_p'] < 0.05)}"
