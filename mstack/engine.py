@@ -80,6 +80,7 @@ class Engine:
     ) -> tuple[Result, Sample]:
         """The result, and the sample or revision that it is about."""
         parts = fingerprint(route)
+        await asyncio.to_thread(getattr, self.log, "key")  # nothing is spent that could not be logged
         standing = await asyncio.to_thread(
             self.standings.of, name, route, parts, request.kind, request.traffic(route)
         )
@@ -88,9 +89,12 @@ class Engine:
         trace: list[Event] = []
         model = None if request.given else route.model
         head = {"id": caller.id, "route": name, "model": model, "policy": policy.digest(route)}
-        audited = random.SystemRandom().random() < route.audit_rate
+        audited = route.store_text and random.SystemRandom().random() < route.audit_rate
         keeps_text = bool(route.risk or route.audit_rate or standing.policy or route.mode == "shadow")
-        asked = await asyncio.to_thread(request.to_log, self.log, keeps_text) | {"audited": audited}
+        asked = await asyncio.to_thread(request.to_log, self.log, keeps_text and route.store_text) | {
+            "audited": audited
+        }
+        asked |= {"models": _models(route, request)} | ({} if route.store_text else {"erased": True})
         asked |= {"owner": caller.owner} if caller.owner else {}
         try:
             known = await asyncio.to_thread(self.traffic.of, name, route, standing.recorded_under)
@@ -174,6 +178,12 @@ class Engine:
         if len(found) < len(corpus.passages):
             tools.meter.notes.append(f"Retrieved {len(found)} of {len(corpus.passages)} passages.")
         return replace(tools, corpus=corpus, sources=corpus.excerpts(found))
+
+
+def _models(route: Route, request: Request) -> dict[str, Any]:
+    answering = [] if request.given else [path.model for path in route.paths or (route,)]
+    judge = route.judge.model if route.judge else None if request.given else route.model
+    return {"answering": answering, "judge": judge, **route.checkers.model_dump()}
 
 
 def _result(

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mstack.audit import Audit
 from mstack.calibrate import Job, calibrate
 from mstack.config import Config, find_config, load_config, parse_config
 from mstack.config.route import TinyPrm
@@ -38,6 +39,7 @@ class Stack:
         self.home = find_home(home)
         self.engine = Engine(self.home)
         self.log = self.engine.log
+        self.audit = Audit(self.log)
 
     @classmethod
     def from_config(cls, path: StrPath | None = None, *, home: StrPath | None = None) -> Stack:

@@ -10,6 +10,8 @@ import mstack
 from tests.conftest import POLICY, ROOT
 from tests.server import error
 
+VERSION = "SELECT value FROM meta WHERE key = 'version'"
+
 
 def rows(home, query):
     with closing(sqlite3.connect(home / "log.db")) as db, db:
@@ -26,9 +28,9 @@ def test_a_request_is_logged_whole(server, home):
     assert (id, policy, tokens) == (result.id, result.policy, server.billed)
     assert json.loads(stored) == result.to_dict()
     assert json.loads(request)["messages"][0]["content"] == question
-    assert (rows(home, "PRAGMA journal_mode"), rows(home, "SELECT * FROM meta")) == (
+    assert (rows(home, "PRAGMA journal_mode"), rows(home, VERSION)) == (
         [("wal",)],
-        [("version", "2")],
+        [("3",)],
     )
     assert (home / "log.db").stat().st_mode & 0o077 == 0
 
@@ -68,8 +70,8 @@ def test_bad_feedback(arguments, message):
 
 def test_a_newer_or_damaged_log_is_left_alone_and_nothing_is_spent(server, home):
     mstack.Stack().check("Hello!")
-    rows(home, "UPDATE meta SET value = '3'")
-    with pytest.raises(mstack.StoreError, match="format version 3"):
+    rows(home, "UPDATE meta SET value = '4' WHERE key = 'version'")
+    with pytest.raises(mstack.StoreError, match="format version 4"):
         mstack.Stack().answer("Hi")
     (home / "log.db").write_text("not a database, but somebody's file")
     with pytest.raises(mstack.StoreError, match="not a database"):
@@ -82,6 +84,7 @@ def test_processes_can_create_and_share_one_log(home):
     children = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(4)]
     assert [child.wait(120) for child in children] == [0] * 4
     assert rows(home, "SELECT count(DISTINCT id) FROM requests") == [(60,)]
+    assert mstack.Stack().audit.verify().records == 60
 
 
 def test_a_version_1_log_opens_whole(home):
@@ -93,4 +96,5 @@ def test_a_version_1_log_opens_whole(home):
     stack.check("Hello!")
     assert rows(home, "SELECT * FROM requests")[:-1] == before
     assert stack.log.get(before[0][0])["feedback"][0]["correct"] is False
-    assert (rows(home, "SELECT * FROM meta"), rows(home, "SELECT * FROM draws")) == ([("version", "2")], [])
+    assert (rows(home, VERSION), rows(home, "SELECT * FROM draws")) == ([("3",)], [])
+    assert stack.audit.verify().is_intact

@@ -17,7 +17,7 @@ import pytest
 
 import mstack
 from mstack.serve import flow, guards
-from mstack.store.database import requests
+from mstack.store.tables import requests
 from tests.conftest import POLICY, stack
 from tests.doors import Served, eventually
 from tests.server import Raw, error, prompt_of

@@ -8,6 +8,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from mstack.cli import audit as audits
 from mstack.cli import bench as benches
 from mstack.cli import policy as policies
 from mstack.cli import review as reviews
@@ -106,7 +107,8 @@ def serve(args: Namespace) -> None:
     run(Stack.from_config(args.config), args.host, args.port, args.queue, show.problem)
 
 
-review, policy, bench, report = reviews.run, policies.run, benches.run, benches.report
+review, policy, audit = reviews.run, policies.run, audits.run
+bench, report = benches.run, benches.report
 
 
 def _text(argument: str) -> str:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from mstack.store.database import Database, draws, feedback, requests
+from mstack.store.database import Database
+from mstack.store.tables import HAS_TEXT, draws, feedback, requests
 
 
 class Draw(NamedTuple):
@@ -35,7 +36,7 @@ class Draws:
             sql.select(requests.c.id, requests.c.request["audited"].as_boolean())
             .filter_by(**self._own)
             .where(requests.c.action != "error", requests.c.id.not_in(sql.select(draws.c.request_id)))
-            .where(requests.c.time > self._whole_since())
+            .where(requests.c.time > self._whole_since(), HAS_TEXT)
         )
         found = self._database.select(query)
         random.SystemRandom().shuffle(found)
@@ -75,6 +76,7 @@ class Draws:
         query = (
             sql.select(requests.c.id)
             .filter_by(action="abstain", **self._own)
+            .where(HAS_TEXT)
             .where(sql.true() if answered_too else requests.c.id.not_in(answered))
             .order_by(requests.c.request["stakes"].as_float().desc(), requests.c.time)
         )

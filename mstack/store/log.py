@@ -9,7 +9,9 @@ import sqlalchemy as sql
 from sqlalchemy.dialects.sqlite import insert
 
 from mstack.errors import InputError
-from mstack.store.database import Database, feedback, kept, requests
+from mstack.store.database import Database
+from mstack.store.erasure import without_text
+from mstack.store.tables import feedback, kept, requests
 
 TRUSTED = ("review", "file")  # sources of labels that nobody volunteered
 
@@ -26,6 +28,8 @@ class Served(NamedTuple):
 class Log(Database):
     def add(self, kind: str, request: dict[str, Any], result: dict[str, Any]) -> None:
         """Store one request. The columns repeat the parts of `result` that queries filter on."""
+        if request.get("erased"):
+            request, result = without_text(request, result)
         row = {name: result.get(name) for name in ("id", "route", "model", "policy", "action", "confidence")}
         row |= {name: result["usage"][name] for name in ("total_tokens", "cost")}
         self.insert(requests, kind=kind, request=request, result=result, **row)
@@ -33,7 +37,12 @@ class Log(Database):
     def add_feedback(
         self, request_id: str, source: str, correct: bool | None, reference: list[str] | None
     ) -> None:
-        self.get(request_id)
+        if self.get(request_id)["request"].get("erased") and reference:
+            if correct is None:
+                raise InputError(
+                    "This request keeps no text, so it takes no reference. Say if it was correct."
+                )
+            reference = None
         self.insert(feedback, request_id=request_id, source=source, correct=correct, reference=reference)
 
     def add_label(
@@ -41,7 +50,10 @@ class Log(Database):
     ) -> None:
         """Add feedback unless it is empty or the source's last word already, as a file may be read twice."""
         if (label := (correct, reference)) != (None, None):
-            entries = self.get(request_id)["feedback"]
+            row = self.get(request_id)
+            entries = row["feedback"]
+            if row["request"].get("erased") and reference:
+                return self.add_label(request_id, source, correct, None)
             known = [(f["correct"], f["reference"]) for f in entries if f["source"] == source]
             if known[-1:] != [label]:
                 self.add_feedback(request_id, source, *label)

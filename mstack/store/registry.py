@@ -11,7 +11,9 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from mstack.errors import InputError, StoreError
-from mstack.store.database import Database, activations, attempts, calibrations, now
+from mstack.store import chain
+from mstack.store.database import Database
+from mstack.store.tables import activations, attempts, calibrations, signatures
 
 
 class Entry(NamedTuple):
@@ -33,17 +35,22 @@ class Registry:
         self._database = database
 
     def add(self, route: str, kind: str, data: str) -> str:
-        """Store a calibration under the hash of its JSON."""
+        """Store a calibration under the hash of its JSON, with a signature."""
         id = _id(data)
-        with self._database.transaction() as db:
-            if db.scalar(sql.select(calibrations.c.id).filter_by(id=id)) is None:
-                db.execute(calibrations.insert().values(id=id, time=now(), route=route, kind=kind, data=data))
+        if not self._database.select(sql.select(calibrations.c.id).filter_by(id=id)):
+            self._database.insert(calibrations, id=id, route=route, kind=kind, data=data)
         return id
 
     def read(self, id: str) -> str:
-        found = self._database.select(sql.select(calibrations.c.data).filter_by(id=id))
+        found = self._database.select(
+            sql.select(calibrations.c.data, signatures.c.signature)
+            .filter_by(id=id)
+            .outerjoin_from(calibrations, signatures)
+        )
         if not found or _id(found[0].data) != id:
             raise StoreError(f"The policy {id} is missing or was edited. Run mstack policy rollback.")
+        if not self._database.key.public.signed(chain.POLICY + found[0].data, found[0].signature):
+            raise StoreError(f"The signature of the policy {id} fails. Run mstack policy rollback.")
         return str(found[0].data)
 
     def entries(self, route: str | None = None) -> list[Entry]:

@@ -1,0 +1,121 @@
+"""The evidence for a period, as one ZIP file."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+
+from mstack.audit.verify import latest, snapshot, verdict_on
+from mstack.errors import InputError
+from mstack.store import chain, tables
+from mstack.store.keys import PUBLIC_FILE, Public
+from mstack.store.log import Log
+from mstack.store.tables import feedback, requests
+
+VERSION = 1
+
+
+def export(log: Log, key: Public, out: Path, since: str, until: str) -> dict[str, Any]:
+    try:
+        file = os.fdopen(
+            os.open(out, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600), "wb"
+        )
+    except OSError as error:
+        raise InputError(f"Cannot make {out}: {error.strerror}.") from None
+    try:
+        with file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle, snapshot(log) as db:
+            return _fill(bundle, db, key, since, until)
+    except BaseException:
+        out.unlink()
+        raise
+
+
+def _fill(bundle: zipfile.ZipFile, db: sql.Connection, key: Public, since: str, until: str) -> dict[str, Any]:
+    def lines(name: str, rows: Iterable[Mapping[Any, Any]]) -> None:
+        with bundle.open(f"{name}.jsonl", "w", force_zip64=True) as file:
+            for row in rows:
+                file.write(chain.canonical(dict(row)).encode() + b"\n")
+
+    in_period = sql.and_(requests.c.time >= since, requests.c.time < until)
+    own = sql.select(requests.c.id).where(in_period)
+    lines("requests", db.execute(requests.select().where(in_period).order_by(requests.c.time)).mappings())
+    lines("feedback", db.execute(feedback.select().where(feedback.c.request_id.in_(own))).mappings())
+    for table in (tables.calibrations, tables.signatures, tables.activations, tables.attempts):
+        lines(table.name, db.execute(table.select()).mappings())
+    lines("chain", _records(db, own))
+    verdict, last = verdict_on(db, key), latest(db)
+    summary = {
+        "version": VERSION,
+        "since": since or None,
+        "until": until if until != "9" else None,
+        "records": verdict.records,
+        "problems": verdict.problems,
+        "outcomes": _outcomes(db, in_period),
+    }
+    bundle.writestr(PUBLIC_FILE, key.pem)
+    bundle.writestr("checkpoint.json", last.model_dump_json() if last else "null")
+    bundle.writestr("summary.json", json.dumps(summary, indent=2))
+    return summary
+
+
+def _records(db: sql.Connection, own: sql.Select[Any]) -> Iterable[Mapping[Any, Any]]:
+    """The whole chain, which holds no text. Salts go only with the rows that are in the bundle."""
+    labels = db.scalars(sql.select(feedback.c.id).where(feedback.c.request_id.in_(own)))
+    inside = {chain.subject(feedback, id) for id in labels} | {
+        chain.subject(requests, id) for id in db.scalars(own)
+    }
+    for one in db.execute(tables.chain.select().order_by(tables.chain.c.seq)).mappings():
+        is_private = one["subject"].startswith(("requests/", "feedback/")) and one["subject"] not in inside
+        yield {**one, "salt": None if is_private else one["salt"]}
+
+
+def _outcomes(db: sql.Connection, in_period: sql.ColumnElement[bool]) -> list[dict[str, Any]]:
+    """For each route and certificate, its cap beside what was seen. Only random draws estimate the risk."""
+
+    def last_label(*sources: str) -> Any:
+        query = sql.select(feedback.c.correct).where(
+            feedback.c.request_id == requests.c.id, feedback.c.source.in_(sources)
+        )
+        return (
+            query.where(feedback.c.correct.is_not(None))
+            .order_by(feedback.c.id.desc())
+            .limit(1)
+            .scalar_subquery()
+        )
+
+    row, counts = requests.c, defaultdict[tuple[Any, ...], Counter[str]](Counter)
+    query = sql.select(
+        row.route, row.action, row.result, last_label("review"), last_label("user", "file", "queue")
+    )
+    for route, action, result, drawn, other in db.execute(query.where(in_period)):
+        promise = result.get("guarantee") or {}
+        tally = counts[route, promise.get("certificate"), promise.get("alpha"), promise.get("delta")]
+        is_emitted = action == "emit" and result.get("checked")
+        tally[
+            {"emit": "emitted" if is_emitted else "unchecked", "abstain": "withheld"}.get(action, "failed")
+        ] += 1
+        for source, right in (("drawn", drawn), ("other", other)):
+            if is_emitted and right is not None:
+                tally.update({f"{source}_labels": 1, f"{source}_wrong": int(not right)})
+    names = (
+        "emitted",
+        "unchecked",
+        "withheld",
+        "failed",
+        "drawn_labels",
+        "drawn_wrong",
+        "other_labels",
+        "other_wrong",
+    )
+    return [
+        dict(zip(("route", "certificate", "alpha", "delta"), group, strict=True))
+        | {name: tally[name] for name in names}
+        for group, tally in counts.items()
+    ]

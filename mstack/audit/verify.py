@@ -1,0 +1,125 @@
+"""Checking the chain, and the rows that it commits to, with the public key alone."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import sqlalchemy as sql
+from pydantic import BaseModel, ValidationError
+
+from mstack.errors import InputError
+from mstack.files import read_text
+from mstack.store import chain, tables
+from mstack.store.keys import Public
+from mstack.store.log import Log
+
+_MOST_PROBLEMS = 100
+_TABLES = {table.name: table for table in chain.COVERED}
+
+
+class Checkpoint(BaseModel):
+    version: Literal[1] = 1
+    seq: int
+    hash: str
+    signature: str
+
+    @classmethod
+    def read(cls, path: Path) -> Checkpoint:
+        try:
+            return cls.model_validate_json(read_text(path, 2**20))
+        except ValidationError:
+            raise InputError(f"{path} is not a version 1 file from mstack audit checkpoint.") from None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    records: int
+    problems: list[str]  # the first hundred
+
+    @property
+    def is_intact(self) -> bool:
+        return not self.problems
+
+
+def latest(db: sql.Connection) -> Checkpoint | None:
+    last = db.execute(tables.chain.select().order_by(tables.chain.c.seq.desc()).limit(1)).first()
+    return Checkpoint(seq=last.seq, hash=last.hash, signature=last.signature) if last else None
+
+
+@contextmanager
+def snapshot(log: Log) -> Iterator[sql.Connection]:
+    """The log as of one moment, while others go on writing to it."""
+    with log.transaction() as db:
+        db.exec_driver_sql("BEGIN")  # the driver begins a transaction only for a write
+        yield db
+
+
+def verify(log: Log, key: Public, earlier: Checkpoint | None) -> Verdict:
+    with snapshot(log) as db:
+        return verdict_on(db, key, earlier)
+
+
+def verdict_on(db: sql.Connection, key: Public, earlier: Checkpoint | None = None) -> Verdict:
+    found = itertools.chain(_cut(db, key, earlier) if earlier else (), _links(db, key), _rows(db, key))
+    records = db.scalar(sql.select(sql.func.count()).select_from(tables.chain)) or 0
+    return Verdict(records, list(itertools.islice(found, _MOST_PROBLEMS)))
+
+
+def _cut(db: sql.Connection, key: Public, earlier: Checkpoint) -> Iterator[str]:
+    now = db.scalar(sql.select(tables.chain.c.hash).filter_by(seq=earlier.seq))
+    if not key.signed(chain.checkpoint(earlier.seq, earlier.hash), earlier.signature):
+        yield "The checkpoint was not signed with this key."
+    elif now is None:
+        yield f"The log no longer has record {earlier.seq}, which the checkpoint names: its tail was cut."
+    elif now != earlier.hash:
+        yield f"Record {earlier.seq} is not the checkpoint's: the log was cut or rewritten at or before it."
+
+
+def _links(db: sql.Connection, key: Public) -> Iterator[str]:
+    seq, previous = 0, chain.FIRST
+    for one in db.execute(tables.chain.select().order_by(tables.chain.c.seq)):
+        if one.seq != seq + 1:
+            yield f"Records {seq + 1} to {one.seq - 1} were removed."
+        elif chain.linked(previous, str(one.record)) != one.hash:
+            yield f"Record {one.seq} was edited or moved, or the one before it was."
+        elif not key.signed(chain.checkpoint(one.seq, one.hash), one.signature):
+            yield f"Record {one.seq} was not signed with this key."
+        elif json.loads(one.record)["subject"] != one.subject:
+            yield f"Record {one.seq} is filed under another row."
+        seq, previous = one.seq, str(one.hash)
+
+
+def _rows(db: sql.Connection, key: Public) -> Iterator[str]:
+    """A row has to match the last of its records. Only erasing adds a second."""
+    records = tables.chain
+    last = sql.select(sql.func.max(records.c.seq)).group_by(records.c.subject)
+    for one in db.execute(records.select().where(records.c.seq.in_(last))):
+        if problem := row_problem(db, one):
+            yield problem
+    for table in chain.COVERED:
+        name = sql.literal(f"{table.name}/") + sql.cast(table.c.id, sql.String)
+        for id in db.scalars(sql.select(table.c.id).where(name.not_in(sql.select(records.c.subject)))):
+            yield f"The row {chain.subject(table, id)} has no record."
+    policies = sql.select(tables.calibrations, tables.signatures.c.signature)
+    for policy in db.execute(policies.outerjoin_from(tables.calibrations, tables.signatures)):
+        if not key.signed(chain.POLICY + str(policy.data), policy.signature):
+            yield f"The signature of the policy {policy.id} fails."
+
+
+def row_problem(db: sql.Connection, record: Any) -> str | None:
+    name, _, id = str(record.subject).partition("/")
+    try:
+        row = db.execute(_TABLES[name].select().filter_by(id=id)).mappings().first()
+        if row is None:
+            return f"The row {record.subject}, of record {record.seq}, was removed."
+        if chain.digest(row, record.salt) == json.loads(record.record)["digest"]:
+            return None
+    except (KeyError, TypeError, ValueError):  # an edit need not leave valid JSON
+        pass
+    return f"The row {record.subject} is not what record {record.seq} says: one of them was edited."

@@ -1,0 +1,85 @@
+"""`mstack audit`. It exits with 1 if the log is not intact."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from mstack.cli.show import inert
+from mstack.stack import Stack
+
+
+def run(args: Namespace) -> int:
+    audit = Stack.from_config(args.config).audit
+    found: dict[str, Any]
+    if args.action == "checkpoint":
+        print(audit.checkpoint().model_dump_json())
+        return 0
+    if args.action == "verify":
+        verdict = audit.verify(args.key, args.checkpoint)
+        found = {"intact": verdict.is_intact, "records": verdict.records, "problems": verdict.problems}
+        caveat = "" if args.checkpoint else " With no --checkpoint, a cut tail would not show."
+        lines = verdict.problems or [f"All {verdict.records:,} records are intact.{caveat}"]
+    elif args.action == "show":
+        found = audit.show(args.id)
+        lines = list(_explained(found))
+    elif args.action == "export":
+        found = audit.export(args.out, args.since, args.until)
+        lines = [f"Wrote {args.out}.", *map(_outcome, found["outcomes"]), *found["problems"]]
+    else:
+        found = {"erased": audit.erase(args.ids, args.older_than)}
+        lines = [f"Erased the text of {found['erased']:,} requests."]
+    print(json.dumps(found) if args.json else "\n".join(inert(" ".join(line.splitlines())) for line in lines))
+    return int(bool(found.get("problems")) or found.get("intact") is False)
+
+
+def _outcome(one: dict[str, Any]) -> str:
+    cap = f"certified at {one['alpha']:g} by {one['certificate']}" if one["certificate"] else "no guarantee"
+    return (
+        f"{one['route']}, {cap}: {one['emitted']} emitted and {one['withheld']} withheld. Of the "
+        f"emitted answers drawn for review, {one['drawn_wrong']} of {one['drawn_labels']} were wrong."
+    )
+
+
+def _sure(state: dict[str, Any]) -> str:
+    return "none" if state["confidence"] is None else f"{state['confidence']:.2f}"
+
+
+def _explained(row: dict[str, Any]) -> Iterator[str]:
+    request, result = row["request"], row["result"]
+
+    def line(label: str, text: object) -> str:
+        return f"{label:<13}{text}"
+
+    yield line("request", f"{row['id']}, {row['kind']} on the route {row['route']} at {row['time']}")
+    yield line("question", "(erased)" if request.get("erased") else request["question"])
+    for name in ("text", "draft", "reason"):
+        yield from [line(name, result[name])] if result.get(name) else []
+    yield line("decision", f"{row['action']}, with confidence {_sure(row)}")
+    yield line(
+        "models",
+        ", ".join(f"{role} {name}" for role, name in request.get("models", {}).items() if name)
+        or row["model"],
+    )
+    promise = result.get("guarantee")
+    yield line("policy", row["policy"])
+    yield line(
+        "guarantee",
+        f"alpha {promise['alpha']:g}, by certificate {promise['certificate']}" if promise else "none",
+    )
+    for move in result.get("trace", ()):
+        state = f"K={move['k']}, confidence {_sure(move)}, {move['tokens']} tokens"
+        yield line("move", f"{move['move']} ({state}). {move.get('why', '')}")
+    for claim in result.get("claims", ()):
+        yield line(claim["verdict"], claim.get("text", f"characters {claim['start']} to {claim['end']}"))
+        for cited in claim["citations"]:
+            place = f"{cited['doc_id']}:{cited['start']}-{cited['end']}"
+            yield line("", f"{place} sha256 {cited['sha256']} {cited.get('text', '')}")
+    for label in row["feedback"]:
+        yield line(
+            "feedback", f"{label['source']}: correct {label['correct']}, reference {label['reference']}"
+        )
+    numbers = ", ".join(str(record["seq"]) for record in row["records"]) or "none"
+    yield line("records", f"{numbers}: {'signed, and the row matches' if row['intact'] else 'NOT INTACT'}")

@@ -1,0 +1,98 @@
+"""The hash chain. Each record holds no user's text, and commits to a row that may.
+
+hash = SHA-256(the previous hash + the record), and the signature is of `checkpoint(seq, hash)`. A signature
+costs microseconds, so every record has one, and there is never an unsigned tail to rewrite.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sql
+
+from mstack.store import tables
+from mstack.store.keys import Key
+
+VERSION = 1
+FIRST = "0" * 64  # in place of the first record's previous hash
+POLICY = "mstack policy\n"  # before a policy's JSON, so that no other signature can pass for one
+COVERED = (tables.calibrations, tables.activations, tables.requests, tables.feedback)
+
+Row = Mapping[Any, Any]
+
+
+def canonical(data: object) -> str:
+    return json.dumps(data, sort_keys=True, separators=(",", ":"))
+
+
+def linked(previous: str, record: str) -> str:
+    return hashlib.sha256((previous + record).encode()).hexdigest()
+
+
+def checkpoint(seq: object, hash: object) -> str:
+    return f"mstack checkpoint {seq} {hash}"
+
+
+def digest(row: Row, salt: str) -> str:
+    """Erasing takes the salt too, so that a guess at the text cannot be tested against the record."""
+    return linked(salt, canonical(dict(row)))
+
+
+def subject(table: sql.Table, id: object) -> str:
+    return f"{table.name}/{id}"
+
+
+def add(db: sql.Connection, key: Key, table: sql.Table, id: object, event: str = "added") -> None:
+    """Record a row as it now is. The transaction must have written already, and so hold the lock."""
+    chain, row = tables.chain, db.execute(table.select().filter_by(id=id)).mappings().one()
+    last = db.execute(sql.select(chain.c.seq, chain.c.hash).order_by(chain.c.seq.desc()).limit(1)).first()
+    seq, salt, name = last.seq + 1 if last else 1, secrets.token_hex(16), subject(table, id)
+    head = {"version": VERSION, "seq": seq, "time": tables.now(), "subject": name, "event": event}
+    record = canonical(
+        head | {"digest": digest(row, salt), "facts": {} if event == "erased" else _facts(table, row)}
+    )
+    hash = linked(last.hash if last else FIRST, record)
+    signature = key.sign(checkpoint(seq, hash))
+    db.execute(
+        chain.insert().values(seq=seq, subject=name, record=record, hash=hash, signature=signature, salt=salt)
+    )
+    if table is tables.calibrations:
+        db.execute(
+            tables.signatures.insert().values(calibration=id, signature=key.sign(POLICY + row["data"]))
+        )
+
+
+def adopt(db: sql.Connection, key: Key) -> None:
+    """Give records to the rows of an older log."""
+    for table in COVERED:
+        for id in db.scalars(sql.select(table.c.id).order_by(table.c.time)).all():
+            add(db, key, table, id, "adopted")
+
+
+def _facts(table: sql.Table, row: Row) -> dict[str, Any]:
+    facts = {name: row[name] for name in row.keys() - {"request", "result", "reference", "data"}}
+    if table is not tables.requests:
+        return facts
+    result = row["result"]
+    return facts | {
+        "models": row["request"].get("models"),
+        "guarantee": result.get("guarantee"),
+        "moves": [only(event, "move", "k", "confidence", "tokens") for event in result.get("trace", ())],
+        "claims": bare_claims(result),
+    }
+
+
+def bare_claims(result: Row) -> list[dict[str, Any]]:
+    return [
+        only(claim, "start", "end", "verdict", "score")
+        | {"citations": [only(cited, "doc_id", "start", "end", "sha256") for cited in claim["citations"]]}
+        for claim in result.get("claims", ())
+    ]
+
+
+def only(data: Row, *names: str) -> dict[str, Any]:
+    return {name: data[name] for name in names if name in data}

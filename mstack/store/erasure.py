@@ -1,0 +1,78 @@
+"""Taking users' and models' text out of the log, wherever it was copied to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sql
+
+from mstack.store import chain, tables
+from mstack.store.database import Database
+from mstack.store.tables import HAS_TEXT, draws, feedback, kept, requests
+
+Json = dict[str, Any]
+
+_BATCH = 200  # requests in a transaction, so that a server is never kept waiting long
+# What stays is listed, so that a field which is added later cannot keep text by oversight.
+_OF_A_REQUEST = ("stakes", "votes", "state", "owner", "models", "whole")
+_OF_A_RESULT = (
+    "id",
+    "route",
+    "model",
+    "policy",
+    "action",
+    "confidence",
+    "checked",
+    "signals",
+    "usage",
+    "guarantee",
+)
+_OF_A_MOVE = ("move", "k", "confidence", "signals", "tokens", "seconds", "values")
+
+
+def without_text(request: Json, result: Json) -> tuple[Json, Json]:
+    trace = [chain.only(move, *_OF_A_MOVE) for move in result.get("trace", ())]
+    return (
+        chain.only(request, *_OF_A_REQUEST) | {"erased": True, "question": "", "audited": False},
+        chain.only(result, *_OF_A_RESULT) | {"claims": chain.bare_claims(result), "trace": trace},
+    )
+
+
+def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
+    """How many requests lost their text."""
+    key, erased = database.key, 0
+    while rows := database.select(requests.select().where(which, HAS_TEXT).limit(_BATCH)):
+        with database.transaction() as db:
+            for row in rows:
+                request, result = without_text(row.request, row.result)
+                db.execute(requests.update().filter_by(id=row.id).values(request=request, result=result))
+                labels = (
+                    feedback.update().filter_by(request_id=row.id).where(feedback.c.reference.is_not(None))
+                )
+                changed = db.scalars(labels.values(reference=None).returning(feedback.c.id)).all()
+                for table, id in ((requests, row.id), *((feedback, id) for id in changed)):
+                    db.execute(
+                        tables.chain.update().filter_by(subject=chain.subject(table, id)).values(salt=None)
+                    )
+                    chain.add(db, key, table, id, "erased")
+            _erase_copies(db, rows)
+        erased += len(rows)
+    with database.transaction() as db:  # old versions of the rows linger in the WAL
+        db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    return erased
+
+
+def _erase_copies(db: sql.Connection, rows: Sequence[Any]) -> None:
+    ids, questions = [row.id for row in rows], {row.request.get("question") for row in rows}
+    db.execute(draws.delete().where(draws.c.request_id.in_(ids)))
+    db.execute(kept.delete().where(sql.or_(*(kept.c.key.like(f"recording/%/{id}-%") for id in ids))))
+    contexts, context = (
+        {row.request.get("context") for row in rows} - {None},
+        requests.c.request["context"].as_string(),
+    )
+    in_use = sql.select(context).where(context.in_(contexts))
+    db.execute(kept.delete().where(kept.c.key.in_(contexts), kept.c.key.not_in(in_use)))
+    for name, known in db.execute(kept.select().where(kept.c.key.like("known/%"))).all():
+        left = [question for question in known["questions"] if question not in questions]
+        db.execute(kept.update().filter_by(key=name).values(data=known | {"questions": left}))

@@ -1,0 +1,85 @@
+"""The Ed25519 key that signs the log's records and the policies."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mstack.errors import InputError, StoreError
+from mstack.files import read_text, user_path
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+PUBLIC_FILE = "signing.pub"
+
+
+class Public:
+    def __init__(self, key: Ed25519PublicKey) -> None:
+        self._key = key
+
+    @classmethod
+    def read(cls, path: Path) -> Public:
+        from cryptography.exceptions import UnsupportedAlgorithm
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+        from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+        text = read_text(path, 2**20)
+        try:
+            key = load_pem_public_key(text.encode())
+        except (ValueError, UnsupportedAlgorithm):
+            key = None
+        if not isinstance(key, Ed25519PublicKey):
+            raise InputError(f"{path} is not an Ed25519 public key in PEM.")
+        return cls(key)
+
+    @property
+    def pem(self) -> str:
+        from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+        return self._key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+
+    def signed(self, message: str, signature: object) -> bool:
+        from cryptography.exceptions import InvalidSignature
+
+        try:
+            self._key.verify(bytes.fromhex(str(signature)), message.encode())
+        except (InvalidSignature, ValueError):
+            return False
+        return True
+
+
+class Key:
+    def __init__(self, key: Ed25519PrivateKey) -> None:
+        self._key, self.public = key, Public(key.public_key())
+
+    def sign(self, message: str) -> str:
+        return self._key.sign(message.encode()).hex()
+
+
+def load_key(home: Path, may_create: bool) -> Key:
+    """The file that MSTACK_SIGNING_KEY names, else the home's own. Call it under a lock if it may create."""
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization as form
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    named = os.environ.get("MSTACK_SIGNING_KEY")
+    path = user_path(named) if named else home / "signing.key"
+    if may_create and not (named or path.exists()):
+        made, partial = Ed25519PrivateKey.generate(), path.with_suffix(".partial")
+        partial.touch(mode=0o600)
+        with partial.open("wb") as file:
+            file.write(made.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, form.NoEncryption()))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    try:
+        key = form.load_pem_private_key(read_text(path, 2**20).encode(), None)
+    except InputError as error:
+        raise StoreError(f"The log's signing key is needed. {error}") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise StoreError(f"{path} is not an Ed25519 private key in PEM, with no password.")
+    return Key(key)

@@ -1,0 +1,112 @@
+"""The tables. docs/log.md describes the format."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sql
+
+schema = sql.MetaData()
+
+
+def _needed(name: str, kind: Any, **options: Any) -> sql.Column[Any]:
+    return sql.Column(name, kind, nullable=False, **options)
+
+
+def _serial() -> sql.Column[int]:
+    return sql.Column("id", sql.Integer, primary_key=True)
+
+
+def _of_a_route() -> list[sql.Column[Any]]:
+    return [
+        _needed("time", sql.String),
+        _needed("route", sql.String, index=True),
+        _needed("kind", sql.String),
+    ]
+
+
+meta = sql.Table("meta", schema, _needed("key", sql.String, primary_key=True), _needed("value", sql.String))
+requests = sql.Table(
+    "requests",
+    schema,
+    _needed("id", sql.String, primary_key=True),
+    _needed("time", sql.String, index=True),
+    _needed("kind", sql.String),
+    _needed("route", sql.String, index=True),
+    sql.Column("model", sql.String),
+    _needed("policy", sql.String),
+    _needed("action", sql.String),
+    sql.Column("confidence", sql.Float),
+    _needed("total_tokens", sql.Integer),
+    sql.Column("cost", sql.Float),
+    _needed("request", sql.JSON),
+    _needed("result", sql.JSON),
+)
+feedback = sql.Table(
+    "feedback",
+    schema,
+    _serial(),
+    _needed("request_id", sql.ForeignKey("requests.id"), index=True),
+    _needed("time", sql.String),
+    _needed("source", sql.String),
+    sql.Column("correct", sql.Boolean),
+    sql.Column("reference", sql.JSON(none_as_null=True)),
+)
+kept = sql.Table("kept", schema, _needed("key", sql.String, primary_key=True), _needed("data", sql.JSON))
+draws = sql.Table(
+    "draws",
+    schema,
+    _serial(),
+    *_of_a_route(),
+    _needed("request_id", sql.ForeignKey("requests.id"), unique=True),
+    _needed("answers", sql.JSON),
+    sql.Column("reference", sql.JSON(none_as_null=True)),
+)
+calibrations = sql.Table(
+    "calibrations",
+    schema,
+    _needed("id", sql.String, primary_key=True),
+    *_of_a_route(),
+    _needed("data", sql.Text),
+)
+activations = sql.Table(
+    "activations",
+    schema,
+    _serial(),
+    *_of_a_route(),
+    _needed("move", sql.String),
+    sql.Column("calibration", sql.ForeignKey("calibrations.id")),
+)
+attempts = sql.Table(
+    "attempts",
+    schema,
+    _serial(),
+    *_of_a_route(),
+    _needed("test", sql.String),
+    _needed("spent", sql.Float),
+    _needed("labels", sql.Integer),
+    _needed("rows", sql.JSON),
+)
+signatures = sql.Table(
+    "signatures",
+    schema,
+    _needed("calibration", sql.ForeignKey("calibrations.id"), primary_key=True),
+    _needed("signature", sql.String),
+)
+chain = sql.Table(
+    "chain",
+    schema,
+    _needed("seq", sql.Integer, primary_key=True, autoincrement=False),
+    _needed("subject", sql.String, index=True),
+    _needed("record", sql.Text),
+    _needed("hash", sql.String),
+    _needed("signature", sql.String),
+    sql.Column("salt", sql.String),
+)
+
+HAS_TEXT = requests.c.request["erased"].as_boolean().is_not(True)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
