@@ -20,7 +20,7 @@ from mstack.config import Endpoint, Route
 from mstack.control.policy import Policy, ThresholdPolicy
 from mstack.control.states import node_of, observe
 from mstack.episode import Action, Episode, Move, Sample
-from mstack.errors import MStackError
+from mstack.errors import ConfigError, InputError, MStackError
 from mstack.evaluate import plugins
 from mstack.learn.fingerprint import fingerprint, of_recordings
 from mstack.learn.known import Known, Traffic
@@ -91,13 +91,13 @@ class Engine:
         head = {"id": caller.id, "route": name, "model": model, "policy": policy.digest(route)}
         audited = route.store_text and random.SystemRandom().random() < route.audit_rate
         keeps_text = bool(route.risk or route.audit_rate or standing.policy or route.mode == "shadow")
-        asked = await asyncio.to_thread(request.to_log, self.log, keeps_text and route.store_text) | {
-            "audited": audited
-        }
+        asked = request.to_log(keeps_text and route.store_text) | {"audited": audited, "mode": route.mode}
         asked |= {"models": _models(route, request)} | ({} if route.store_text else {"erased": True})
         asked |= {"owner": caller.owner} if caller.owner else {}
         try:
             known = await asyncio.to_thread(self.traffic.of, name, route, standing.recorded_under)
+            if standing.guarantee and route.novelty and not known.is_pinned:
+                standing = standing.without("the questions that novelty was calibrated on were erased")
             episode, tools = await clock.within(self.begin(request, route, known, meter))
             episode, move = await pipeline.run(episode, tools, policy, clock, trace)
         except (MStackError, asyncio.CancelledError) as error:
@@ -116,6 +116,8 @@ class Engine:
             "votes": dict(episode.votes),
             "state": {"under": of_recordings(parts), "node": node_of(episode), **asdict(observe(episode))},
         }
+        if route.mode == "shadow" and result.draft not in (None, result.text):
+            del ended["state"]  # a user's verdict would be on the reply, and the state is another draft's
         await asyncio.to_thread(self.log.add, request.kind, asked | ended, result.to_dict())
         # A caller's own client is not ours to use after the reply. A calibration records those requests.
         if audited and not caller.provider and len(self._audits) < _MOST_AUDITS:
@@ -172,9 +174,14 @@ class Engine:
         return replace(episode, features=features, unseen=unseen_in(request.messages)), tools
 
     def _retrieve(self, request: Request, route: Route, tools: Tools) -> Tools:
-        sources = gather(route.docs) if request.sources is None else request.sources
-        corpus = self.index.corpus(sources, route.checkers.embedder, route.passages)
-        found = corpus.search(request.question or request.given[0], route.passages)
+        try:
+            sources = gather(route.docs) if request.sources is None else request.sources
+            corpus = self.index.corpus(sources, route.checkers.embedder, route.passages)
+        except InputError as error:
+            if request.sources is None:  # the route's own documents are no fault of the request
+                raise ConfigError(str(error)) from None
+            raise
+        found = corpus.search(request.question or "".join(request.given[:1]), route.passages)
         if len(found) < len(corpus.passages):
             tools.meter.notes.append(f"Retrieved {len(found)} of {len(corpus.passages)} passages.")
         return replace(tools, corpus=corpus, sources=corpus.excerpts(found))
@@ -195,13 +202,16 @@ def _result(
     text = draft.sample.text if emitted else route.abstain_message
     if route.mode == "shadow":
         text = episode.samples[0].text
+    caveats = [standing.caveat] if standing.caveat else []
+    if route.mode == "shadow" and text != draft.sample.text:
+        caveats.append("in shadow mode the first reply went out, and this decision is about another draft")
     if draft.sample.path:
         head["model"] = draft.sample.path.rpartition("@")[0]
     is_an_answer = draft.kind == "claims" and draft.sample.ending == "complete"
     return Result(
         text=text,
         action="emit" if emitted else "abstain",
-        reason=f"{move.why.removesuffix('.')}; {standing.caveat}." if standing.caveat else move.why,
+        reason="; ".join([move.why.removesuffix("."), *caveats]) + "." if caveats else move.why,
         confidence=confidence,
         checked=confidence is not None and is_an_answer,
         draft=None if emitted and text == draft.sample.text else draft.sample.text,

@@ -67,7 +67,7 @@ class Request:
         """The name for a logged request's recording, which is good only for the documents that it saw."""
         return f"{id}-{content_hash(gather(route.docs) if self.sources is None else self.sources)[:16]}"
 
-    def to_log(self, log: Log, keeps_text: bool) -> dict[str, Any]:
+    def to_log(self, keeps_text: bool) -> dict[str, Any]:
         """The part of a log row that says what was asked. It is `whole` if it can be run again."""
         asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
         if self.sources is None:
@@ -78,8 +78,7 @@ class Request:
             {"id": name, "text": s} if isinstance(s, str) else {"id": name, "path": str(s.absolute())}
             for name, s in self.sources.items()
         ]
-        log.keep({(key := f"context/{hashed(sources)}"): sources})
-        return asked | {"whole": True, "context": key, "are_in_messages": self.are_in_messages}
+        return asked | {"whole": True, "context": sources, "are_in_messages": self.are_in_messages}
 
 
 def content_hash(sources: Mapping[str, str | Path]) -> str:
@@ -111,7 +110,7 @@ def from_log(log: Log, id: str) -> Request:
 
 def to_answer(query: Query, context: Context | None, stakes: Stakes | None) -> Request:
     messages, question = _messages(query)
-    if not question.strip():
+    if not (question.strip() or unseen_in([m for m in messages if m["role"] == "user"][-1:])):
         raise InputError("The question is empty.")
     return Request(messages, question, _sources(context), _stakes(stakes))
 

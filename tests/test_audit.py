@@ -71,6 +71,10 @@ def test_a_record_holds_the_claims_citations_moves_models_and_policy_and_no_text
         ("UPDATE requests SET action = 'abstain' WHERE rowid = 2", "not what record 2 says"),
         ("UPDATE requests SET request = replace(request, 'shop 1', 'shop 9')", "not what record 2 says"),
         ("UPDATE requests SET result = '{' WHERE rowid = 2", "not what record 2 says"),
+        (
+            """UPDATE requests SET request = '{"question":"forged",' || substr(request, 2)""",
+            "not what record 2 says",
+        ),
         ("UPDATE feedback SET correct = 1", "not what record 6 says"),
         ("DELETE FROM feedback", "of record 6, was removed"),
         ("DELETE FROM requests WHERE rowid = 2", "of record 2, was removed"),
@@ -293,6 +297,7 @@ def test_a_route_may_never_store_text(server, home):
     with pytest.raises(mstack.InputError, match="takes no reference"):
         routes.feedback(result.id, reference="Zanzibar owes nothing")
     assert result.text == "Zanzibar owes 14 pounds." and b"Zanzibar" not in stored(home)
+    assert b"coin" not in stored(home)  # it is a hash of the question
     assert routes.audit.verify().records == 2 and routes.audit.verify().is_intact
 
 
@@ -312,3 +317,31 @@ def test_bad_input(cli, args, says):
     mstack.check("Hello!")
     run = cli("audit", *args)
     assert run.status == 2 and says in run.err
+
+
+def test_neither_erasing_nor_an_upgrade_signs_an_edit(ids, home, cli):
+    edit(home, "UPDATE requests SET action = 'abstain' WHERE rowid = 2; UPDATE feedback SET correct = 1")
+    assert cli("audit", "show", ids[-1]).status == 1
+    edit(home, "UPDATE meta SET value = '2' WHERE key = 'version'")
+    (home / "signing.pub").unlink()
+    assert len(mstack.Stack().audit.verify().problems) == 2
+    assert (mstack.Stack().audit.adopt(), mstack.Stack().audit.erase(older_than_days=0)) == (0, 5)
+    assert sum("when it was erased" in problem for problem in mstack.Stack().audit.verify().problems) == 2
+
+
+def test_an_older_log_beside_an_existing_key_is_signed_only_when_asked(ids, home, cli):
+    edit(home, AS_VERSION_2)
+    assert "has no record" in cli("audit", "verify").out
+    assert cli("audit", "adopt").out == "Signed 6 rows.\n" and cli("audit", "verify").status == 0
+
+
+def test_erasing_a_question_that_novelty_was_calibrated_on_ends_the_guarantee(server, monkeypatch):
+    monkeypatch.setattr("mstack.engine.novelty_signals", lambda *_: {})  # its model is not what is tested
+    world.World(server)
+    routes = stack(novelty=True)
+    first = routes.answer(world.question(900))
+    assert routes.calibrate(world.write(world.labelled(120)), alpha=0.3).outcome == "certified"
+    assert routes.answer(world.question(500)).guarantee
+    routes.audit.erase(first.id)
+    after = routes.answer(world.question(505))
+    assert after.guarantee is None and "were erased" in after.reason

@@ -288,3 +288,44 @@ def test_a_certificate_covers_only_the_settings_that_it_was_made_for(door, serve
     for other in ({"top_p": 0.5}, {"temperature": 0.2}, {"max_tokens": 9}):
         result = result_of(ask(client, **other))
         assert result["guarantee"] is None and "sampling settings changed" in result["reason"]
+
+
+def test_one_callers_bad_request_changes_nothing_for_the_next(door, server):
+    server.says("1007")
+    client = door()
+    server.fault = lambda request: (
+        error(400, "Invalid schema for function 'get_temperature'") if "tools" in request else None
+    )
+    with pytest.raises(openai.BadRequestError):
+        ask(client, tools=TOOLS)
+    server.fault = lambda request: (
+        error(400, "temperature must be at most 1") if request.get("temperature", 0) > 1 else None
+    )
+    ask(client, temperature=1.5)
+    server.requests.clear()
+    ask(client, extra_body={"audio": None, "functions": None, "prompt_cache_retention": "24h"})
+    assert {request["temperature"] for request in server.requests} == {0.7}
+
+
+@pytest.mark.parametrize("mode", ["enforce", "shadow"])
+def test_parts_keep_their_order_and_need_no_text(door, server, mode):
+    image, client = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}, door(mode=mode)
+    for parts in (
+        [image],
+        [{"type": "text", "text": "Before"}, image, {"type": "text", "text": "After"}, image],
+    ):
+        server.requests.clear()
+        assert ask(client, [{"role": "user", "content": parts}]).choices[0].message.content == "Paris"
+        assert server.requests[0]["messages"][0]["content"] == parts
+
+
+def test_a_shadow_decision_says_when_it_is_about_another_draft(door, server):
+    server.says("5555", "1007")
+    client = door(mode="shadow")
+    id = result_of(ask(client))["id"]
+    assert ask(client, [{"role": "user", "content": "x " * 60_000}]).choices  # too long to decide on
+    shadow.finish()
+    result = door.stack.log.get(id)["result"]
+    assert (result["text"], result["draft"]) == ("5555", "1007") and "about another draft" in result["reason"]
+    door.stack.feedback(id, correct=False)
+    assert door.stack.log.volunteered("test", "answer", 9) == {}

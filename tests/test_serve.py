@@ -157,6 +157,10 @@ def test_a_providers_own_words_on_a_failure_stay_in_the_servers_log(serve, serve
     assert "acme" not in message(web.post("/v1/chat/completions", json=BODY), 502) and "acme" in caplog.text
     (row,) = served.stack.log.select(requests.select())
     assert "acme" not in web.get(f"/v1/requests/{row.id}").text
+    server.fails(error(429, "Account acme-internal is busy"))
+    reply = web.post("/v1/chat/completions", json=BODY)
+    assert "acme" not in reply.text + web.get(f"/v1/requests/{reply.json()['id']}").text
+    assert "gone" not in message(serve(docs="gone.md")[1].post("/v1/chat/completions", json=BODY), 500)
 
 
 def test_overload_gets_429_and_the_others_their_replies(serve, server):

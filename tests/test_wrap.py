@@ -147,3 +147,10 @@ def test_the_langchain_example_runs(server, capsys):
     server.says("Refunds are paid within 14 days.")
     runpy.run_path(str(ROOT / "examples" / "langchain_chat.py"))
     assert capsys.readouterr().out == "Refunds are paid within 14 days. emit ['supported']\n"
+
+
+def test_a_shadow_stream_that_is_closed_at_its_finish_is_decided_on(server):
+    server.says("1007")
+    with ask(stack(mode="shadow").wrap(openai.OpenAI()), stream=True) as stream:
+        next(chunk for chunk in stream if chunk.choices[0].finish_reason)
+    assert stream.mstack.result(30).action == "emit"

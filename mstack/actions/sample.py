@@ -49,6 +49,8 @@ def _prompt(path: Route, episode: Episode, tools: Tools) -> list[Message]:
     name = "answer" if episode.sourced and not (chatting or tools.are_in_messages) else "answer_no_sources"
     text = render(path.prompt(name), episode.question, tools.sources)
     messages = list(tools.messages)
+    if text == episode.question:  # so the parts of a message stay in their order
+        return messages
     last = max(i for i, message in enumerate(messages) if message["role"] == "user")
     content = messages[last]["content"]
     others = [part for part in content if part["type"] != "text"] if isinstance(content, list) else []

@@ -10,11 +10,10 @@ from typing import Any
 import sqlalchemy as sql
 
 from mstack.audit.bundle import export
-from mstack.audit.verify import Checkpoint, Verdict, latest, row_problem, verify
+from mstack.audit.verify import Checkpoint, Verdict, latest, verify
 from mstack.errors import InputError
 from mstack.files import user_path
-from mstack.store import erasure, tables
-from mstack.store.chain import FIRST, checkpoint, linked, subject
+from mstack.store import chain, erasure, tables
 from mstack.store.keys import PUBLIC_FILE, Public
 from mstack.store.log import Log
 
@@ -45,21 +44,22 @@ class Audit:
 
     def show(self, id: str) -> dict[str, Any]:
         """A request's row, with its records. `intact` is about these alone, and not about the whole chain."""
-        public, row, chain = self._public(), self._log.get(id), tables.chain
-        own = self._log.select(
-            chain.select().filter_by(subject=subject(tables.requests, id)).order_by(chain.c.seq)
-        )
+        public, row, records = self._public(), self._log.get(id), tables.chain.c
+        rows = [(tables.requests, id), *((tables.feedback, label["id"]) for label in row["feedback"])]
+        own = sql.select(records.seq, records.hash, records.record).filter_by(subject=chain.subject(*rows[0]))
         with self._log.transaction() as db:
-            before = {one.seq: db.scalar(sql.select(chain.c.hash).filter_by(seq=one.seq - 1)) for one in own}
-            is_intact = bool(own) and not row_problem(db, own[-1])
-        is_intact &= all(
-            public.signed(checkpoint(one.seq, linked(before[one.seq] or FIRST, one.record)), one.signature)
-            for one in own
-        )
-        return row | {
-            "intact": is_intact,
-            "records": [{"seq": one.seq, "hash": one.hash, "record": one.record} for one in own],
-        }
+            return row | {
+                "intact": all(chain.is_intact(db, public, *one) for one in rows),
+                "records": list(map(dict, db.execute(own.order_by(records.seq)).mappings())),
+            }
+
+    def adopt(self) -> int:
+        """Sign the rows that have no record, as they are found. It is for a log from before format 3."""
+        self._public()
+        key = self._log.key
+        with self._log.transaction() as db:
+            db.exec_driver_sql("BEGIN IMMEDIATE")
+            return chain.adopt(db, key)
 
     def export(self, out: StrPath, since: str | None = None, until: str | None = None) -> dict[str, Any]:
         """Write a ZIP file of the evidence for a period, and return its summary."""

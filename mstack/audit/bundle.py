@@ -21,6 +21,12 @@ from mstack.store.tables import feedback, requests
 
 VERSION = 1
 
+_GROUP = ("route", "mode", "certificate", "alpha", "delta")
+_COUNTED = (
+    *("emitted", "unchecked", "withheld", "failed"),
+    *("drawn_labels", "drawn_wrong", "drawn_ungraded", "other_labels", "other_wrong"),
+)
+
 
 def export(log: Log, key: Public, out: Path, since: str, until: str) -> dict[str, Any]:
     try:
@@ -91,31 +97,20 @@ def _outcomes(db: sql.Connection, in_period: sql.ColumnElement[bool]) -> list[di
         )
 
     row, counts = requests.c, defaultdict[tuple[Any, ...], Counter[str]](Counter)
-    query = sql.select(
-        row.route, row.action, row.result, last_label("review"), last_label("user", "file", "queue")
-    )
-    for route, action, result, drawn, other in db.execute(query.where(in_period)):
+    is_drawn = sql.exists().where(feedback.c.request_id == row.id, feedback.c.source == "review")
+    labels = last_label("review"), last_label("user", "file", "queue")
+    query = sql.select(row.route, row.request["mode"].as_string(), row.action, row.result, is_drawn, *labels)
+    for route, mode, action, result, was_drawn, drawn, other in db.execute(query.where(in_period)):
         promise = result.get("guarantee") or {}
-        tally = counts[route, promise.get("certificate"), promise.get("alpha"), promise.get("delta")]
-        is_emitted = action == "emit" and result.get("checked")
-        tally[
-            {"emit": "emitted" if is_emitted else "unchecked", "abstain": "withheld"}.get(action, "failed")
-        ] += 1
+        tally = counts[route, mode, *map(promise.get, _GROUP[2:])]
+        if action != "emit" or not result.get("checked"):
+            tally[{"emit": "unchecked", "abstain": "withheld"}.get(action, "failed")] += 1
+            continue
+        tally.update(emitted=1, drawn_ungraded=int(was_drawn and drawn is None))
         for source, right in (("drawn", drawn), ("other", other)):
-            if is_emitted and right is not None:
+            if right is not None:
                 tally.update({f"{source}_labels": 1, f"{source}_wrong": int(not right)})
-    names = (
-        "emitted",
-        "unchecked",
-        "withheld",
-        "failed",
-        "drawn_labels",
-        "drawn_wrong",
-        "other_labels",
-        "other_wrong",
-    )
     return [
-        dict(zip(("route", "certificate", "alpha", "delta"), group, strict=True))
-        | {name: tally[name] for name in names}
+        dict(zip(_GROUP, group, strict=True)) | {name: tally[name] for name in _COUNTED}
         for group, tally in counts.items()
     ]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import sqlalchemy as sql
 from pydantic import BaseModel, ValidationError
@@ -20,7 +20,6 @@ from mstack.store.keys import Public
 from mstack.store.log import Log
 
 _MOST_PROBLEMS = 100
-_TABLES = {table.name: table for table in chain.COVERED}
 
 
 class Checkpoint(BaseModel):
@@ -100,26 +99,16 @@ def _rows(db: sql.Connection, key: Public) -> Iterator[str]:
     records = tables.chain
     last = sql.select(sql.func.max(records.c.seq)).group_by(records.c.subject)
     for one in db.execute(records.select().where(records.c.seq.in_(last))):
-        if problem := row_problem(db, one):
+        if problem := chain.problem(db, one):
             yield problem
+    first = sql.select(sql.func.min(records.c.seq)).group_by(records.c.subject)
+    for one in db.execute(records.select().where(records.c.seq.not_in(first))):
+        if f'"event":"{chain.ERASED}"' not in str(one.record):
+            yield f"Record {one.seq} signs the row {one.subject} again, and it is no plain erasure."
     for table in chain.COVERED:
-        name = sql.literal(f"{table.name}/") + sql.cast(table.c.id, sql.String)
-        for id in db.scalars(sql.select(table.c.id).where(name.not_in(sql.select(records.c.subject)))):
+        for id in chain.unrecorded(db, table):
             yield f"The row {chain.subject(table, id)} has no record."
     policies = sql.select(tables.calibrations, tables.signatures.c.signature)
     for policy in db.execute(policies.outerjoin_from(tables.calibrations, tables.signatures)):
         if not key.signed(chain.POLICY + str(policy.data), policy.signature):
             yield f"The signature of the policy {policy.id} fails."
-
-
-def row_problem(db: sql.Connection, record: Any) -> str | None:
-    name, _, id = str(record.subject).partition("/")
-    try:
-        row = db.execute(_TABLES[name].select().filter_by(id=id)).mappings().first()
-        if row is None:
-            return f"The row {record.subject}, of record {record.seq}, was removed."
-        if chain.digest(row, record.salt) == json.loads(record.record)["digest"]:
-            return None
-    except (KeyError, TypeError, ValueError):  # an edit need not leave valid JSON
-        pass
-    return f"The row {record.subject} is not what record {record.seq} says: one of them was edited."

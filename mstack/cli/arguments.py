@@ -198,6 +198,7 @@ def parser() -> argparse.ArgumentParser:
     )
     verify.add_argument("--checkpoint", type=_path, metavar="FILE", help="an earlier one, to find a cut tail")
     audit("checkpoint", "print the latest checkpoint, to keep somewhere else")
+    audit("adopt", "sign the rows of an older log, as they are found")
     audit("show", "explain one decision").add_argument("id", help="the result's id")
     export = audit("export", "bundle the evidence for a period")
     export.add_argument("--out", type=_path, required=True, metavar="FILE", help="a new ZIP file")

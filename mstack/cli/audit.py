@@ -28,6 +28,9 @@ def run(args: Namespace) -> int:
     elif args.action == "export":
         found = audit.export(args.out, args.since, args.until)
         lines = [f"Wrote {args.out}.", *map(_outcome, found["outcomes"]), *found["problems"]]
+    elif args.action == "adopt":
+        found = {"adopted": audit.adopt()}
+        lines = [f"Signed {found['adopted']:,} rows."]
     else:
         found = {"erased": audit.erase(args.ids, args.older_than)}
         lines = [f"Erased the text of {found['erased']:,} requests."]
@@ -37,9 +40,11 @@ def run(args: Namespace) -> int:
 
 def _outcome(one: dict[str, Any]) -> str:
     cap = f"certified at {one['alpha']:g} by {one['certificate']}" if one["certificate"] else "no guarantee"
+    cap += ", in shadow mode, where every reply went out" * (one["mode"] == "shadow")
     return (
         f"{one['route']}, {cap}: {one['emitted']} emitted and {one['withheld']} withheld. Of the "
-        f"emitted answers drawn for review, {one['drawn_wrong']} of {one['drawn_labels']} were wrong."
+        f"emitted answers drawn for review, {one['drawn_wrong']} of {one['drawn_labels']} were wrong, and "
+        f"{one['drawn_ungraded']} more have only a reference."
     )
 
 
@@ -57,7 +62,8 @@ def _explained(row: dict[str, Any]) -> Iterator[str]:
     yield line("question", "(erased)" if request.get("erased") else request["question"])
     for name in ("text", "draft", "reason"):
         yield from [line(name, result[name])] if result.get(name) else []
-    yield line("decision", f"{row['action']}, with confidence {_sure(row)}")
+    shadow = ", in shadow mode: the reply went out whatever this says" * (request.get("mode") == "shadow")
+    yield line("decision", f"{row['action']}, with confidence {_sure(row)}{shadow}")
     yield line(
         "models",
         ", ".join(f"{role} {name}" for role, name in request.get("models", {}).items() if name)

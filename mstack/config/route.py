@@ -44,6 +44,12 @@ OWN_PARAMS = frozenset(
     )
 )
 
+# These differ from user to user, and do not shape an answer.
+NO_EFFECT = frozenset(
+    {"user", "metadata", "store", "service_tier", "safety_identifier"}
+    | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
+)
+
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -281,6 +287,10 @@ class Route(Endpoint):
             raise ValueError(f"unknown prompt '{name}'.{hint}")
         return {name: read_prompt(name, _resolve(path, info)) for name, path in paths.items()}
 
+    @property
+    def shaping_params(self) -> dict[str, JsonValue]:
+        return {name: value for name, value in self.params.items() if name not in NO_EFFECT}
+
     def prompt(self, name: str) -> str:
         return self.prompts.get(name) or default_prompt(name)
 
@@ -294,6 +304,7 @@ class Route(Endpoint):
         settings = self.model_dump(
             mode="json", exclude={"docs", "concurrency", "price", "abstain_message", "paths"}
         )
+        settings["params"] = self.shaping_params
         prompts = {name: self.prompt(name) for name in PLACEHOLDERS}
         return hashed([settings, prompts, [path.digest() for path in self.paths]])
 

@@ -76,7 +76,7 @@ class Chat:
 def read_chat(body: Body, name: str, route: Route) -> Chat:
     options = body.mstack or Options()
     request = to_answer(body.messages, options.context, options.stakes)
-    if "functions" in (body.model_extra or {}):
+    if (body.model_extra or {}).get("functions"):
         raise InputError("functions is not supported. Use tools, which replaced it.")
     is_bare = request.sources is None and not route.docs
     if found := in_messages(request.messages, route.system_is_source if is_bare else "never"):
@@ -91,7 +91,8 @@ def read_chat(body: Body, name: str, route: Route) -> Chat:
     own: dict[str, Any] = {key: value for key, value in given.items() if value}
     own |= {
         "paths": tuple(path.model_copy(update=own) for path in route.paths),
-        "params": route.params | params,
+        "params": {k: v for k, v in route.params.items() if not (k == "temperature" and body.temperature)}
+        | params,
     }
     return Chat(
         body, request, name, route.model_copy(update=own | ({} if body.seed is None else {"seed": body.seed}))

@@ -10,6 +10,7 @@ import asyncio
 import copy
 import functools
 import json
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -73,9 +74,16 @@ class _Door:
 
     def __init__(self, engine: Engine, name: str, route: Route) -> None:
         self.engine, self.name, self.route = engine, name, route
-        self.threads = ThreadPoolExecutor(_UNLIMITED, thread_name_prefix="mstack-client")
-        # Kept, as a provider remembers what its server refuses.
-        self.provider = functools.cache(lambda to: _Lent(to.model.removeprefix("openai/"), to))
+        # By process, as a forked child inherits no threads. A provider remembers what its server refuses.
+        self._threads = functools.cache(lambda pid: ThreadPoolExecutor(_UNLIMITED, "mstack-client"))
+        self._provider = functools.cache(lambda to, pid: _Lent(to.model.removeprefix("openai/"), to))
+
+    @property
+    def threads(self) -> ThreadPoolExecutor:
+        return self._threads(os.getpid())
+
+    def provider(self, endpoint: Endpoint) -> _Lent:
+        return self._provider(endpoint, os.getpid())
 
 
 class _Exchange:
@@ -206,13 +214,15 @@ class _Exchange:
 
         return echo.post(_PATH, **self._then(attach))
 
-    def _then(self, look: Callable[[Any], None]) -> Json:
-        """The caller's call, with a look at what the SDK makes of the reply."""
+    def _then(self, after: Callable[[Any], None], before: Callable[[Any], None] | None = None) -> Json:
+        """The caller's call, with a look at the reply before and after any parsing of its content."""
         parse = self._call["options"].get("post_parser")
 
         def parser(reply: Any) -> Any:
+            if before:
+                before(reply)
             reply = parse(reply) if callable(parse) else reply
-            look(reply)
+            after(reply)
             return reply
 
         return {**self._call, "options": self._call["options"] | {"post_parser": parser}}
@@ -227,10 +237,11 @@ class _Exchange:
                 whole = reply.to_dict(warnings=False)
                 follow(lambda: whole)
             else:  # the SDK has no public way to see a stream's chunks as the caller reads them
-                reply._iterator = (_tee_async if self._is_async else _tee)(reply._iterator, follow)
-            reply.mstack = pending
+                tee = _Tee(follow)
+                reply._iterator = (tee.of_async if self._is_async else tee.of)(reply._iterator)
+                reply.close = tee.before(reply.close)
 
-        return self._then(look)
+        return self._then(lambda reply: setattr(reply, "mstack", pending), look)
 
 
 async def _on(loop: asyncio.AbstractEventLoop, send: Callable[[], Any]) -> str:
@@ -249,21 +260,32 @@ async def _on(loop: asyncio.AbstractEventLoop, send: Callable[[], Any]) -> str:
         sent.cancel()
 
 
-def _tee(stream: Iterator[Any], follow: Callable[..., None]) -> Iterator[Any]:
-    seen = []
-    try:
-        for chunk in stream:
-            seen.append(chunk.to_dict(warnings=False))
-            yield chunk
-    finally:
-        follow(lambda: from_chunks(seen))
+class _Tee:
+    """Keeps a stream's chunks, and hands them on once, when it ends or is closed."""
 
+    def __init__(self, follow: Callable[[Callable[[], Json]], None]) -> None:
+        self._seen: list[Json] = []
+        self._end = functools.cache(lambda: follow(lambda: from_chunks(self._seen)))
 
-async def _tee_async(stream: AsyncIterator[Any], follow: Callable[..., None]) -> AsyncIterator[Any]:
-    seen = []
-    try:
-        async for chunk in stream:
-            seen.append(chunk.to_dict(warnings=False))
-            yield chunk
-    finally:
-        follow(lambda: from_chunks(seen))
+    def of(self, stream: Iterator[Any]) -> Iterator[Any]:
+        try:
+            for chunk in stream:
+                self._seen.append(chunk.to_dict(warnings=False))
+                yield chunk
+        finally:
+            self._end()
+
+    async def of_async(self, stream: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        try:
+            async for chunk in stream:
+                self._seen.append(chunk.to_dict(warnings=False))
+                yield chunk
+        finally:
+            self._end()
+
+    def before(self, close: Callable[[], Any]) -> Callable[[], Any]:
+        def closing() -> Any:
+            self._end()
+            return close()
+
+        return closing

@@ -15,8 +15,6 @@ from mstack.config.route import hashed
 _PACKAGE = Path(__file__).parent.parent
 _SIGNAL_CODE = ("monitor", "evaluate", "text", "actions", "control", "prior", "providers", "episode.py")
 _GRADER_CODE = tuple(f"learn/{name}.py" for name in ("graders", "match", "mentions", "numeric", "figures"))
-# These differ from user to user, and do not shape an answer.
-_NO_EFFECT = ("user", "metadata", "store", "service_tier", "prompt_cache_key", "safety_identifier")
 _NOT_SERVED = ("grade", "classify")  # prompts that no request uses
 
 
@@ -34,7 +32,7 @@ def fingerprint(route: Route) -> dict[str, str]:
             route.samples,
             route.seed,
             [(path.temperature, path.answer_tokens) for path in paths],
-            *sorted(item for item in route.params.items() if item[0] not in _NO_EFFECT),
+            *sorted(route.shaping_params.items()),
         ],
         "checkers": [checkers.nli, checkers.multilingual, checkers.reader],
         "retriever": [checkers.embedder, route.passages],

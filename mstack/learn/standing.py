@@ -32,6 +32,9 @@ class Standing:
     caveat: str | None = None  # a clause for the result's reason
     recorded_under: str | None = None
 
+    def without(self, cause: str) -> Standing:
+        return _without(self.policy, cause)
+
     def after(self, episode: Episode, cap_cut_a_reply: bool) -> Standing:
         """What is left of the guarantee once the request has run."""
         if not (self.policy and self.guarantee):

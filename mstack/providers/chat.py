@@ -35,7 +35,7 @@ class ChatProvider(ABC):
     def __init__(self, name: str, endpoint: Endpoint) -> None:
         self.name, self.endpoint = name, endpoint
         self.samples_per_call: int | None = None
-        self._refused: set[quirks.Optional] = set()
+        self._refused: dict[quirks.Optional, object] = {}
         self._gate = Gate(endpoint.concurrency)
         self._ready = False
         self._reply_cap: int | None = None  # set once a small context window has shown itself
@@ -55,8 +55,9 @@ class ChatProvider(ABC):
 
         await self._prepare()
         try:
-            async for part in self._parts(params):
-                yield part
+            async with self._gate.admit():
+                async for part in self._parts(params):
+                    yield part
             return
         except (openai.OpenAIError, ValueError, OSError) as error:
             status = getattr(error, "status_code", None)
@@ -102,14 +103,16 @@ class ChatProvider(ABC):
     async def complete(self, call: Call, clock: Clock) -> Completion:
         await self._prepare()
         notes: list[str] = []
+        # An error may only mention a parameter, so other calls learn of it once going without has worked.
+        refused = {option for option, value in self._refused.items() if value == _value(option, call)}
 
         async def attempt() -> Completion:
             async with self._gate.admit():
                 while True:  # each refusal removes or lowers a parameter, so this ends
                     try:
-                        return await self._request(call)
+                        return await self._request(call, refused)
                     except _Refused as refusal:
-                        self._refused.update(refusal.options)
+                        refused.update(refusal.options)
 
         try:
             done = await with_retries(attempt, self.endpoint.retries, clock, notes)
@@ -117,6 +120,7 @@ class ChatProvider(ABC):
             asked = f" It asked to wait {failure.wait:g} s." if failure.wait else ""
             tries = f"{len(notes) + 1} {'tries' if notes else 'try'}"
             raise ProviderError(f"{self.endpoint.model} failed after {tries}: {failure}{asked}") from None
+        self._refused.update({option: _value(option, call) for option in refused})
         if len(done.samples) < call.n and done.prompt_tokens:
             self.samples_per_call = len(done.samples)
             notes.append(f"{self.endpoint.model} gave {len(done.samples)} of {call.n} samples; asked again.")
@@ -125,12 +129,12 @@ class ChatProvider(ABC):
                 f"{self.endpoint.model} has a small window; capped replies at {self._reply_cap} tokens."
             )
         for option in quirks.OPTIONAL:
-            if option in self._refused:
+            if option in refused:
                 instead = f"sent '{option.replaced_by}'" if option.replaced_by else "dropped it"
                 notes.append(f"{self.endpoint.model} refuses '{option.name}'; {instead}.")
         return replace(done, notes=notes + done.notes)
 
-    def _params(self, call: Call) -> Json:
+    def _params(self, call: Call, refused: set[quirks.Optional]) -> Json:
         params: Json = {
             "messages": list(call.messages),
             "max_tokens": min(call.max_tokens, self._reply_cap or call.max_tokens),
@@ -147,7 +151,7 @@ class ChatProvider(ABC):
         if self.endpoint.stream:
             params |= {"stream": True, "stream_options": {"include_usage": True}}
         for option in quirks.OPTIONAL:
-            if option in self._refused and option.name in params:
+            if option in refused and option.name in params:
                 value = params.pop(option.name)
                 if option.replaced_by:
                     params[option.replaced_by] = f"mstack-{value}" if option.replaced_by == "user" else value
@@ -155,10 +159,10 @@ class ChatProvider(ABC):
                     params.pop(name, None)
         return params
 
-    async def _request(self, call: Call) -> Completion:
+    async def _request(self, call: Call, refused: set[quirks.Optional]) -> Completion:
         import openai
 
-        params = self._params(call)
+        params = self._params(call, refused)
         try:
             reply = await self.send(params)
             if reply.get("error") or not reply.get("choices"):
@@ -227,6 +231,11 @@ class ChatProvider(ABC):
 
     def _brief(self, error: object) -> str:
         return " ".join(redact_error(str(error), self.key()).encode(errors="replace").decode().split())[:300]
+
+
+def _value(option: quirks.Optional, call: Call) -> object:
+    """A server may refuse one caller's value of these, and take another's."""
+    return {"temperature": call.temperature, "top_logprobs": call.params.get("top_logprobs")}.get(option.name)
 
 
 def _clues(error: Exception) -> str:

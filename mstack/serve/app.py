@@ -135,7 +135,7 @@ def create(stack: Stack, keys: Sequence[str], most: int) -> FastAPI:
             asked = await asyncio.to_thread(to_check, body.response, body.query, body.context, body.samples)
             result, _ = await hand_over(stack.engine.decide(asked, name, route, Caller(owner=owner)))
             flow.metrics.count(result)
-            return result.to_dict()
+            return chat.without_notes(result).to_dict()
 
         return JSONResponse(await outcome(flow.begin(request, work())))
 
@@ -151,8 +151,9 @@ def create(stack: Stack, keys: Sequence[str], most: int) -> FastAPI:
     def result(id: str, owner: Owner) -> Json:
         """A logged result, such as a shadow decision, with its feedback."""
         row = own_row(id.removeprefix("chatcmpl-"), owner)
-        hidden = {"reason": "The request failed.", "trace": []} if row["action"] == "error" else {}
-        return {**row["result"], **hidden, "feedback": row["feedback"]}
+        hidden = {"reason": "The request failed."} if row["action"] == "error" else {}
+        trace = [move | {"notes": []} for move in row["result"]["trace"]]
+        return {**row["result"], **hidden, "trace": trace, "feedback": row["feedback"]}
 
     def model(name: str) -> Json:
         return {"id": name, "object": "model", "created": 0, "owned_by": "mstack"}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from mstack.config import Route
 from mstack.engine import Caller, Engine
@@ -26,7 +28,7 @@ async def answer(
     engine: Engine, body: Body, route: Route, caller: Caller, put: Put, count: Callable[[Result], None]
 ) -> None:
     """Give `put` the reply's chunks, or the whole reply if the caller does not stream."""
-    chat = await asyncio.to_thread(read_chat, body, body.model, route)
+    read = functools.partial(read_chat, body, body.model, route)
     if route.mode == "shadow":
         loop, pending = asyncio.get_running_loop(), Pending(caller.id)
         pending.when_made(count)
@@ -35,14 +37,20 @@ async def answer(
             loop.call_soon_threadsafe(put, part)
 
         reply = await hand_over(
-            Clock(route.budget.timeout_s).within(_own_reply(engine, chat, pending, pass_on))
+            Clock(route.budget.timeout_s).within(_own_reply(engine, body, route, pending, pass_on))
         )
-        pending.follow(engine, lambda: chat, caller, reply)
+        pending.follow(engine, read, caller, reply)
         return
+    chat = await asyncio.to_thread(read)
     decided = await hand_over(decide(engine, chat, caller))
     for result, _ in decided:
         count(result)
-    _put_whole(completion(chat, decided), body, put)
+    _put_whole(completion(chat, [(without_notes(result), sample) for result, sample in decided]), body, put)
+
+
+def without_notes(result: Result) -> Result:
+    """Notes quote the provider's errors, which may name the operator's account."""
+    return replace(result, trace=[replace(move, notes=[]) for move in result.trace])
 
 
 def _put_whole(whole: Json, body: Body, put: Put) -> None:
@@ -50,14 +58,19 @@ def _put_whole(whole: Json, body: Body, put: Put) -> None:
         put(part)
 
 
-async def _own_reply(engine: Engine, chat: Chat, pending: Pending, put: Put) -> Callable[[], Json]:
+async def _own_reply(
+    engine: Engine, body: Body, route: Route, pending: Pending, put: Put
+) -> Callable[[], Json]:
     """Pass on the model's reply to the caller's own request. What it returns gives that reply whole."""
-    path, body, seen = (*chat.route.paths, chat.route)[0], chat.body, list[Json]()
+    path, seen = (*route.paths, route)[0], list[Json]()
     provider, mark = engine.provider(path.endpoint()), {"mstack": pending.to_dict()}
     if not isinstance(provider, ChatProvider):
-        seen.append(await _drawn(engine.meter(chat.route), path, chat, pending.id))
+        chat = await asyncio.to_thread(read_chat, body, body.model, route)
+        seen.append(
+            await _drawn(engine.meter(chat.route), (*chat.route.paths, chat.route)[0], chat, pending.id)
+        )
     else:
-        asked = chat.route.params | body.model_dump(exclude={"model", "mstack"}, exclude_none=True)
+        asked = route.params | body.model_dump(exclude={"model", "mstack"}, exclude_none=True)
         async for part in provider.relay(asked):
             if part.get("error") or "choices" not in part:
                 raise ProviderError(f"{path.model} failed: its reply is not a chat completion.")

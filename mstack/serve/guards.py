@@ -12,6 +12,7 @@ from typing import Any
 
 from fastapi import Request
 
+from mstack.config.route import NO_EFFECT
 from mstack.errors import ConfigError, InputError, OutOfTime, ProviderError
 from mstack.integrations.chat import Body
 from mstack.providers.replies import Json
@@ -22,25 +23,10 @@ BODY_LIMIT = 8 * 2**20  # bytes
 DEPTH_LIMIT = 64
 
 # LiteLLM would take any other field as an argument of its own, such as api_base.
-_PASSED_ON = frozenset(
-    [
-        "top_p",
-        "frequency_penalty",
-        "presence_penalty",
-        "logit_bias",
-        "tool_choice",
-        "parallel_tool_calls",
-        "reasoning_effort",
-        "verbosity",
-        "prediction",
-        "user",
-        "store",
-        "service_tier",
-        "prompt_cache_key",
-        "safety_identifier",
-        "metadata",
-    ]
-)
+_PASSED_ON = NO_EFFECT | {
+    *("top_p", "frequency_penalty", "presence_penalty", "logit_bias", "reasoning_effort", "verbosity"),
+    *("tool_choice", "parallel_tool_calls", "prediction", "moderation"),
+}
 
 
 class Refusal(Exception):
@@ -129,7 +115,7 @@ async def json_of(request: Request) -> Json:
 
 def check_fields(body: Body, fetches: bool) -> None:
     """A request never chooses a server or a file. `fetches` says that the provider runs in this process."""
-    for name in sorted((body.model_extra or {}).keys() - _PASSED_ON):
+    for name in sorted(body.model_dump(exclude_none=True).keys() - Body.model_fields.keys() - _PASSED_ON):
         raise Refusal(400, f"The field '{name[:100]}' is not supported.", "unsupported_parameter")
     if fetches and body.model_extra:
         body.model_extra.pop("metadata", None)  # LiteLLM reads settings of its own from it

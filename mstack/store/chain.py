@@ -9,17 +9,18 @@ from __future__ import annotations
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sql
 
 from mstack.store import tables
-from mstack.store.keys import Key
+from mstack.store.keys import Key, Public
 
 VERSION = 1
 FIRST = "0" * 64  # in place of the first record's previous hash
 POLICY = "mstack policy\n"  # before a policy's JSON, so that no other signature can pass for one
+ERASED, EDITED = "erased", "erased after an edit"  # the only events that may follow a row's first
 COVERED = (tables.calibrations, tables.activations, tables.requests, tables.feedback)
 
 Row = Mapping[Any, Any]
@@ -53,7 +54,7 @@ def add(db: sql.Connection, key: Key, table: sql.Table, id: object, event: str =
     seq, salt, name = last.seq + 1 if last else 1, secrets.token_hex(16), subject(table, id)
     head = {"version": VERSION, "seq": seq, "time": tables.now(), "subject": name, "event": event}
     record = canonical(
-        head | {"digest": digest(row, salt), "facts": {} if event == "erased" else _facts(table, row)}
+        head | {"digest": digest(row, salt), "facts": {} if event in (ERASED, EDITED) else _facts(table, row)}
     )
     hash = linked(last.hash if last else FIRST, record)
     signature = key.sign(checkpoint(seq, hash))
@@ -66,11 +67,54 @@ def add(db: sql.Connection, key: Key, table: sql.Table, id: object, event: str =
         )
 
 
-def adopt(db: sql.Connection, key: Key) -> None:
-    """Give records to the rows of an older log."""
-    for table in COVERED:
-        for id in db.scalars(sql.select(table.c.id).order_by(table.c.time)).all():
-            add(db, key, table, id, "adopted")
+def unrecorded(db: sql.Connection, table: sql.Table) -> Sequence[Any]:
+    name = sql.literal(f"{table.name}/") + sql.cast(table.c.id, sql.String)
+    query = sql.select(table.c.id).where(name.not_in(sql.select(tables.chain.c.subject)))
+    return db.scalars(query.order_by(table.c.time)).all()
+
+
+def adopt(db: sql.Connection, key: Key) -> int:
+    """Give records to the rows of an older log. It returns how many."""
+    found = [(table, id) for table in COVERED for id in unrecorded(db, table)]
+    for table, id in found:
+        add(db, key, table, id, "adopted")
+    return len(found)
+
+
+def problem(db: sql.Connection, record: Any) -> str | None:
+    """What is wrong with the row that a record is about, going by that record alone."""
+    name, _, id = str(record.subject).partition("/")
+    try:
+        (table,) = (table for table in COVERED if table.name == name)
+        if (row := db.execute(table.select().filter_by(id=id)).mappings().first()) is None:
+            return f"The row {record.subject}, of record {record.seq}, was removed."
+        # Of two equal keys Python reads the last and SQLite the first, so the text has to be checked too.
+        texts = (sql.cast(column, sql.Text) for column in table.c if isinstance(column.type, sql.JSON))
+        for text in db.execute(sql.select(sql.null(), *texts).select_from(table).filter_by(id=id)).one():
+            json.loads(text or "null", object_pairs_hook=_no_key_twice)
+        said = json.loads(record.record)
+        if said["event"] == EDITED:
+            return f"The row {record.subject} did not match its record when it was erased."
+        if digest(row, record.salt) == said["digest"]:
+            return None
+    except (KeyError, TypeError, ValueError):  # an edit need not leave valid JSON
+        pass
+    return f"The row {record.subject} is not what record {record.seq} says: one of them was edited."
+
+
+def _no_key_twice(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError
+
+
+def is_intact(db: sql.Connection, key: Public, table: sql.Table, id: object) -> bool:
+    """Whether one row matches its last record, and that is signed. It says nothing of the rest."""
+    own = tables.chain.select().filter_by(subject=subject(table, id)).order_by(tables.chain.c.seq.desc())
+    if not (last := db.execute(own).first()):
+        return False
+    previous = db.scalar(sql.select(tables.chain.c.hash).filter_by(seq=last.seq - 1)) or FIRST
+    is_signed = key.signed(checkpoint(last.seq, linked(str(previous), str(last.record))), last.signature)
+    return is_signed and not problem(db, last)
 
 
 def _facts(table: sql.Table, row: Row) -> dict[str, Any]:
@@ -79,7 +123,7 @@ def _facts(table: sql.Table, row: Row) -> dict[str, Any]:
         return facts
     result = row["result"]
     return facts | {
-        "models": row["request"].get("models"),
+        **only(row["request"], "models", "mode"),
         "guarantee": result.get("guarantee"),
         "moves": [only(event, "move", "k", "confidence", "tokens") for event in result.get("trace", ())],
         "claims": bare_claims(result),

@@ -14,7 +14,7 @@ from filelock import FileLock
 from mstack.errors import StoreError
 from mstack.files import write_whole
 from mstack.store import chain
-from mstack.store.keys import PUBLIC_FILE, Key, load_key
+from mstack.store.keys import PUBLIC_FILE, Key, key_path, load_key
 from mstack.store.tables import meta, now, schema
 
 VERSION = 3
@@ -45,6 +45,8 @@ class Database:
                 version = db.scalar(sql.select(meta.c.value).filter_by(key="version")) if known else None
                 if version in _OLDER:
                     db.exec_driver_sql("PRAGMA journal_mode=WAL")
+                    if version:  # older formats left deleted text in free pages
+                        db.exec_driver_sql("VACUUM")
                     schema.create_all(db)
                     self._upgrade(db)
                 elif version != str(VERSION):
@@ -55,17 +57,18 @@ class Database:
             self._engine, self._key = engine, None
 
     def _upgrade(self, db: sql.Connection) -> None:
-        """Rows from before the chain are signed as they are found, but only once.
+        """Rows from before the chain are signed as they are found, but only with a key that is new.
 
-        Else whoever can edit the file could have a policy signed, by marking the file as older.
+        Else whoever can edit the file could have anything signed, by marking the file as older.
         """
+        is_new = not key_path(self.path.parent).exists()
         key, public = load_key(self.path.parent, may_create=True), self.path.parent / PUBLIC_FILE
         db.execute(meta.delete().where(meta.c.key.in_(["version", "public_key"])))
         db.execute(
             meta.insert(),
             [{"key": "version", "value": str(VERSION)}, {"key": "public_key", "value": key.public.pem}],
         )
-        if not public.exists():
+        if is_new:
             chain.adopt(db, key)
         db.commit()
         write_whole(public, key.public.pem.encode())
@@ -94,11 +97,13 @@ class Database:
         with self.transaction() as db:
             return list(db.execute(query))
 
-    def insert(self, table: sql.Table, **row: Any) -> None:
+    def insert(self, table: sql.Table, beside: sql.Executable | None = None, /, **row: Any) -> None:
         """A row of a table that the chain covers gets its record in the same transaction."""
         key = self.key
         with self.transaction() as db:
             id = db.scalar(table.insert().values(time=now(), **row).returning(table.c.id))
+            if beside is not None:
+                db.execute(beside)
             if table in chain.COVERED:
                 chain.add(db, key, table, id)
 

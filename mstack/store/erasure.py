@@ -9,13 +9,14 @@ import sqlalchemy as sql
 
 from mstack.store import chain, tables
 from mstack.store.database import Database
+from mstack.store.keys import Key
 from mstack.store.tables import HAS_TEXT, draws, feedback, kept, requests
 
 Json = dict[str, Any]
 
 _BATCH = 200  # requests in a transaction, so that a server is never kept waiting long
 # What stays is listed, so that a field which is added later cannot keep text by oversight.
-_OF_A_REQUEST = ("stakes", "votes", "state", "owner", "models", "whole")
+_OF_A_REQUEST = ("stakes", "votes", "mode", "owner", "models", "whole")
 _OF_A_RESULT = (
     "id",
     "route",
@@ -44,18 +45,13 @@ def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
     key, erased = database.key, 0
     while rows := database.select(requests.select().where(which, HAS_TEXT).limit(_BATCH)):
         with database.transaction() as db:
+            db.exec_driver_sql("BEGIN IMMEDIATE")
             for row in rows:
                 request, result = without_text(row.request, row.result)
-                db.execute(requests.update().filter_by(id=row.id).values(request=request, result=result))
-                labels = (
-                    feedback.update().filter_by(request_id=row.id).where(feedback.c.reference.is_not(None))
-                )
-                changed = db.scalars(labels.values(reference=None).returning(feedback.c.id)).all()
-                for table, id in ((requests, row.id), *((feedback, id) for id in changed)):
-                    db.execute(
-                        tables.chain.update().filter_by(subject=chain.subject(table, id)).values(salt=None)
-                    )
-                    chain.add(db, key, table, id, "erased")
+                _replace(db, key, requests, row.id, request=request, result=result)
+                labels = sql.select(feedback.c.id).filter_by(request_id=row.id)
+                for id in db.scalars(labels.where(feedback.c.reference.is_not(None))).all():
+                    _replace(db, key, feedback, id, reference=None)
             _erase_copies(db, rows)
         erased += len(rows)
     with database.transaction() as db:  # old versions of the rows linger in the WAL
@@ -63,16 +59,24 @@ def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
     return erased
 
 
+def _replace(db: sql.Connection, key: Key, table: sql.Table, id: object, **values: object) -> None:
+    """A row that was tampered with loses its text too, but its new record must not vouch for it."""
+    event = chain.ERASED if chain.is_intact(db, key.public, table, id) else chain.EDITED
+    db.execute(table.update().filter_by(id=id).values(**values))
+    db.execute(tables.chain.update().filter_by(subject=chain.subject(table, id)).values(salt=None))
+    chain.add(db, key, table, id, event)
+
+
 def _erase_copies(db: sql.Connection, rows: Sequence[Any]) -> None:
     ids, questions = [row.id for row in rows], {row.request.get("question") for row in rows}
     db.execute(draws.delete().where(draws.c.request_id.in_(ids)))
     db.execute(kept.delete().where(sql.or_(*(kept.c.key.like(f"recording/%/{id}-%") for id in ids))))
-    contexts, context = (
-        {row.request.get("context") for row in rows} - {None},
-        requests.c.request["context"].as_string(),
-    )
+    contexts = {row.request.get("context") for row in rows} - {None}
+    context = requests.c.request["context"].as_string()
     in_use = sql.select(context).where(context.in_(contexts))
     db.execute(kept.delete().where(kept.c.key.in_(contexts), kept.c.key.not_in(in_use)))
+    # Novelty was measured against these. Without them its recordings are void, and so is the guarantee.
     for name, known in db.execute(kept.select().where(kept.c.key.like("known/%"))).all():
-        left = [question for question in known["questions"] if question not in questions]
-        db.execute(kept.update().filter_by(key=name).values(data=known | {"questions": left}))
+        if questions.intersection(known["questions"]):
+            under = name.split("/")[1]
+            db.execute(kept.delete().where((kept.c.key == name) | kept.c.key.like(f"recording/%/{under}/%")))

@@ -58,15 +58,19 @@ class Key:
         return self._key.sign(message.encode()).hex()
 
 
+def key_path(home: Path) -> Path:
+    named = os.environ.get("MSTACK_SIGNING_KEY")
+    return user_path(named) if named else home / "signing.key"
+
+
 def load_key(home: Path, may_create: bool) -> Key:
-    """The file that MSTACK_SIGNING_KEY names, else the home's own. Call it under a lock if it may create."""
+    """Only the home's own is ever made. Call it under a lock if it may be."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import serialization as form
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    named = os.environ.get("MSTACK_SIGNING_KEY")
-    path = user_path(named) if named else home / "signing.key"
-    if may_create and not (named or path.exists()):
+    path = key_path(home)
+    if may_create and not (os.environ.get("MSTACK_SIGNING_KEY") or path.exists()):
         made, partial = Ed25519PrivateKey.generate(), path.with_suffix(".partial")
         partial.touch(mode=0o600)
         with partial.open("wb") as file:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 from sqlalchemy.dialects.sqlite import insert
 
+from mstack.config.route import hashed
 from mstack.errors import InputError
 from mstack.store.database import Database
 from mstack.store.erasure import without_text
@@ -32,7 +33,11 @@ class Log(Database):
             request, result = without_text(request, result)
         row = {name: result.get(name) for name in ("id", "route", "model", "policy", "action", "confidence")}
         row |= {name: result["usage"][name] for name in ("total_tokens", "cost")}
-        self.insert(requests, kind=kind, request=request, result=result, **row)
+        beside = None
+        if (sources := request.get("context")) is not None:  # stored once, for all requests that have it
+            request = request | {"context": f"context/{hashed(sources)}"}
+            beside = insert(kept).values(key=request["context"], data=sources).on_conflict_do_nothing()
+        self.insert(requests, beside, kind=kind, request=request, result=result, **row)
 
     def add_feedback(
         self, request_id: str, source: str, correct: bool | None, reference: list[str] | None

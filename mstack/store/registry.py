@@ -50,7 +50,10 @@ class Registry:
         if not found or _id(found[0].data) != id:
             raise StoreError(f"The policy {id} is missing or was edited. Run mstack policy rollback.")
         if not self._database.key.public.signed(chain.POLICY + found[0].data, found[0].signature):
-            raise StoreError(f"The signature of the policy {id} fails. Run mstack policy rollback.")
+            raise StoreError(
+                f"The signature of the policy {id} fails. Run mstack policy rollback, or if the log is "
+                "from before format 3 and you trust it, mstack audit adopt."
+            )
         return str(found[0].data)
 
     def entries(self, route: str | None = None) -> list[Entry]:
