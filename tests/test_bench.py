@@ -10,6 +10,7 @@ import pytest
 
 from mstack.bench.folder import Folder
 from tests import world
+from tests.conftest import ROOT
 from tests.server import choice, error, is_judge, prompt_of
 from tests.world import World, labelled, transcripts, write
 
@@ -265,3 +266,13 @@ def test_repeats_in_groups_of_their_own_count_and_another_file_of_one_name_is_re
     assert task["n"] + task["fitting_rows"] == 60
     run = cli("bench", write(labelled(50, start=100)))
     assert run.status == 2 and "questions or documents" in run.err
+
+
+def test_the_committed_run_opens_and_holds_no_document():
+    folder = Folder(ROOT / "benchmarks" / "recordings" / "metabench")
+    assert folder.manifest.tasks.keys() >= {"squad2", "truthfulqa", "hotpotqa", "humaneval"}
+    for name, settings in folder.manifest.tasks.items():
+        entries = folder.entries(name).values()
+        assert entries and not any(entry.quotes for entry in entries)
+        texts = {said.text for entry in entries for said in entry.drafts.values()}
+        assert (texts == {None}) == (settings.model == "given responses")

@@ -20,9 +20,8 @@ from mstack.learn.solver import Goal, Solved, Solver
 
 _DRIFT, _CORRECTION = 0.01, 0.35  # shares of the whole cost, and of the mean
 _STEPS = 9  # of a bisection
-_PRICES = (
-    np.sinh(np.linspace(-4, 12, 129)) / 300
-)  # finest near nothing, where most of the spending is decided
+# Finest near nothing, where most of the spending is decided.
+_PRICES = np.sinh(np.linspace(-4, 12, 129)) / 300
 
 
 class Fitted:
