@@ -27,9 +27,8 @@ def _stack() -> Stack:
     config = find_config()
     edited = config.stat().st_mtime_ns if config and config.exists() else None
     with _lock:
-        return _build(
-            config, find_home(), edited, os.environ.get("MSTACK_MODEL"), os.environ.get("OPENAI_BASE_URL")
-        )
+        settings = map(os.environ.get, ("MSTACK_MODEL", "MSTACK_STORE", "OPENAI_BASE_URL"))
+        return _build(config, find_home(), edited, *settings)
 
 
 def answer(

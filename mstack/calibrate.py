@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mstack.config import Route
-from mstack.config.route import Risk, hashed
+from mstack.config.route import Risk
 from mstack.engine import Engine
 from mstack.errors import InputError
-from mstack.files import only_one
 from mstack.learn.certify import check_share
 from mstack.learn.graders import check_grader, grader_name
 from mstack.learn.solver import Goal
@@ -37,10 +36,8 @@ class Job:
 
 
 async def calibrate(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> Report:
-    engine.log.open()
     # Two runs at once could each take the same share of delta.
-    lock = engine.home / f"calibrate-{hashed(name)[:16]}.lock"
-    with only_one(lock, f"The route '{name}' is already being calibrated."):
+    with engine.log.only_one(f"calibrate {name}", f"The route '{name}' is already being calibrated."):
         return await _calibrate(engine, name, route, job, watch)
 
 

@@ -36,6 +36,7 @@ from mstack.request import Request
 from mstack.result import Event, Result, Usage
 from mstack.runtime.clock import Clock, patient
 from mstack.runtime.threads import compute
+from mstack.runtime.tracing import span
 from mstack.store.log import Log
 from mstack.text.documents import gather
 from mstack.text.index import Index
@@ -55,9 +56,9 @@ class Caller:
 
 
 class Engine:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, store: str | None = None, *, log: Log | None = None) -> None:
         self.home = home
-        self.log = Log(home / "log.db")
+        self.log = log or Log(home / "log.db", store)
         self.index = Index(home / "index")
         self.policy: Policy = ThresholdPolicy()  # for routes that are not calibrated
         self.standings = Standings(self.log)
@@ -79,6 +80,16 @@ class Engine:
         self, request: Request, name: str, route: Route, caller: Caller
     ) -> tuple[Result, Sample]:
         """The result, and the sample or revision that it is about."""
+        with span("request") as describe:
+            describe(id=caller.id, route=name, kind=request.kind)
+            result, sample = await self._decide(request, name, route, caller)
+            describe(action=result.action, confidence=result.confidence, policy=result.policy)
+            describe(model=result.model, tokens=result.usage.total_tokens)
+            return result, sample
+
+    async def _decide(
+        self, request: Request, name: str, route: Route, caller: Caller
+    ) -> tuple[Result, Sample]:
         parts = fingerprint(route)
         await asyncio.to_thread(getattr, self.log, "key")  # nothing is spent that could not be logged
         standing = await asyncio.to_thread(

@@ -160,6 +160,7 @@ class Episode:
     tokens: int = 0  # billed so far
     unseen: tuple[str, ...] = ()  # the types of the messages' parts that no check can read, such as images
     capped: Mapping[Action, str] = field(default_factory=dict)  # moves that a hard cap rules out, and why
+    unchecked: str | None = None  # why no check of the draft ran to its end
 
     @property
     def signals(self) -> dict[str, float]:

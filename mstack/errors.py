@@ -21,6 +21,10 @@ class ConfigError(InputError):
     """A route cannot run as it is set up, whatever the question."""
 
 
+class CheckerError(ConfigError):
+    """A checking model or a plug-in broke on an answer. `on_checker_failure` says what follows."""
+
+
 class ProviderError(MStackError):
     """The model gave no reply.
 

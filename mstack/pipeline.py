@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from mstack.actions import Tools, assess, perform, unassessed
 from mstack.control.policy import Policy
 from mstack.episode import Action, Episode, Move
-from mstack.errors import ConfigError, InputError, MStackError, OutOfTime, ProviderError
+from mstack.errors import CheckerError, ConfigError, InputError, MStackError, OutOfTime, ProviderError
 from mstack.providers.meter import OverBudget
 from mstack.result import Event
+from mstack.runtime.batching import check
 from mstack.runtime.clock import Clock
-from mstack.runtime.threads import compute
+from mstack.runtime.tracing import span
 
 _PAID = (Action.SAMPLE, Action.VERIFY, Action.REVISE)
 
@@ -21,11 +25,13 @@ async def run(
 ) -> tuple[Episode, Move]:
     """The finished episode and its last move. `trace` grows as it goes, so a failure keeps its history."""
 
-    def record(move: str, why: str, values: dict[str, float]) -> None:
-        draft, meter = episode.draft, tools.meter
-        is_final = move in (Action.EMIT, Action.ABSTAIN)
-        trace.append(
-            Event(
+    @contextmanager
+    def recorded(move: str, why: str, values: dict[str, float]) -> Iterator[None]:
+        with span(move) as describe:
+            yield
+            draft, meter = episode.draft, tools.meter
+            is_final = move in (Action.EMIT, Action.ABSTAIN)
+            event = Event(
                 move=move,
                 why=why,
                 k=len(episode.samples),
@@ -38,44 +44,51 @@ async def run(
                 steps=list(draft.steps) if draft and not is_final else [],
                 values=values,
             )
-        )
+            trace.append(event)
+            describe(k=event.k, confidence=event.confidence, tokens=event.tokens)
 
     if not episode.generates:
-        episode = await _assess(episode, tools, clock)
-        record("check", "The answer was given, so none is generated.", {})
+        with recorded("check", "The answer was given, so none is generated.", {}):
+            episode = await _assess(episode, tools, clock)
 
     outage: ProviderError | None = None
     while (move := policy(episode)).action in _PAID:
-        try:
-            episode = await clock.within(perform(move, episode, tools))
-            if move.action == Action.SAMPLE:
-                episode = await _assess(episode, tools, clock)
-        except (InputError, OutOfTime, ProviderError) as error:
-            if episode.draft is None or isinstance(error, ConfigError):
-                raise
-            outage = error if isinstance(error, ProviderError) else outage
-            episode = _rule_out(episode, move.action, error)
-            tools.meter.notes.append(f"This move was not finished. {error}")
-        episode = replace(episode, tokens=tools.meter.usage.total_tokens)
-        record(move.action.value, move.why, move.values)
+        with recorded(move.action.value, move.why, move.values):
+            try:
+                episode = await clock.within(perform(move, episode, tools))
+                if move.action == Action.SAMPLE:
+                    episode = await _assess(episode, tools, clock)
+            except (InputError, OutOfTime, ProviderError) as error:
+                if episode.draft is None or type(error) is ConfigError:
+                    raise
+                outage = error if isinstance(error, ProviderError) else outage
+                episode = _rule_out(episode, move.action, error, tools)
+            episode = replace(episode, tokens=tools.meter.usage.total_tokens)
 
     if outage and move.action == Action.ABSTAIN:
         raise outage  # the model might have answered: an outage is never passed off as doubt
-    record(move.action.value, move.why, move.values)
-    return episode, move
+    with recorded(move.action.value, move.why, move.values):
+        return episode, move
 
 
 async def _assess(episode: Episode, tools: Tools, clock: Clock) -> Episode:
     try:
-        return await clock.within(compute(assess, episode, tools))
-    except OutOfTime as error:
-        draft = episode.draft or unassessed(episode.samples[0], episode.question)
-        return _rule_out(replace(episode, draft=draft), Action.SAMPLE, error)
+        return await clock.within(check(assess, episode, tools))
+    except (CheckerError, OutOfTime) as error:
+        episode = _rule_out(episode, Action.SAMPLE, error, tools)
+        if episode.draft:  # what was found on the earlier samples stands
+            return episode
+        draft = unassessed(episode.samples[0], episode.question)
+        return replace(episode, draft=draft, unchecked=episode.capped[Action.SAMPLE])
 
 
-def _rule_out(episode: Episode, failed: Action, error: MStackError) -> Episode:
+def _rule_out(episode: Episode, failed: Action, error: MStackError, tools: Tools) -> Episode:
     """Close the moves that an error puts out of reach. The policy then decides on what is known."""
-    if isinstance(error, OutOfTime):
+    tools.meter.notes.append(f"This move was not finished. {error}")
+    if isinstance(error, CheckerError):
+        logging.getLogger("mstack").warning("%s", error)
+        closed = dict.fromkeys(_PAID, "a checker failed")
+    elif isinstance(error, OutOfTime):
         closed = dict.fromkeys(_PAID, f"the time cap of {episode.route.budget.timeout_s:g} s was reached")
     elif isinstance(error, ProviderError):
         closed = dict.fromkeys(_PAID, "the provider failed before the checks were done")

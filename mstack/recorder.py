@@ -19,8 +19,8 @@ from mstack.learn.recordings import Cost, Recording
 from mstack.providers.base import Call, Completion, Provider
 from mstack.providers.meter import Meter
 from mstack.result import Usage
+from mstack.runtime.batching import check
 from mstack.runtime.clock import Clock
-from mstack.runtime.threads import compute
 
 
 class _Made(NamedTuple):
@@ -88,7 +88,7 @@ class Recorder:
                 episode = await clock.within(perform(Move(action, "", size_at(to)), episode, tools))
             waited = clock.charged()
             if action == Action.SAMPLE:
-                episode = await clock.within(compute(assess, episode, tools))
+                episode = await clock.within(check(assess, episode, tools))
         except (InputError, OutOfTime, ProviderError) as error:
             is_outage = isinstance(error, ProviderError) and (error.permanent or not error.status)
             if is_outage or isinstance(error, ConfigError) or not has_draft:

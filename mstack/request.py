@@ -192,7 +192,9 @@ def _messages(query: Query) -> tuple[list[Message], str]:
             f"The question must be a string or a list of chat messages, not {type(query).__name__}."
         )
     try:  # a copy, which also takes the SDK's own message objects
-        messages = json.loads(json.dumps(query, default=lambda item: item.model_dump(exclude_none=True)))
+        messages = json.loads(
+            json.dumps(query, allow_nan=False, default=lambda item: item.model_dump(exclude_none=True))
+        )
     except (AttributeError, TypeError, ValueError, RecursionError):
         raise InputError("The chat messages must be plain JSON data.") from None
     for number, message in enumerate(messages, 1):

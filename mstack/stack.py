@@ -32,20 +32,29 @@ class Stack:
     """A set of routes with their own log. One stack serves any number of threads and event loops."""
 
     def __init__(
-        self, config: Config | Mapping[str, Any] | None = None, *, home: StrPath | None = None
+        self,
+        config: Config | Mapping[str, Any] | None = None,
+        *,
+        home: StrPath | None = None,
+        store: str | None = None,
     ) -> None:
-        """`config` has the shape of the YAML file. `home` defaults to MSTACK_HOME, else ~/.mstack."""
+        """`config` has the shape of the YAML file. `home` defaults to MSTACK_HOME, else ~/.mstack.
+
+        `store` is the log's URL: by default MSTACK_STORE, else the config's, else SQLite in the home.
+        """
         self.config = config if isinstance(config, Config) else parse_config(config, Path.cwd())
         self.home = find_home(home)
-        self.engine = Engine(self.home)
+        self.engine = Engine(self.home, store or os.environ.get("MSTACK_STORE") or self.config.store)
         self.log = self.engine.log
         self.audit = Audit(self.log)
 
     @classmethod
-    def from_config(cls, path: StrPath | None = None, *, home: StrPath | None = None) -> Stack:
+    def from_config(
+        cls, path: StrPath | None = None, *, home: StrPath | None = None, store: str | None = None
+    ) -> Stack:
         """The routes of a YAML file: by default MSTACK_CONFIG, else ./mstack.yaml, else built-in ones."""
         found = find_config() if path is None else user_path(path)
-        return cls(load_config(found) if found else None, home=home)
+        return cls(load_config(found) if found else None, home=home, store=store)
 
     def answer(
         self,

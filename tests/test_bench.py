@@ -211,7 +211,7 @@ def test_bad_input_is_refused_before_anything_is_spent(server, cli, args, says):
         ("run.json", b'{"version": 2}', "from a newer M-Stack"),
         ("run.json", b"{", "run.json is damaged"),
         ("questions_jsonl.jsonl", b'{"key": 1}\n', "line 1 is damaged"),
-        ("questions_jsonl.jsonl.gz", gzip.compress(b"x" * 999)[:-9], "is damaged"),
+        ("questions_jsonl.jsonl.gz", gzip.compress(b"x" * 999, mtime=0)[:-9], "is damaged"),
     ],
 )
 def test_a_damaged_run_is_named(server, cli, name, content, says):

@@ -103,20 +103,18 @@ def test_a_plug_in_may_be_named_by_its_module():
 
 
 @pytest.mark.parametrize(
-    ("name", "message", "calls"),
+    ("name", "message"),
     [
-        ("arithmetics", "Use arithmetic", 0),
-        ("gone.py:check", "Cannot load", 0),
-        ("mine.py:absent", "Cannot load", 0),
-        ("mine.py:crashes", "ZeroDivisionError", 1),
-        ("mine.py:boolean", "must give mstack.Step", 1),
+        ("arithmetics", "Use arithmetic"),
+        ("gone.py:check", "Cannot load"),
+        ("mine.py:absent", "Cannot load"),
     ],
 )
-def test_a_broken_plug_in_is_an_error_and_never_a_pass(server, name, message, calls):
-    Path("mine.py").write_text("def crashes(c): return 1 / 0\ndef boolean(c): return [False]")
+def test_a_plug_in_that_cannot_load_is_an_error_before_anything_is_spent(server, name, message):
+    Path("mine.py").write_text("def other(c): pass")
     with pytest.raises(mstack.ConfigError, match=re.escape(message)):
-        stack(verifiers=[name]).answer("What is the capital of France?")
-    assert len(server.requests) == calls
+        stack(verifiers=[name], on_checker_failure="pass").answer("What is the capital of France?")
+    assert not server.requests
 
 
 def test_a_veto_holds_at_any_threshold_and_takes_any_number_type():

@@ -9,7 +9,7 @@ from mstack.actions.tools import Tools
 from mstack.actions.verify import judged
 from mstack.config import render
 from mstack.episode import Claim, Draft, Episode, Sample, Step
-from mstack.runtime.threads import compute
+from mstack.runtime.batching import check
 from mstack.text.edits import splice
 from mstack.text.statements import is_json
 from mstack.text.words import wording
@@ -33,7 +33,7 @@ async def adopt(text: str, episode: Episode, tools: Tools) -> Episode:
     """Check a revised text, and put it in the draft's place if it is still an answer."""
     old = episode.draft
     assert old is not None
-    new = await compute(_recheck, text, episode, tools) if text else None
+    new = await check(_recheck, text, episode, tools) if text else None
     if new is None or new.kind != "claims":
         tools.meter.notes.append("Revising left no answer, so the draft stays as it was.")
         return replace(episode, stage="revised")
@@ -86,7 +86,7 @@ async def _rewrite(claim: Claim, draft: Draft, episode: Episode, tools: Tools) -
         return ""
     # Models often send back the whole answer, and what it already says must not be said twice.
     said = {wording(text) for other in draft.claims for text in (other.text, other.statement)}
-    new = await compute(against_sources, unassessed(reply, episode.question), episode, tools)
+    new = await check(against_sources, unassessed(reply, episode.question), episode, tools)
     unwanted = {
         c.start: ""
         for c in new.claims

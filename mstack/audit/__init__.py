@@ -13,7 +13,7 @@ from mstack.audit.bundle import export
 from mstack.audit.verify import Checkpoint, Verdict, latest, verify
 from mstack.errors import InputError
 from mstack.files import user_path
-from mstack.store import chain, erasure, tables
+from mstack.store import chain, erasure, moving, tables
 from mstack.store.keys import PUBLIC_FILE, Public
 from mstack.store.log import Log
 
@@ -25,10 +25,10 @@ class Audit:
         self._log = log
 
     def _public(self, key: StrPath | None = None) -> Public:
-        if not self._log.path.exists():  # opening it would make an empty one, which verifies
-            raise InputError(f"There is no log at {self._log.path}.")
+        if not self._log.exists():  # opening it would make an empty one, which verifies
+            raise InputError(f"There is no log at {self._log.backend.name}.")
         self._log.open()
-        return Public.read(self._log.path.parent / PUBLIC_FILE if key is None else user_path(key))
+        return Public.read(self._log.home / PUBLIC_FILE if key is None else user_path(key))
 
     def verify(self, key: StrPath | None = None, checkpoint: StrPath | None = None) -> Verdict:
         """`key` is the public key's file. An earlier `checkpoint` shows whether the tail was cut since."""
@@ -57,9 +57,13 @@ class Audit:
         """Sign the rows that have no record, as they are found. It is for a log from before format 3."""
         self._public()
         key = self._log.key
-        with self._log.transaction() as db:
-            db.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._log.writing() as db:
             return chain.adopt(db, key)
+
+    def copy(self, store: str) -> int:
+        """Copy the whole log to an empty store, named by its URL. It returns how many rows."""
+        self._public()
+        return moving.copy(self._log, store)
 
     def export(self, out: StrPath, since: str | None = None, until: str | None = None) -> dict[str, Any]:
         """Write a ZIP file of the evidence for a period, and return its summary."""

@@ -12,12 +12,12 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from mstack.audit.verify import latest, snapshot, verdict_on
+from mstack.audit.verify import latest, verdict_on
 from mstack.errors import InputError
 from mstack.store import chain, tables
 from mstack.store.keys import PUBLIC_FILE, Public
 from mstack.store.log import Log
-from mstack.store.tables import feedback, requests
+from mstack.store.tables import feedback, requests, streamed
 
 VERSION = 1
 
@@ -36,7 +36,7 @@ def export(log: Log, key: Public, out: Path, since: str, until: str) -> dict[str
     except OSError as error:
         raise InputError(f"Cannot make {out}: {error.strerror}.") from None
     try:
-        with file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle, snapshot(log) as db:
+        with file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle, log.snapshot() as db:
             return _fill(bundle, db, key, since, until)
     except BaseException:
         out.unlink()
@@ -51,7 +51,10 @@ def _fill(bundle: zipfile.ZipFile, db: sql.Connection, key: Public, since: str, 
 
     in_period = sql.and_(requests.c.time >= since, requests.c.time < until)
     own = sql.select(requests.c.id).where(in_period)
-    lines("requests", db.execute(requests.select().where(in_period).order_by(requests.c.time)).mappings())
+    lines(
+        "requests",
+        db.execute(streamed(requests.select().where(in_period).order_by(requests.c.time))).mappings(),
+    )
     lines("feedback", db.execute(feedback.select().where(feedback.c.request_id.in_(own))).mappings())
     for table in (tables.calibrations, tables.signatures, tables.activations, tables.attempts):
         lines(table.name, db.execute(table.select()).mappings())
@@ -77,7 +80,7 @@ def _records(db: sql.Connection, own: sql.Select[Any]) -> Iterable[Mapping[Any, 
     inside = {chain.subject(feedback, id) for id in labels} | {
         chain.subject(requests, id) for id in db.scalars(own)
     }
-    for one in db.execute(tables.chain.select().order_by(tables.chain.c.seq)).mappings():
+    for one in db.execute(streamed(tables.chain.select().order_by(tables.chain.c.seq))).mappings():
         is_private = one["subject"].startswith(("requests/", "feedback/")) and one["subject"] not in inside
         yield {**one, "salt": None if is_private else one["salt"]}
 
@@ -100,7 +103,7 @@ def _outcomes(db: sql.Connection, in_period: sql.ColumnElement[bool]) -> list[di
     is_drawn = sql.exists().where(feedback.c.request_id == row.id, feedback.c.source == "review")
     labels = last_label("review"), last_label("user", "file", "queue")
     query = sql.select(row.route, row.request["mode"].as_string(), row.action, row.result, is_drawn, *labels)
-    for route, mode, action, result, was_drawn, drawn, other in db.execute(query.where(in_period)):
+    for route, mode, action, result, was_drawn, drawn, other in db.execute(streamed(query.where(in_period))):
         promise = result.get("guarantee") or {}
         tally = counts[route, mode, *map(promise.get, _GROUP[2:])]
         if action != "emit" or not result.get("checked"):

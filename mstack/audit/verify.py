@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -51,16 +50,8 @@ def latest(db: sql.Connection) -> Checkpoint | None:
     return Checkpoint(seq=last.seq, hash=last.hash, signature=last.signature) if last else None
 
 
-@contextmanager
-def snapshot(log: Log) -> Iterator[sql.Connection]:
-    """The log as of one moment, while others go on writing to it."""
-    with log.transaction() as db:
-        db.exec_driver_sql("BEGIN")  # the driver begins a transaction only for a write
-        yield db
-
-
 def verify(log: Log, key: Public, earlier: Checkpoint | None) -> Verdict:
-    with snapshot(log) as db:
+    with log.snapshot() as db:
         return verdict_on(db, key, earlier)
 
 
@@ -82,7 +73,7 @@ def _cut(db: sql.Connection, key: Public, earlier: Checkpoint) -> Iterator[str]:
 
 def _links(db: sql.Connection, key: Public) -> Iterator[str]:
     seq, previous = 0, chain.FIRST
-    for one in db.execute(tables.chain.select().order_by(tables.chain.c.seq)):
+    for one in db.execute(tables.streamed(tables.chain.select().order_by(tables.chain.c.seq))):
         if one.seq != seq + 1:
             yield f"Records {seq + 1} to {one.seq - 1} were removed."
         elif chain.linked(previous, str(one.record)) != one.hash:
@@ -96,13 +87,16 @@ def _links(db: sql.Connection, key: Public) -> Iterator[str]:
 
 def _rows(db: sql.Connection, key: Public) -> Iterator[str]:
     """A row has to match the last of its records. Only erasing adds a second."""
-    records = tables.chain
-    last = sql.select(sql.func.max(records.c.seq)).group_by(records.c.subject)
-    for one in db.execute(records.select().where(records.c.seq.in_(last))):
+    records, other = tables.chain, tables.chain.alias()
+    same_row = sql.exists().where(other.c.subject == records.c.subject)
+    for one in db.execute(
+        tables.streamed(records.select().where(~same_row.where(other.c.seq > records.c.seq)))
+    ):
         if problem := chain.problem(db, one):
             yield problem
-    first = sql.select(sql.func.min(records.c.seq)).group_by(records.c.subject)
-    for one in db.execute(records.select().where(records.c.seq.not_in(first))):
+    for one in db.execute(
+        tables.streamed(records.select().where(same_row.where(other.c.seq < records.c.seq)))
+    ):
         if f'"event":"{chain.ERASED}"' not in str(one.record):
             yield f"Record {one.seq} signs the row {one.subject} again, and it is no plain erasure."
     for table in chain.COVERED:

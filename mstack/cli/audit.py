@@ -28,6 +28,11 @@ def run(args: Namespace) -> int:
     elif args.action == "export":
         found = audit.export(args.out, args.since, args.until)
         lines = [f"Wrote {args.out}.", *map(_outcome, found["outcomes"]), *found["problems"]]
+    elif args.action == "copy":
+        found = {"copied": audit.copy(args.store)}
+        lines = [
+            f"Copied {found['copied']:,} rows. Name the new store in MSTACK_STORE, or as the config's store."
+        ]
     elif args.action == "adopt":
         found = {"adopted": audit.adopt()}
         lines = [f"Signed {found['adopted']:,} rows."]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,14 @@ from mstack.errors import ConfigError, InputError, did_you_mean
 from mstack.files import read_text, user_path
 
 VERSION = 1
-_TOP_KEYS = ("version", "defaults", "routes")
+_TOP_KEYS = ("version", "store", "defaults", "routes")
 
 
 @dataclass(frozen=True)
 class Config:
     defaults: Route
     routes: Mapping[str, Route]
+    store: str | None = field(default=None, repr=False)  # a URL, which may hold a password
 
     def route(self, name: str | None = None, model: str | None = None) -> tuple[str, Route]:
         """A route and its name. With no name: `default`, else the only route, else the defaults."""
@@ -98,7 +99,14 @@ def parse_config(data: object, folder: Path, origin: str = "config") -> Config:
     for name, own in _mapping(top.get("routes"), f"{origin}: routes").items():
         where = f"{origin}: routes.{name}"
         routes[str(name)] = build(_mapping(own, where), where)
-    return Config(base, routes)
+    return Config(base, routes, _store(top.get("store"), folder, origin))
+
+
+def _store(url: object, folder: Path, origin: str) -> str | None:
+    if not isinstance(url, str | None):
+        raise ConfigError(f"{origin}: store must be a URL, not a {type(url).__name__}.")
+    path = url.removeprefix("sqlite:///") if url else None
+    return f"sqlite:///{folder / user_path(path)}" if path and path not in (url, ":memory:") else url
 
 
 def _mapping(value: object, where: str) -> dict[str, Any]:

@@ -95,6 +95,7 @@ class Endpoint(Section):
     price: Price | None = None
     concurrency: Count = 8
     retries: int = Field(default=3, ge=0, le=10)
+    call_timeout_s: float | None = Field(default=None, gt=0)
     stream: bool = False
 
     @field_validator("model")
@@ -237,6 +238,7 @@ class Route(Endpoint):
     prompt_version: str | int | float | date | None = None
     budget: Budget = Budget()
     mode: Literal["enforce", "shadow"] = "enforce"
+    on_checker_failure: Literal["abstain", "pass"] = "abstain"
     abstain_message: str = "I can't give a reliable answer to that."
     checkers: Checkers = Checkers()
     verifiers: tuple[PluginName, ...] = ()

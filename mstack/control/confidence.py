@@ -25,6 +25,8 @@ class Confidence:
             return None
         if draft.kind == "declined" or draft.sample.ending != "complete":
             return 0.0
+        if episode.unchecked:
+            return None
         if episode.sourced and any(
             claim.statement and claim.verdict == "unchecked" for claim in draft.claims
         ):

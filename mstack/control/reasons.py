@@ -16,7 +16,7 @@ _ENDINGS = {
 
 
 def settled(episode: Episode) -> Move | None:
-    """The end of a request whose draft is no answer at all, or has nothing to check."""
+    """The end of a request whose draft is no answer at all, has nothing to check, or was not checked."""
     draft = episode.draft
     assert draft is not None
     if draft.sample.ending != "complete":
@@ -31,6 +31,10 @@ def settled(episode: Episode) -> Move | None:
         elif episode.unseen and any(claim.statement for claim in draft.claims):
             what = f"rests on a part that no check can read ({', '.join(episode.unseen)})"
         return Move(Action.EMIT, f"The reply {what}, so it passes unchecked.")
+    if episode.unchecked and episode.route.on_checker_failure == "pass":
+        return Move(Action.EMIT, f"The reply passes unchecked, as {episode.unchecked}.")
+    if episode.unchecked:
+        return Move(Action.ABSTAIN, f"The answer could not be checked; {episode.unchecked}.")
     return None
 
 

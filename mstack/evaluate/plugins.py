@@ -12,7 +12,7 @@ from typing import Any
 
 from mstack.config import Route
 from mstack.episode import Candidate, Step
-from mstack.errors import ConfigError
+from mstack.errors import CheckerError, ConfigError
 from mstack.evaluate.arithmetic import arithmetic
 from mstack.evaluate.code import python, python_examples
 from mstack.runtime.clock import setup
@@ -67,7 +67,7 @@ def _call(name: str, candidate: Candidate, read: Callable[[Any], Any]) -> Any:
     try:
         return read(plugin(candidate))
     except (Exception, SystemExit) as error:  # going on without it could emit what it was there to stop
-        raise ConfigError(f"The plug-in {name} failed: {type(error).__name__}: {error}") from error
+        raise CheckerError(f"The plug-in {name} failed: {type(error).__name__}: {error}") from error
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
@@ -164,12 +165,15 @@ class ChatProvider(ABC):
 
         params = self._params(call, refused)
         try:
-            reply = await self.send(params)
+            async with asyncio.timeout(self.endpoint.call_timeout_s):
+                reply = await self.send(params)
             if reply.get("error") or not reply.get("choices"):
                 if usage := usage_of(reply):  # it was billed, so the meter must see it
                     return Completion([Sample("", "failed")] * call.n, *usage, self.cost(*usage))
                 raise ValueError(reply.get("error") or "it holds no choices")
             return await self._read(reply, call)
+        except TimeoutError:
+            failure: Exception = Transient("no reply came in time (call_timeout_s)")
         except openai.OpenAIError as error:
             if getattr(error, "status_code", None) == 400 and quirks.FILTERED.search(_clues(error)):
                 return Completion([Sample("", "filtered")] * call.n, 0, 0)

@@ -41,7 +41,10 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 class Gate:
-    """Admits calls in order, up to a limit that halves when the provider is busy and creeps back."""
+    """Admits calls in order, up to a limit that each busy reply lowers by one and each success raises a little.
+
+    Halving would let a few stray refusals in a hundred hold a large limit down at two or three.
+    """
 
     def __init__(self, most: int) -> None:
         self._most, self._limit, self._running = most, float(most), 0
@@ -56,10 +59,10 @@ class Gate:
             with excused(lambda: time.monotonic() * patient.get()):
                 await turn
             yield
-            self._limit = min(self._most, self._limit + 0.1 / self._limit)
+            self._limit = min(self._most, self._limit + 0.1)
         except Transient as failure:
             if failure.busy:
-                self._limit = max(1.0, self._limit / 2)
+                self._limit = max(1.0, self._limit - 1)
             raise
         finally:
             self._running -= not turn.cancelled()

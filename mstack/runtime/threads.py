@@ -70,7 +70,8 @@ async def compute(function: Callable[..., T], *args: Any) -> T:
 
     def job() -> T:
         nonlocal begun
-        _job.cancelled, begun = cancelled, (time.monotonic(), setup_seconds())
+        begun = time.monotonic(), setup_seconds()
+        give_up_when(cancelled.is_set)
         return function(*args)
 
     def free_seconds() -> float:
@@ -80,12 +81,20 @@ async def compute(function: Callable[..., T], *args: Any) -> T:
 
     try:
         with excused(free_seconds):
-            return await asyncio.wrap_future(_threads.worker.submit(job))
+            return await asyncio.wrap_future(enqueue(job))
     finally:
         cancelled.set()
 
 
+def enqueue(job: Callable[[], T]) -> Future[T]:
+    return _threads.worker.submit(job)
+
+
+def give_up_when(is_abandoned: Callable[[], bool]) -> None:
+    _job.is_abandoned = is_abandoned
+
+
 def checkpoint() -> None:
     """End the current `compute` job if nobody waits for it any more."""
-    if hasattr(_job, "cancelled") and _job.cancelled.is_set():
+    if hasattr(_job, "is_abandoned") and _job.is_abandoned():
         raise CancelledError

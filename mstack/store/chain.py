@@ -47,29 +47,29 @@ def subject(table: sql.Table, id: object) -> str:
     return f"{table.name}/{id}"
 
 
-def add(db: sql.Connection, key: Key, table: sql.Table, id: object, event: str = "added") -> None:
-    """Record a row as it now is. The transaction must have written already, and so hold the lock."""
-    chain, row = tables.chain, db.execute(table.select().filter_by(id=id)).mappings().one()
+def add(db: sql.Connection, key: Key, table: sql.Table, ids: Sequence[Any], event: str = "added") -> None:
+    """Record rows as they now are. The transaction must hold the lock."""
+    chain = tables.chain
     last = db.execute(sql.select(chain.c.seq, chain.c.hash).order_by(chain.c.seq.desc()).limit(1)).first()
-    seq, salt, name = last.seq + 1 if last else 1, secrets.token_hex(16), subject(table, id)
-    head = {"version": VERSION, "seq": seq, "time": tables.now(), "subject": name, "event": event}
-    record = canonical(
-        head | {"digest": digest(row, salt), "facts": {} if event in (ERASED, EDITED) else _facts(table, row)}
-    )
-    hash = linked(last.hash if last else FIRST, record)
-    signature = key.sign(checkpoint(seq, hash))
-    db.execute(
-        chain.insert().values(seq=seq, subject=name, record=record, hash=hash, signature=signature, salt=salt)
-    )
-    if table is tables.calibrations:
-        db.execute(
-            tables.signatures.insert().values(calibration=id, signature=key.sign(POLICY + row["data"]))
-        )
+    (seq, hash), records = last or (0, FIRST), []
+    query = table.select().where(table.c.id.in_(ids)).order_by(table.c.time, table.c.id)
+    for row in db.execute(query).mappings().all():
+        seq, salt, name = seq + 1, secrets.token_hex(16), subject(table, row["id"])
+        head = {"version": VERSION, "seq": seq, "time": tables.now(), "subject": name, "event": event}
+        facts = {} if event in (ERASED, EDITED) else _facts(table, row)
+        record = canonical(head | {"digest": digest(row, salt), "facts": facts})
+        hash = linked(hash, record)
+        signed = {"hash": hash, "signature": key.sign(checkpoint(seq, hash))}
+        records.append({"seq": seq, "subject": name, "record": record, "salt": salt} | signed)
+        if table is tables.calibrations:
+            signature = key.sign(POLICY + row["data"])
+            db.execute(tables.signatures.insert().values(calibration=row["id"], signature=signature))
+    db.execute(chain.insert(), records)
 
 
 def unrecorded(db: sql.Connection, table: sql.Table) -> Sequence[Any]:
     name = sql.literal(f"{table.name}/") + sql.cast(table.c.id, sql.String)
-    query = sql.select(table.c.id).where(name.not_in(sql.select(tables.chain.c.subject)))
+    query = sql.select(table.c.id).where(~sql.exists().where(tables.chain.c.subject == name))
     return db.scalars(query.order_by(table.c.time)).all()
 
 
@@ -77,15 +77,16 @@ def adopt(db: sql.Connection, key: Key) -> int:
     """Give records to the rows of an older log. It returns how many."""
     found = [(table, id) for table in COVERED for id in unrecorded(db, table)]
     for table, id in found:
-        add(db, key, table, id, "adopted")
+        add(db, key, table, [id], "adopted")
     return len(found)
 
 
 def problem(db: sql.Connection, record: Any) -> str | None:
     """What is wrong with the row that a record is about, going by that record alone."""
-    name, _, id = str(record.subject).partition("/")
+    name, _, written = str(record.subject).partition("/")
     try:
         (table,) = (table for table in COVERED if table.name == name)
+        id = table.c.id.type.python_type(written)
         if (row := db.execute(table.select().filter_by(id=id)).mappings().first()) is None:
             return f"The row {record.subject}, of record {record.seq}, was removed."
         # Of two equal keys Python reads the last and SQLite the first, so the text has to be checked too.

@@ -1,111 +1,188 @@
-"""The one SQLite file that holds all state: opening it, bringing it up to date, and its key."""
+"""The one database that holds all state: opening it, its key, and writing to it."""
 
 from __future__ import annotations
 
+import os
 import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
-from filelock import FileLock
 
 from mstack.errors import StoreError
 from mstack.files import write_whole
-from mstack.store import chain
+from mstack.store import chain, migrations
+from mstack.store.backends import Postgres, Sqlite, backend_for
 from mstack.store.keys import PUBLIC_FILE, Key, key_path, load_key
-from mstack.store.tables import meta, now, schema
+from mstack.store.tables import kept, meta, now
 
-VERSION = 3
-_OLDER = (None, "1", "2")  # each version only adds tables
+
+class _Waiting(NamedTuple):
+    table: sql.Table
+    row: dict[str, Any]
+    beside: dict[str, Any]
+    written: Future[None]
+
+
+class _Process:
+    """What a forked child cannot share with its parent."""
+
+    def __init__(self) -> None:
+        self.engine: sql.Engine | None = None
+        self.opening, self.writing = threading.Lock(), threading.Lock()
+        self.waiting = deque[_Waiting]()
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._engine: sql.Engine | None = None
+    def __init__(self, path: Path, url: str | None = None) -> None:
+        """`path` is the SQLite file to use if there is no `url`. The keys lie beside it either way."""
+        self.path, self.home = path, path.parent
+        self.backend: Sqlite | Postgres = backend_for(url) if url else Sqlite(path)
+        self._processes: dict[int, _Process] = {}
         self._key: Key | None = None
-        self._opening = threading.Lock()
+
+    @property
+    def _own(self) -> _Process:
+        return self._processes.get(os.getpid()) or self._processes.setdefault(os.getpid(), _Process())
+
+    def exists(self) -> bool:
+        """Whether there is a log already. Asking makes none."""
+        if self.backend.is_gone():
+            return False
+        with self._errors(), ExitStack() as stack:
+            engine = self.backend.connect()
+            stack.callback(engine.dispose)
+            return migrations.version_of(stack.enter_context(engine.connect())) is not None
 
     def open(self) -> None:
-        """Make sure that the file can be written, before anything is paid for."""
-        with self._opening, self._errors():
-            if self._engine is not None and self.path.exists():
-                return
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.touch(mode=0o600)
-            # No pool: a connection that is kept open must not cross a fork.
-            url = sql.URL.create("sqlite", database=str(self.path))
-            engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args={"timeout": 30})
-            # Text that is erased must not stay behind in a free page.
-            sql.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA secure_delete=ON"))
-            with FileLock(self.path.with_suffix(".lock")), engine.connect() as db:
-                known = sql.inspect(db).has_table("meta")
-                version = db.scalar(sql.select(meta.c.value).filter_by(key="version")) if known else None
-                if version in _OLDER:
-                    db.exec_driver_sql("PRAGMA journal_mode=WAL")
-                    if version:  # older formats left deleted text in free pages
-                        db.exec_driver_sql("VACUUM")
-                    schema.create_all(db)
-                    self._upgrade(db)
-                elif version != str(VERSION):
-                    raise StoreError(
-                        f"{self.path} has format version {version}, and this M-Stack reads {VERSION}. "
-                        "Upgrade M-Stack."
-                    )
-            self._engine, self._key = engine, None
+        """Make sure that the log can be written, before anything is paid for."""
+        self._engine()
 
-    def _upgrade(self, db: sql.Connection) -> None:
+    def _engine(self) -> sql.Engine:
+        own, backend = self._own, self.backend
+        with own.opening, self._errors():
+            if own.engine is None or backend.is_gone():
+                self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                engine = backend.connect()
+                with engine.connect() as db, backend.migrating(db):
+                    if (version := migrations.version_of(db)) != migrations.LATEST:
+                        self._upgrade(db, version)
+                own.engine, self._key = engine, None
+            return own.engine
+
+    def _upgrade(self, db: sql.Connection, version: str | None) -> None:
         """Rows from before the chain are signed as they are found, but only with a key that is new.
 
-        Else whoever can edit the file could have anything signed, by marking the file as older.
+        Else whoever can edit the log could have anything signed, by marking it as older.
         """
-        is_new = not key_path(self.path.parent).exists()
-        key, public = load_key(self.path.parent, may_create=True), self.path.parent / PUBLIC_FILE
-        db.execute(meta.delete().where(meta.c.key.in_(["version", "public_key"])))
-        db.execute(
-            meta.insert(),
-            [{"key": "version", "value": str(VERSION)}, {"key": "public_key", "value": key.public.pem}],
-        )
-        if is_new:
-            chain.adopt(db, key)
+        if version not in (None, *migrations.VERSIONS):
+            raise StoreError(
+                f"{self.backend.name} has format version {version}, and this M-Stack reads "
+                f"{migrations.LATEST}. Upgrade M-Stack."
+            )
+        self.backend.prepare(db, version)
+        migrations.upgrade(db, version)
+        if version in (None, "1", "2"):
+            is_new = not key_path(self.home).exists()
+            key = load_key(self.home, may_create=True)
+            db.execute(meta.delete().filter_by(key="public_key"))
+            db.execute(meta.insert().values(key="public_key", value=key.public.pem))
+            if is_new:
+                chain.adopt(db, key)
+            write_whole(self.home / PUBLIC_FILE, key.public.pem.encode())
+        db.execute(meta.delete().filter_by(key="version"))
+        db.execute(meta.insert().values(key="version", value=migrations.LATEST))
         db.commit()
-        write_whole(public, key.public.pem.encode())
 
     @property
     def key(self) -> Key:
         """Only writing and loading a policy need it."""
         self.open()
         if self._key is None:
-            key = load_key(self.path.parent, may_create=False)
+            key = load_key(self.home, may_create=False)
             if self.select(sql.select(meta.c.value).filter_by(key="public_key")) != [(key.public.pem,)]:
                 raise StoreError(
-                    f"{self.path} was signed with another key. Restore the signing key that goes with it."
+                    f"{self.backend.name} was signed with another key. "
+                    "Restore the signing key that goes with it."
                 )
+            if not (self.home / PUBLIC_FILE).exists():  # as on each server after the first
+                with suppress(OSError):
+                    write_whole(self.home / PUBLIC_FILE, key.public.pem.encode())
             self._key = key
         return self._key
 
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
-        self.open()
-        assert self._engine is not None
-        with self._errors(), self._engine.begin() as db:
+        with self._errors(), self._engine().begin() as db:
             yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[sql.Connection]:
+        """A transaction that has the end of the chain to itself, among all processes."""
+        with self.transaction() as db:
+            self.backend.lock(db)
+            yield db
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sql.Connection]:
+        """The log as of one moment, while others go on writing to it."""
+        with self.transaction() as db:
+            self.backend.freeze(db)
+            yield db
+
+    @contextmanager
+    def only_one(self, job: str, busy: str) -> Iterator[None]:
+        """If any process that shares the log is at this job, this is an InputError that says `busy`."""
+        with ExitStack() as held:
+            with self._errors():
+                held.enter_context(self.backend.only_one(self._engine(), job, busy))
+            yield
 
     def select(self, query: sql.Select[Any]) -> list[Any]:
         with self.transaction() as db:
             return list(db.execute(query))
 
-    def insert(self, table: sql.Table, beside: sql.Executable | None = None, /, **row: Any) -> None:
-        """A row of a table that the chain covers gets its record in the same transaction."""
+    def insert(self, table: sql.Table, beside: dict[str, Any] | None = None, /, **row: Any) -> None:
+        """Commit a row, with its record if the chain covers it, and any entries to keep `beside` it.
+
+        Writers take turns, so whoever's turn it is commits the rows of all who wait.
+        """
+        own, mine = self._own, _Waiting(table, row, beside or {}, Future())
         key = self.key
-        with self.transaction() as db:
-            id = db.scalar(table.insert().values(time=now(), **row).returning(table.c.id))
-            if beside is not None:
-                db.execute(beside)
-            if table in chain.COVERED:
-                chain.add(db, key, table, id)
+        own.waiting.append(mine)
+        with own.writing:
+            if not mine.written.done():
+                self._write([own.waiting.popleft() for _ in range(len(own.waiting))], key)
+        mine.written.result()
+
+    def _write(self, group: list[_Waiting], key: Key) -> None:
+        try:
+            with self.writing() as db:
+                for table in dict.fromkeys(one.table for one in group):
+                    rows = [{"time": now(), **one.row} for one in group if one.table is table]
+                    ids = db.scalars(table.insert().returning(table.c.id), rows).all()
+                    if table in chain.COVERED:
+                        chain.add(db, key, table, ids)
+                if entries := [{"key": k, "data": data} for one in group for k, data in one.beside.items()]:
+                    db.execute(self.backend.insert_new(kept), entries)
+        except Exception as error:
+            is_outage = isinstance(error.__context__, sql.exc.OperationalError)
+            for one in group:
+                if is_outage or len(group) == 1:
+                    one.written.set_exception(error)
+                else:  # one bad row must not take the others with it
+                    self._write([one], key)
+        except BaseException:
+            for one in group:
+                one.written.set_exception(StoreError("Writing to the log was interrupted."))
+            raise
+        else:
+            for one in group:
+                one.written.set_result(None)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -113,4 +190,5 @@ class Database:
             yield
         except (sql.exc.SQLAlchemyError, OSError) as error:
             cause = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
-            raise StoreError(f"Cannot use the log at {self.path}: {cause}.") from None
+            first = str(cause).strip().partition("\n")[0]  # the rest may quote a row
+            raise StoreError(f"Cannot use the log at {self.backend.name}: {first}.") from None

@@ -35,7 +35,7 @@ class Draws:
         query = (
             sql.select(requests.c.id, requests.c.request["audited"].as_boolean())
             .filter_by(**self._own)
-            .where(requests.c.action != "error", requests.c.id.not_in(sql.select(draws.c.request_id)))
+            .where(requests.c.action != "error", ~sql.exists().where(draws.c.request_id == requests.c.id))
             .where(requests.c.time > self._whole_since(), HAS_TEXT)
         )
         found = self._database.select(query)
@@ -72,12 +72,12 @@ class Draws:
 
     def abstained(self, answered_too: bool = False) -> list[str]:
         """Abstentions that nobody has answered: highest stakes first, then oldest."""
-        answered = sql.select(feedback.c.request_id).filter_by(source="queue")
+        answered = sql.exists().where(feedback.c.request_id == requests.c.id, feedback.c.source == "queue")
         query = (
             sql.select(requests.c.id)
             .filter_by(action="abstain", **self._own)
             .where(HAS_TEXT)
-            .where(sql.true() if answered_too else requests.c.id.not_in(answered))
+            .where(sql.true() if answered_too else ~answered)
             .order_by(requests.c.request["stakes"].as_float().desc(), requests.c.time)
         )
         return [id for (id,) in self._database.select(query)]

@@ -44,8 +44,7 @@ def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
     """How many requests lost their text."""
     key, erased = database.key, 0
     while rows := database.select(requests.select().where(which, HAS_TEXT).limit(_BATCH)):
-        with database.transaction() as db:
-            db.exec_driver_sql("BEGIN IMMEDIATE")
+        with database.writing() as db:
             for row in rows:
                 request, result = without_text(row.request, row.result)
                 _replace(db, key, requests, row.id, request=request, result=result)
@@ -54,8 +53,8 @@ def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
                     _replace(db, key, feedback, id, reference=None)
             _erase_copies(db, rows)
         erased += len(rows)
-    with database.transaction() as db:  # old versions of the rows linger in the WAL
-        db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    with database.transaction() as db:
+        database.backend.scrub(db)
     return erased
 
 
@@ -64,7 +63,7 @@ def _replace(db: sql.Connection, key: Key, table: sql.Table, id: object, **value
     event = chain.ERASED if chain.is_intact(db, key.public, table, id) else chain.EDITED
     db.execute(table.update().filter_by(id=id).values(**values))
     db.execute(tables.chain.update().filter_by(subject=chain.subject(table, id)).values(salt=None))
-    chain.add(db, key, table, id, event)
+    chain.add(db, key, table, [id], event)
 
 
 def _erase_copies(db: sql.Connection, rows: Sequence[Any]) -> None:

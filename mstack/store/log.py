@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
-from sqlalchemy.dialects.sqlite import insert
 
 from mstack.config.route import hashed
 from mstack.errors import InputError
@@ -36,7 +35,7 @@ class Log(Database):
         beside = None
         if (sources := request.get("context")) is not None:  # stored once, for all requests that have it
             request = request | {"context": f"context/{hashed(sources)}"}
-            beside = insert(kept).values(key=request["context"], data=sources).on_conflict_do_nothing()
+            beside = {request["context"]: sources}
         self.insert(requests, beside, kind=kind, request=request, result=result, **row)
 
     def add_feedback(
@@ -66,9 +65,10 @@ class Log(Database):
     def get(self, request_id: str) -> dict[str, Any]:
         """A request's row, with its feedback in the order given."""
         with self.transaction() as db:
-            row = db.execute(requests.select().filter_by(id=request_id)).mappings().first()
+            query = requests.select().filter_by(id=request_id)
+            row = db.execute(query).mappings().first() if request_id.isprintable() else None
             if row is None:
-                raise InputError(f"No request has the id '{request_id}' in {self.path}.")
+                raise InputError(f"No request has the id '{request_id}' in {self.backend.name}.")
             entries = db.execute(feedback.select().filter_by(request_id=request_id).order_by(feedback.c.id))
             return {**row, "feedback": [dict(entry) for entry in entries.mappings()]}
 
@@ -77,7 +77,7 @@ class Log(Database):
         if entries:
             with self.transaction() as db:
                 rows = [{"key": key, "data": data} for key, data in entries.items()]
-                db.execute(insert(kept).on_conflict_do_nothing(), rows)
+                db.execute(self.backend.insert_new(kept), rows)
 
     def kept(self, keys: Iterable[str]) -> dict[str, Any]:
         wanted, found = list(keys), dict[str, Any]()

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sql
 
+Query = TypeVar("Query", bound=sql.Executable)
+
 schema = sql.MetaData()
+_WHOLE = sql.BigInteger().with_variant(sql.Integer, "sqlite")  # which has 64 bits there
 
 
 def _needed(name: str, kind: Any, **options: Any) -> sql.Column[Any]:
@@ -15,7 +18,7 @@ def _needed(name: str, kind: Any, **options: Any) -> sql.Column[Any]:
 
 
 def _serial() -> sql.Column[int]:
-    return sql.Column("id", sql.Integer, primary_key=True)
+    return sql.Column("id", _WHOLE, primary_key=True)
 
 
 def _of_a_route() -> list[sql.Column[Any]]:
@@ -42,6 +45,7 @@ requests = sql.Table(
     sql.Column("cost", sql.Float),
     _needed("request", sql.JSON),
     _needed("result", sql.JSON),
+    sql.Index("ix_requests_route_time", "route", "time"),
 )
 feedback = sql.Table(
     "feedback",
@@ -97,7 +101,7 @@ signatures = sql.Table(
 chain = sql.Table(
     "chain",
     schema,
-    _needed("seq", sql.Integer, primary_key=True, autoincrement=False),
+    _needed("seq", _WHOLE, primary_key=True, autoincrement=False),
     _needed("subject", sql.String, index=True),
     _needed("record", sql.Text),
     _needed("hash", sql.String),
@@ -106,6 +110,11 @@ chain = sql.Table(
 )
 
 HAS_TEXT = requests.c.request["erased"].as_boolean().is_not(True)
+
+
+def streamed(query: Query) -> Query:
+    """PostgreSQL's driver would else hold the whole result in memory."""
+    return query.execution_options(yield_per=500)
 
 
 def now() -> str:

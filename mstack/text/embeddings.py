@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mstack.runtime.batching import remembered
 from mstack.runtime.hub import folder, loading, placement
 from mstack.runtime.speedups import quickened
 from mstack.runtime.threads import checkpoint
@@ -16,7 +17,6 @@ from mstack.runtime.threads import checkpoint
 Vectors = NDArray[np.float32]
 
 _BATCH = 16
-_KEPT = 20_000
 _known: dict[tuple[str, str], Vectors] = {}
 
 
@@ -42,9 +42,10 @@ def embed(name: str, texts: Sequence[str]) -> Vectors:
 
 def embed_each(name: str, texts: Sequence[str]) -> Vectors:
     """For sentences and questions, which come up again and again. Only the model thread may call it."""
-    if len(_known) > _KEPT:
-        _known.clear()
-    new = sorted({text for text in texts if (name, text) not in _known}, key=lambda text: (len(text), text))
-    if new:
-        _known.update(zip([(name, text) for text in new], embed(name, new), strict=True))
-    return np.stack([_known[name, text] for text in texts])
+    return np.stack(remembered(_known, _shortest_first, name, texts))
+
+
+def _shortest_first(name: str, texts: list[str]) -> list[Vectors]:
+    ordered = sorted(set(texts), key=lambda text: (len(text), text))
+    found = dict(zip(ordered, embed(name, ordered), strict=True))
+    return [found[text] for text in texts]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mstack.config.route import Checkers
 from mstack.errors import ConfigError
+from mstack.runtime.batching import by_size, remembered
 from mstack.runtime.hub import pretrained
 from mstack.runtime.threads import checkpoint
 from mstack.text.embeddings import Vectors
@@ -15,7 +16,6 @@ from mstack.text.words import is_english
 
 _WINDOW = 512
 _BATCH = 2500  # characters; short pairs gain from sharing a pass, and long ones lose
-_KEPT = 20_000
 
 Pair = tuple[str, str]  # a premise and a hypothesis
 
@@ -50,11 +50,7 @@ def infer_all(name: str, pairs: Sequence[Pair], question: str = "") -> list[Infe
     dated = [(standard_dates(premise), standard_dates(hypothesis)) for premise, hypothesis in pairs]
     respelt = [respell(hypothesis, premise, question) for premise, hypothesis in dated]
     asked = [(premise, new or old) for (premise, old), new in zip(dated, respelt, strict=True)]
-    if len(_known) > _KEPT:
-        _known.clear()
-    for batch in _batches([pair for pair in dict.fromkeys(asked) if (name, pair) not in _known]):
-        _known.update(zip([(name, pair) for pair in batch], _classify(name, batch), strict=True))
-    found = (_known[name, pair] for pair in asked)
+    found = remembered(_known, _inferences, name, asked)
     return [
         one._replace(entails=0.0) if new is None else one for one, new in zip(found, respelt, strict=True)
     ]
@@ -73,14 +69,11 @@ def read(name: str, pair: Pair, layers: Sequence[int]) -> Reading | None:
     return Reading(found, [inputs.encodings[0].offsets[i] for i in own], states.float().cpu().numpy())
 
 
-def _batches(pairs: list[Pair]) -> Iterator[list[Pair]]:
-    batch: list[Pair] = []
-    for size, pair in sorted((len(pair[0]) + len(pair[1]), pair) for pair in pairs):
-        if batch and size * (len(batch) + 1) > _BATCH:
-            yield batch
-            batch = []
-        batch.append(pair)
-    yield from filter(None, [batch])
+def _inferences(name: str, pairs: list[Pair]) -> list[Inference]:
+    found: dict[Pair, Inference] = {}
+    for batch in by_size(sorted(set(pairs)), lambda pair: len(pair[0]) + len(pair[1]), _BATCH):
+        found.update(zip(batch, _classify(name, batch), strict=True))
+    return [found[pair] for pair in pairs]
 
 
 def _classify(name: str, batch: list[Pair]) -> list[Inference]:

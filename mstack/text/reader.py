@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mstack.runtime.batching import by_size, together
 from mstack.runtime.hub import pretrained
 from mstack.runtime.threads import checkpoint
 
 _WINDOW, _OVERLAP = 512, 96
 _LONGEST_SPAN, _SPANS = 40, 20
+_BATCH = 768  # tokens
 
 
 class Span(NamedTuple):
@@ -20,7 +22,7 @@ class Span(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def read(name: str, question: str, text: str) -> tuple[Span, ...]:
     """The likeliest answers, best first. What their probabilities lack of 1 is "no answer"."""
-    tokenizer, model = pretrained(name, "QuestionAnswering")
+    tokenizer, _ = pretrained(name, "QuestionAnswering")
     import torch
 
     question = tokenizer.decode(tokenizer(question, add_special_tokens=False)["input_ids"][-96:])
@@ -34,16 +36,10 @@ def read(name: str, question: str, text: str) -> tuple[Span, ...]:
         return_offsets_mapping=True,
     )
     best: tuple[Span, ...] = ()
-    for w, offsets in enumerate(windows["offset_mapping"]):
-        checkpoint()
-        inputs = {
-            key: torch.tensor([windows[key][w]], device=model.device)
-            for key in tokenizer.model_input_names
-            if key in windows
-        }
-        with torch.inference_mode():
-            out = model(**inputs)
-        scores = (out.start_logits[0, :, None] + out.end_logits[0, None, :]).float().cpu()
+    names = [key for key in tokenizer.model_input_names if key in windows]
+    inputs = [{key: windows[key][w] for key in names} for w in range(len(windows["input_ids"]))]
+    for w, (starts, ends) in enumerate(together(_logits, name, inputs)):
+        offsets, scores = windows["offset_mapping"][w], (starts[:, None] + ends[None, :]).float()
         inside = torch.tensor([part == 1 for part in windows.sequence_ids(w)])
         allowed = (inside[:, None] & inside[None, :]).triu().tril(_LONGEST_SPAN)
         allowed[0, 0] = True  # the first token stands for "no answer"
@@ -55,3 +51,20 @@ def read(name: str, question: str, text: str) -> tuple[Span, ...]:
         )
         best = max(best, spans, key=lambda found: sum(span.probability for span in found))
     return best
+
+
+def _logits(name: str, windows: list[dict[str, list[int]]]) -> list[tuple[Any, Any]]:
+    """For each window, how likely each token is to start the answer, and to end it."""
+    tokenizer, model = pretrained(name, "QuestionAnswering")
+    import torch
+
+    sizes, found = [len(window["input_ids"]) for window in windows], {}
+    for batch in by_size(range(len(windows)), sizes.__getitem__, _BATCH):
+        checkpoint()
+        chosen = [windows[w] for w in batch]
+        inputs = tokenizer.pad(chosen, padding_side="right", return_tensors="pt", verbose=False)
+        with torch.inference_mode():
+            out = model(**inputs.to(model.device))
+        for w, starts, ends in zip(batch, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
+            found[w] = starts[: sizes[w]], ends[: sizes[w]]
+    return [found[w] for w in range(len(windows))]

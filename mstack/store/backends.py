@@ -1,0 +1,167 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from filelock import FileLock
+
+from mstack.config.route import hashed
+from mstack.errors import ConfigError, InputError
+from mstack.files import only_one, user_path
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, str(path)
+
+    def is_gone(self) -> bool:
+        return not self.path.exists()
+
+    def connect(self) -> sql.Engine:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.touch(mode=0o600)
+        # No pool: a connection that is kept open must not cross a fork.
+        url = sql.URL.create("sqlite", database=str(self.path))
+        engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args={"timeout": 30})
+        # Text that is erased must not stay behind in a free page.
+        sql.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA secure_delete=ON"))
+        return engine
+
+    def migrating(self, db: sql.Connection) -> AbstractContextManager[object]:
+        return FileLock(self.path.with_suffix(".lock"))
+
+    def prepare(self, db: sql.Connection, version: str | None) -> None:
+        db.exec_driver_sql("PRAGMA journal_mode=WAL")
+        if version in ("1", "2"):  # these left deleted text in free pages
+            db.exec_driver_sql("VACUUM")
+
+    def lock(self, db: sql.Connection) -> None:
+        db.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def freeze(self, db: sql.Connection) -> None:
+        db.exec_driver_sql("BEGIN")  # the driver begins a transaction only for a write
+
+    def scrub(self, db: sql.Connection) -> None:
+        db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # old versions of rows linger in the WAL
+
+    def insert_new(self, table: sql.Table) -> sql.Executable:
+        from sqlalchemy.dialects.sqlite import insert
+
+        return insert(table).on_conflict_do_nothing()
+
+    def count_on(self, db: sql.Connection, table: sql.Table) -> None:
+        pass  # it goes on from the highest id by itself
+
+    def only_one(self, engine: sql.Engine, job: str, busy: str) -> AbstractContextManager[None]:
+        return only_one(self.path.with_name(f"{hashed(job)[:16]}.lock"), busy)
+
+
+class Postgres:
+    def __init__(self, url: sql.URL) -> None:
+        self._url = url.set(drivername="postgresql+psycopg")
+        self.name = url.set(query={}).render_as_string()  # with no password
+
+    def is_gone(self) -> bool:
+        return False
+
+    def connect(self) -> sql.Engine:
+        # A server that vanishes or stalls with the lock would else hold up all the others for ever.
+        limits = "-c lock_timeout=60s -c tcp_keepalives_idle=10 -c tcp_keepalives_interval=3"
+        given = {"connect_timeout": "10", "tcp_user_timeout": "30000", "options": limits, **self._url.query}
+        try:
+            return sql.create_engine(
+                self._url.set(query=given),
+                pool_pre_ping=True,
+                isolation_level="READ COMMITTED",  # a writer has to see the record before its own
+                json_serializer=_dumps,
+                json_deserializer=_loads,
+            )
+        except ImportError:
+            raise ConfigError(
+                "A PostgreSQL store needs psycopg: run pip install '.[postgres]' in M-Stack's folder."
+            ) from None
+
+    @contextmanager
+    def migrating(self, db: sql.Connection) -> Iterator[None]:
+        self.lock(db)
+        yield
+
+    def prepare(self, db: sql.Connection, version: str | None) -> None:
+        if (encoding := db.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
+            raise ConfigError(f"The database at {self.name} has the encoding {encoding}, and needs UTF8.")
+
+    def lock(self, db: sql.Connection) -> None:
+        db.execute(sql.select(sql.func.pg_advisory_xact_lock(_number("write"))))
+
+    def freeze(self, db: sql.Connection) -> None:
+        db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def scrub(self, db: sql.Connection) -> None:
+        pass  # only VACUUM FULL would, and it locks the tables for as long as it takes
+
+    def insert_new(self, table: sql.Table) -> sql.Executable:
+        from sqlalchemy.dialects.postgresql import insert
+
+        return insert(table).on_conflict_do_nothing()
+
+    def count_on(self, db: sql.Connection, table: sql.Table) -> None:
+        """Make new ids follow those of rows that were copied in."""
+        if (id := table.autoincrement_column) is not None:
+            counter = sql.func.pg_get_serial_sequence(table.name, id.name)
+            db.execute(sql.select(sql.func.setval(counter, sql.func.max(id))))
+
+    @contextmanager
+    def only_one(self, engine: sql.Engine, job: str, busy: str) -> Iterator[None]:
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+            try:
+                if not db.scalar(sql.select(sql.func.pg_try_advisory_lock(_number(job)))):
+                    raise InputError(busy)
+                yield
+            finally:
+                db.invalidate()  # the lock goes with the connection
+
+
+def backend_for(store: str) -> Sqlite | Postgres:
+    try:
+        url = sql.make_url(store.strip())
+    except (sql.exc.ArgumentError, ValueError):
+        url = None
+    if (
+        url
+        and url.drivername in ("postgres", "postgresql", "postgresql+psycopg")
+        and "@" not in str(url.host)
+    ):
+        return Postgres(url)
+    if url and url.drivername == "sqlite" and not url.host and url.database not in (None, "", ":memory:"):
+        return Sqlite(user_path(str(url.database)).absolute())
+    # The message leaves the value out, as it may hold a password.
+    raise ConfigError(
+        "The store must be a URL such as sqlite:///log.db or postgresql://user@host/database. "
+        "An @ in a password is written %40."
+    )
+
+
+def _number(name: str) -> sql.ColumnElement[int]:
+    return sql.literal(int(hashed(f"mstack {name}")[:15], 16), sql.BigInteger)
+
+
+# One NUL or lone surrogate in a JSON value makes PostgreSQL fail every query that looks inside that column.
+# So these, and U+F8FE itself, are stored as U+F8FE and four hex digits.
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|\\u(0000|d[89a-f]..|f8fe)")
+_STAND_INS = re.compile(r"\\\\|\\uf8fe([0-9a-f]{4})")
+
+
+def _dumps(data: object) -> str:
+    return _ESCAPES.sub(lambda found: rf"\uf8fe{found[1]}" if found[1] else found[0], json.dumps(data))
+
+
+def _loads(data: str | bytes) -> Any:
+    text = data if isinstance(data, str) else data.decode()
+    return json.loads(_STAND_INS.sub(lambda found: rf"\u{found[1]}" if found[1] else found[0], text))
