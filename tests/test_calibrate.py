@@ -13,10 +13,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from filelock import FileLock
 
 import mstack
-from mstack.config.route import hashed
 from mstack.control.states import in_order
 from mstack.learn.known import Known
 from mstack.learn.recordings import Labelled, Rows
@@ -468,5 +466,5 @@ def test_the_script_for_cron_waits_until_the_labels_have_doubled(home):
     assert [night(rows[:n]) for n in (10, 120, 180, 330)] == [4, 0, 4, 0]
     assert attempts(home) == pytest.approx([0.08, 0.01])
     assert night(transcripts(100, start=5000, slips=0.5)) == 3
-    with FileLock(home / f"calibrate-{hashed('lockers')[:16]}.lock"):
+    with mstack.Stack().log.only_one("calibrate lockers", ""):
         assert night(rows) == 2

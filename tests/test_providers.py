@@ -1,5 +1,7 @@
 """Each provider quirk, through `answer`, against a server on loopback."""
 
+import asyncio
+import contextlib
 import email.utils
 import json
 import math
@@ -11,6 +13,7 @@ import traceback
 import pytest
 
 import mstack
+from mstack.providers import pacing
 from mstack.providers.pacing import retry_after
 from tests.conftest import KEY, POLICY, notes, stack
 from tests.server import Raw, choice, error, is_judge, token
@@ -422,3 +425,24 @@ def test_samples_that_a_server_leaves_out_of_its_usage_are_billed(server):
     server.usage = lambda usage: {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12}
     result = stack(samples=[4], sure_confidence=0.5).answer("When was it built?")
     assert (result.usage.calls, result.usage.completion_tokens) == (1, 12)
+
+
+def test_a_hung_call_is_tried_again_within_the_time_cap(server):
+    server.fault = lambda request: server.hang() if len(server.requests) == 1 else None
+    result = stack(call_timeout_s=1, samples=[1]).answer("What is the capital of France?")
+    assert "call_timeout_s" in notes(result) and result.trace[0].draft == "Paris"
+
+
+@pytest.mark.parametrize(("every", "limit"), [(20, range(30, 33)), (2, range(1, 2))])
+def test_only_a_provider_that_is_often_busy_gets_fewer_calls_at_once(every, limit):
+    gate = pacing.Gate(32)
+
+    async def calls():
+        for i in range(1, 401):
+            with contextlib.suppress(pacing.Transient):
+                async with gate.admit():
+                    if i % every == 0:
+                        raise pacing.Transient("busy", busy=True)
+
+    asyncio.run(calls())
+    assert int(gate._limit) in limit

@@ -41,7 +41,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 class Gate:
-    """Admits calls in order, up to a limit that each busy reply lowers by one and each success raises a little.
+    """Admits calls in order, up to a limit that a busy reply lowers by one and a success raises a little.
 
     Halving would let a few stray refusals in a hundred hold a large limit down at two or three.
     """
