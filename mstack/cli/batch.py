@@ -3,40 +3,49 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import hashlib
 import json
+import os
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from mstack.cli import show
 from mstack.cli.outfile import KEY_PREFIX, Entry, OutFile
 from mstack.cli.progress import progress
+from mstack.cluster.spread import Serve, spread
+from mstack.config import Route
 from mstack.errors import ConfigError, InputError, MStackError, StoreError
 from mstack.files import only_one
 from mstack.providers import connect
-from mstack.request import from_row, label_of, response_of
-from mstack.result import Result
+from mstack.request import Request, from_row, label_of, response_of
 from mstack.rows import Row, read_rows
 from mstack.runtime.clock import patient
+from mstack.runtime.workers import each
 from mstack.stack import Stack
+from mstack.text.documents import gather
 from mstack.text.extract import SUFFIXES
 
 _FAILURES_IN_A_ROW = 20  # then the provider is down, and the other rows can wait for the next run
+_MOST_AT_ONCE = 1000
 
 
 class Batch:
     def __init__(self, stack: Stack, args: Namespace) -> None:
         self._stack, self._args = stack, args
         name, route = stack.config.route(args.route, args.model)
-        # A local model serves one row at a time, and a row that waits uses up its time cap.
-        usual = 1 if route.model.startswith("local/") else route.concurrency
-        self._workers = usual if args.concurrency is None else args.concurrency
-        if not 1 <= self._workers <= 1000:
-            raise InputError("--concurrency must be from 1 to 1000.")
+        self._route = route
+        for flag in ("concurrency", "workers"):
+            if getattr(args, flag) is not None and not 1 <= getattr(args, flag) <= _MOST_AT_ONCE:
+                raise InputError(f"--{flag} must be from 1 to {_MOST_AT_ONCE}.")
+        if args.engine != "ray" and (args.workers or args.ray_address):
+            raise InputError("--workers and --ray-address go with --engine ray.")
+        address = (args.ray_address or os.environ.get("RAY_ADDRESS", "")).strip()
+        self._address = address if args.engine == "ray" and address not in ("", "local") else None
         rows, ignored = read_rows(args.input)
         if args.out.exists() and args.out.samefile(args.input):
             raise InputError("--out is the input file. Choose another.")
@@ -51,7 +60,11 @@ class Batch:
                     f"{path} is among the documents, where its answers would count as sources. Move it."
                 )
         if any(response_of(row.fields) is None and not row.problem for row in rows):
-            connect(route.endpoint())  # a missing key is told before any indexing
+            for path in (route, *route.paths):
+                connect(path.endpoint())  # a missing key is told before any indexing
+        if route.judge:
+            connect(route.judge)
+        self._uses_docs = any("context" not in row.fields for row in rows)
         models = [path.path_name() for path in route.paths] or route.model
         self._rows = dict(
             zip(_keys(rows, [name, models, list(map(str, docs)), args.stakes]), rows, strict=True)
@@ -62,9 +75,9 @@ class Batch:
 
     async def run(self) -> dict[str, int]:
         args, out = self._args, self._out
-        if any("context" not in row.fields for row in self._rows.values()):
+        if self._uses_docs and not self._address:  # other machines index for themselves
             await self._stack.aindex(args.docs, route=args.route)  # a missing document is no row's fault
-        self._stack.log.open()
+        _ = self._stack.log.key  # nothing is spent that could not be logged
         lock = self._stack.home / f"batch-{hashlib.sha256(bytes(args.out.resolve())).hexdigest()[:16]}.lock"
         with only_one(lock, f"Another batch is writing {args.out}."):
             if backup := out.resume():
@@ -84,25 +97,37 @@ class Batch:
                 with suppress(InputError):  # a bad label, or a result from another log
                     self._label(entry["request_id"], self._rows[key].fields)
         # Rows that failed before go last, so that they cannot keep the others from being tried.
-        waiting = iter([key for key in self._rows if key not in entries] + failed)
-        stops: list[MStackError] = []
-
-        async def worker() -> None:
-            # After a stop, rows in flight still finish, as they are being paid for.
-            while not stops and (key := next(waiting, None)):
-                try:
-                    await self._one(key)
-                except MStackError as error:
-                    stops.append(error)
-                advance()
-
-        with progress(len(self._rows), self._tally["resumed"]) as advance:
-            await asyncio.gather(*(worker() for _ in range(self._workers)))
+        waiting = [key for key in self._rows if key not in entries] + failed
+        try:
+            async with self._engine(len(waiting)) as (serve, at_once):
+                with progress(len(self._rows), self._tally["resumed"]) as advance:
+                    await each(functools.partial(self._one, serve), waiting, at_once, advance)
+        except MStackError:
+            self._out.finish()
+            raise
         self._out.finish()
-        if stops:
-            raise stops[0]
 
-    async def _one(self, key: str) -> None:
+    @asynccontextmanager
+    async def _engine(self, waiting: int) -> AsyncIterator[tuple[Serve, int]]:
+        """What serves a request, and how many rows to give it at once."""
+        args, engine, route = self._args, self._stack.engine, self._route
+
+        def rows_for(workers: int) -> int:
+            # A local model serves one row at a time, and a row that waits uses up its time cap.
+            usual = 1 if route.model.startswith("local/") else route.concurrency
+            return min(args.concurrency or usual * workers, waiting, _MOST_AT_ONCE)
+
+        async def serve(request: Request, name: str, route: Route) -> dict[str, Any]:
+            return (await engine.serve(request, name, route)).to_dict()
+
+        if args.engine != "ray" or not waiting:
+            yield serve, rows_for(1)
+            return
+        docs = gather(args.docs or route.docs) if self._uses_docs else {}
+        async with spread(engine, route, docs, self._address, args.workers, rows_for, show.problem) as ray:
+            yield ray
+
+    async def _one(self, serve: Serve, key: str) -> None:
         """Write one row's result or error. It raises only what no other row could escape."""
         row = self._rows[key]
         query = row.fields.get("query")
@@ -117,7 +142,7 @@ class Batch:
             if row.problem:
                 raise InputError(row.problem)
             label_of(row.fields)
-            result = await self._serve(row.fields)
+            result = await self._serve(serve, row.fields)
         except StoreError:
             raise
         except MStackError as error:
@@ -134,21 +159,19 @@ class Batch:
             show.problem(f"{self._args.input}, line {row.line}: {error}")
             return
         self._failures = 0
-        self._out.add(
-            entry | result.to_dict() | {"id": row.fields.get("id", result.id), "request_id": result.id}
-        )
-        self._tally["emitted" if result.action == "emit" else "abstained"] += 1
-        self._tally["tokens"] += result.usage.total_tokens
-        await asyncio.to_thread(self._label, result.id, row.fields)
+        self._out.add(entry | result | {"id": row.fields.get("id", result["id"]), "request_id": result["id"]})
+        self._tally["emitted" if result["action"] == "emit" else "abstained"] += 1
+        self._tally["tokens"] += result["usage"]["total_tokens"]
+        await asyncio.to_thread(self._label, result["id"], row.fields)
 
     def _label(self, request_id: str, fields: dict[str, Any]) -> None:
         self._stack.log.add_label(request_id, "file", *label_of(fields))
 
-    async def _serve(self, fields: dict[str, Any]) -> Result:
+    async def _serve(self, serve: Serve, fields: dict[str, Any]) -> dict[str, Any]:
         args = self._args
         request = await asyncio.to_thread(from_row, fields, args.docs, args.stakes)
         route = self._stack.config.route(args.route, None if request.given else args.model)
-        return await self._stack.engine.serve(request, *route)
+        return await serve(request, *route)
 
 
 def _keys(rows: list[Row], settings: object) -> Iterator[str]:

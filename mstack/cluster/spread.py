@@ -1,0 +1,44 @@
+"""The way in: a cluster and its workers, for the length of one batch."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from mstack.cluster.connection import connected, shares
+from mstack.cluster.private import HOME_VARIABLES
+from mstack.cluster.worker import Job
+from mstack.config import Route
+from mstack.engine import Engine
+from mstack.request import Request
+
+Serve = Callable[[Request, str, Route], Awaitable[dict[str, Any]]]
+
+
+@asynccontextmanager
+async def spread(
+    engine: Engine,
+    route: Route,
+    documents: dict[str, str | Path],
+    address: str | None,
+    workers: int | None,
+    rows_for: Callable[[int], int],
+    tell: Callable[[str], None],
+) -> AsyncIterator[tuple[Serve, int]]:
+    """Yields what serves a request, and the rows to run at once, which is `rows_for` the workers."""
+    names = ("OPENAI_BASE_URL", *(() if address else HOME_VARIABLES))  # the first is in the fingerprint
+    job = Job(route, documents, os.getcwd(), {name: os.environ.get(name) for name in names})
+    with connected(address, engine.home) as ray:
+        from mstack.cluster.pool import Pool  # it imports Ray
+
+        workers, needs = shares(ray, workers)
+        rows = rows_for(workers)
+        workers = min(workers, rows)
+        tell(f"Ray workers: {workers}, each with {needs['num_cpus']:g} CPUs and {needs['num_gpus']:g} GPUs.")
+        pool = Pool(engine, job, math.ceil(rows / workers), tell)
+        async with pool.running(workers, needs):
+            yield pool.serve, rows
