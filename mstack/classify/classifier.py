@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 import asyncio
-import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
-from mstack.classify import sets
+from mstack.classify import saved, sets
 from mstack.classify.inputs import (
     Label,
+    batch_of,
+    check_lengths,
     checked_alpha,
     checked_classes,
     checked_probabilities,
+    classes_of,
     columns_of,
+    generator,
     listed,
 )
 from mstack.classify.llm import LLM, total
 from mstack.classify.sets import Method, Probabilities, Rule
 from mstack.errors import InputError
-from mstack.files import read_text, user_path, write_whole
 from mstack.result import Usage
 from mstack.runtime.threads import hand_over, wait
-
-VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -46,10 +44,8 @@ class Prediction:
         return asdict(self)
 
 
-class Calibration(BaseModel):
+class Calibration(saved.Record):
     """All that a saved file holds."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     version: int
     method: Method
@@ -81,20 +77,16 @@ class SetClassifier:
         return self._decide(*_read(self.model, inputs, len(self.classes)))
 
     def predict_one(self, one: Any) -> Prediction:
-        is_a_matrix = getattr(one, "ndim", 1) == 2 and one.shape[0] == 1  # as a sparse row always is
-        return self.predict(one if is_a_matrix else [one])[0]
+        return self.predict(batch_of(one))[0]
 
     async def apredict(self, inputs: Any) -> list[Prediction]:
         if isinstance(self.model, LLM):
             return self._decide(*await hand_over(self.model.read(inputs)))
         return await asyncio.to_thread(self.predict, inputs)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: saved.FilePath) -> None:
         """Write the calibration as JSON. The model is not saved."""
-        try:
-            write_whole(user_path(path), f"{self.calibration.model_dump_json(indent=1)}\n".encode())
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
+        saved.write(path, self.calibration)
 
     def _decide(self, table: Probabilities, spent: Sequence[Usage]) -> list[Prediction]:
         made = self.calibration
@@ -134,7 +126,7 @@ def calibrate(
     With no model they are rows of probabilities, whose columns `classes` names (default: 0, 1, …).
     """
     # All that can be refused is refused before an LLM is paid.
-    alpha, labels, rng = checked_alpha(alpha), listed(labels, "labels"), _generator(seed)
+    alpha, labels, rng = checked_alpha(alpha), listed(labels, "labels"), generator(seed)
     if method not in get_args(Method):
         raise InputError(f"method must be 'aps' or 'raps', not {method!r}.")
     if len(labels) < (least := sets.least_rows(alpha, method)):
@@ -148,11 +140,11 @@ def calibrate(
     truth = columns_of(labels, classes)
     if isinstance(model, LLM):
         inputs = listed(inputs, "The texts")
-        _check_lengths(len(inputs), len(labels))
+        check_lengths(len(inputs), len(labels))
     table, spent = _read(model, inputs, len(classes))
-    _check_lengths(len(table), len(labels))
+    check_lengths(len(table), len(labels))
     calibration = Calibration(
-        version=VERSION,
+        version=saved.VERSION,
         method=method,
         alpha=alpha,
         n=len(labels),
@@ -167,22 +159,9 @@ def calibrate(
     return made
 
 
-def load(path: str | os.PathLike[str], *, model: Any = None, seed: int | None = None) -> SetClassifier:
+def load(path: saved.FilePath, *, model: Any = None, seed: int | None = None) -> SetClassifier:
     """A calibration that `save` wrote, for the same model or for its probabilities."""
-    try:
-        text = read_text(user_path(path), 2**24)
-        data = json.loads(text)
-        if isinstance(data, dict) and "threshold" in data and data.get("version", VERSION) != VERSION:
-            raise InputError(
-                f"{path} has version {data['version']!r}, and this M-Stack reads version {VERSION}."
-            )
-        calibration = Calibration.model_validate_json(text, strict=True)
-    except (json.JSONDecodeError, RecursionError):
-        raise InputError(f"{path} is not JSON, or it is damaged.") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = ": ".join([*map(str, first["loc"][:1]), first["msg"].lower()])
-        raise InputError(f"{path} is not a saved classifier ({problem}).") from None
+    calibration = saved.read(path, Calibration, "classifier")
     checked_classes(calibration.classes)
     if model is not None:
         _classes_of(model, calibration.classes)
@@ -191,7 +170,7 @@ def load(path: str | os.PathLike[str], *, model: Any = None, seed: int | None = 
             f"{path} was calibrated with another model, prompt, description or sampling setting, so its "
             "promise would not hold. Calibrate again."
         )
-    return SetClassifier(calibration, model, _generator(seed))
+    return SetClassifier(calibration, model, generator(seed))
 
 
 def _read(model: Any, inputs: Any, width: int) -> tuple[Probabilities, list[Usage]]:
@@ -211,20 +190,4 @@ def _classes_of(model: Any, named: Any) -> tuple[Label, ...]:
             f"model must be a classifier with predict_proba, or an mstack.classify.LLM, not this "
             f"{type(model).__name__}."
         )
-    own = getattr(model, "classes_", named)
-    if own is None:
-        raise InputError("The model has no classes_. Fit it first, or name its columns with classes=.")
-    if named is not None and checked_classes(named) != checked_classes(own):
-        raise InputError("The model's classes are not the ones given or saved, or are in another order.")
-    return checked_classes(own)
-
-
-def _check_lengths(inputs: int, labels: int) -> None:
-    if inputs != labels:
-        raise InputError(f"There are {inputs} inputs and {labels} labels. Each input needs one label.")
-
-
-def _generator(seed: object) -> np.random.Generator:
-    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
-        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
-    return np.random.default_rng(None if seed is None else int(seed))
+    return classes_of(model, named)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,84 @@ from mstack.errors import InputError, did_you_mean
 Label = str | bool | int | float  # what JSON can hold
 
 _ROUNDING = 0.01  # how far a row may be from summing to 1, as after bfloat16 or a rounded export
+_LARGEST = 1e50  # coherence takes fourth powers, which must not overflow
 
 
 def checked_alpha(alpha: object) -> float:
     if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
         raise InputError(f"alpha must be a number above 0 and below 1, such as 0.1, not {alpha!r}.")
     return float(alpha)
+
+
+def checked_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value) or not low <= float(value) <= high:
+        span = f" from {low:g} up" if high == math.inf else f" from {low:g} to {high:g}"
+        raise InputError(f"{name} must be a number{span if low > -math.inf else ''}, not {value!r}.")
+    return float(value)
+
+
+def checked_count(name: str, value: object, low: int, high: int) -> int:
+    if not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
+    return int(value)
+
+
+def generator(seed: object) -> np.random.Generator:
+    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    return np.random.default_rng(None if seed is None else int(seed))
+
+
+def check_lengths(inputs: int, labels: int) -> None:
+    if inputs != labels:
+        raise InputError(f"There are {inputs} inputs and {labels} labels. Each input needs one label.")
+
+
+def batch_of(one: Any) -> Any:
+    is_a_matrix = getattr(one, "ndim", 1) == 2 and one.shape[0] == 1  # as a sparse row always is
+    return one if is_a_matrix else [one]
+
+
+def count_rows(inputs: Any) -> int:
+    if shape := getattr(inputs, "shape", ()):
+        return int(shape[0])
+    if isinstance(inputs, str | bytes) or not isinstance(inputs, Sequence):
+        raise InputError(f"Pass a list of inputs, not this {type(inputs).__name__}, or use predict_one.")
+    return len(inputs)
+
+
+def take(inputs: Any, rows: NDArray[np.intp]) -> Any:
+    """Some of the inputs, in the container that they came in."""
+    if isinstance(inputs, Sequence):
+        return [inputs[row] for row in rows]
+    if hasattr(inputs, "tocsr"):  # not every sparse format can be indexed
+        inputs = inputs.tocsr()
+    return getattr(inputs, "iloc", inputs)[rows]
+
+
+def finite_array(values: object, name: str) -> NDArray[np.float64]:
+    try:
+        array = np.array(values, dtype=np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        raise InputError(f"The {name} must be numbers, in rows of equal length.") from None
+    for place in np.argwhere(~(abs(array) < _LARGEST))[:1]:
+        raise InputError(
+            f"The {name} hold {array[tuple(place)]:g} at {place.tolist()}. "
+            "Replace NaN, infinity and absurd sizes, or leave that row out."
+        )
+    return array
+
+
+def checked_names(names: object, count: int, what: str) -> tuple[str, ...]:
+    """`what` 0, `what` 1, … unless they are given."""
+    if names is None:
+        return tuple(f"{what} {i}" for i in range(count))
+    found = tuple(map(str, listed(names, f"The {what} names")))
+    if len(found) != count or len(set(found)) != count:
+        raise InputError(
+            f"There are {count} {what}s, so give {count} different names, not {len(set(found))}."
+        )
+    return found
 
 
 def listed(values: object, name: str) -> list[Any]:
@@ -46,8 +118,17 @@ def checked_classes(classes: object) -> tuple[Label, ...]:
     return tuple(found)
 
 
-def columns_of(labels: Sequence[Any], classes: Sequence[Label]) -> NDArray[np.intp]:
-    """The column of each row's right label."""
+def classes_of(model: Any, named: Any) -> tuple[Label, ...]:
+    own = getattr(model, "classes_", named)
+    if own is None:
+        raise InputError("The model has no classes_. Fit it first, or name its columns with classes=.")
+    if named is not None and checked_classes(named) != checked_classes(own):
+        raise InputError("The model's classes are not the ones given or saved, or are in another order.")
+    return checked_classes(own)
+
+
+def columns_of(labels: Sequence[Any], classes: Sequence[Label], mixed: bool = True) -> NDArray[np.intp]:
+    """The column of each row's right label. Rows that must be `mixed` cannot all have the same one."""
     column = {label: i for i, label in enumerate(classes)}
     for row, label in enumerate(labels):
         if not isinstance(label, Label) or label not in column:
@@ -56,7 +137,7 @@ def columns_of(labels: Sequence[Any], classes: Sequence[Label]) -> NDArray[np.in
             if list(classes) == list(range(len(classes))):
                 hint = " Pass classes= to name the columns of the probabilities."
             raise InputError(f"Row {row} has the unknown label {label!r}. The classes are {known}.{hint}")
-    if len(set(labels)) == 1:
+    if mixed and len(set(labels)) == 1:
         raise InputError(
             f"Every row has the label {labels[0]!r}. One class is not enough: draw the rows at random."
         )

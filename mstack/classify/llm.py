@@ -5,19 +5,20 @@ from __future__ import annotations
 import asyncio
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mstack.classify.inputs import checked_classes, listed
+from mstack.classify.loop import Run
 from mstack.classify.replies import shares, spelling
 from mstack.classify.sets import Probabilities
 from mstack.config import find_config, load_config, parse_config, render
 from mstack.config.route import hashed
+from mstack.episode import Sample
 from mstack.errors import InputError, MStackError
 from mstack.files import user_path
 from mstack.providers import connect
@@ -29,6 +30,8 @@ from mstack.runtime.threads import wait
 
 if TYPE_CHECKING:
     from mstack.stack import Stack
+
+Draw = Callable[[int, bool], Awaitable[list[Sample]]]  # how many samples, and whether the first is greedy
 
 
 class LLM:
@@ -66,6 +69,11 @@ class LLM:
         settings = [route.model, route.base_url, route.prompt("classify"), self._listing, sampling]
         return hashed(settings)
 
+    @property
+    def max_tokens(self) -> int:
+        """The most that it spends on one text."""
+        return self._route.budget.max_tokens
+
     def predict_proba(self, texts: Sequence[str]) -> Probabilities:
         """A row for each text, with columns in the order of `classes_`."""
         return wait(self.read(texts))[0]
@@ -73,7 +81,34 @@ class LLM:
     async def read(self, texts: Sequence[str]) -> tuple[Probabilities, list[Usage]]:
         """The probabilities, and what each text cost. It runs on the shared loop."""
         texts = _checked_texts(texts)
-        table, spent = np.empty((len(texts), len(self.classes_))), [Usage()] * len(texts)
+        table = np.empty((len(texts), len(self.classes_)))
+
+        async def ask(row: int, draw: Draw) -> None:
+            replies = await draw(1, True)
+            if not replies[0].tokens and self._route.samples[-1] > 1:  # with no logprobs, samples vote
+                with suppress(OverBudget):
+                    replies += await draw(self._route.samples[-1] - 1, False)
+            table[row] = np.mean([shares(reply, self.classes_) for reply in replies], axis=0)
+
+        return table, await self._each(texts, ask)
+
+    async def sample(self, texts: Sequence[str], run: Run) -> list[Usage]:
+        """Give `run` samples of each text until it has enough or the token cap is spent; what each cost."""
+
+        async def ask(row: int, draw: Draw) -> None:
+            rows, replies = np.array([row]), await draw(1, True)
+            if replies[0].tokens:  # logprobs are the distribution that more samples would only estimate
+                run.add(rows, shares(replies[0], self.classes_)[None], whole=True)
+                return
+            with suppress(OverBudget):
+                while len(run.add(rows, shares(replies.pop(0), self.classes_)[None])):
+                    replies = replies or await draw(run.owed(row), False)
+
+        return await self._each(_checked_texts(texts), ask)
+
+    async def _each(self, texts: list[str], ask: Callable[[int, Draw], Awaitable[None]]) -> list[Usage]:
+        """Run `ask` for every text, each under its own caps."""
+        spent = [Usage()] * len(texts)
         waiting = iter(enumerate(texts))
 
         async def work() -> None:
@@ -81,7 +116,9 @@ class LLM:
                 clock = Clock(self._route.budget.timeout_s)
                 meter = Meter(self._route, lambda endpoint: self._connect(endpoint, os.getpid()), clock)
                 try:
-                    table[i] = await clock.within(self._ask(meter, text))
+                    await clock.within(
+                        ask(i, functools.partial(meter.draw, self._route, self._messages(text)))
+                    )
                 finally:
                     spent[i] = replace(meter.usage, seconds=clock.elapsed())
                     self.usage = total([self.usage, spent[i]])
@@ -95,17 +132,11 @@ class LLM:
             if isinstance(error, MStackError):
                 error.usage = total(spent)
             raise error from error.__cause__
-        return table, spent
+        return spent
 
-    async def _ask(self, meter: Meter, text: str) -> NDArray[np.float64]:
-        route = self._route
-        prompt = render(route.prompt("classify"), "", text=text, labels=self._listing)
-        messages = [{"role": "user", "content": prompt}]
-        replies = await meter.draw(route, messages, greedy_first=True)
-        if not replies[0].tokens and route.samples[-1] > 1:  # with no logprobs, samples vote
-            with suppress(OverBudget):
-                replies += await meter.draw(route, messages, route.samples[-1] - 1)
-        return np.asarray(np.mean([shares(reply, self.classes_) for reply in replies], axis=0))
+    def _messages(self, text: str) -> list[dict[str, str]]:
+        prompt = render(self._route.prompt("classify"), "", text=text, labels=self._listing)
+        return [{"role": "user", "content": prompt}]
 
 
 def total(spent: Iterable[Usage]) -> Usage:

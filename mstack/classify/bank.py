@@ -1,0 +1,175 @@
+"""A fitted bank of time-series features, each with a reliability weight."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mstack.classify import reliability, series
+from mstack.classify.inputs import checked_names, checked_number, finite_array
+from mstack.classify.precision import Array
+from mstack.classify.reliability import Quality
+from mstack.classify.saved import FilePath, Sealed
+from mstack.errors import InputError
+
+_SHORTEST = 16  # so that each quarter of half a window still has a slope
+_FEWEST = 10
+_FARTHEST = 5  # standard deviations; past this, one wild value would outvote every other feature
+
+Numbers = tuple[float, ...]
+
+
+class SavedBank(Sealed):
+    what = "feature bank"
+
+    sensors: tuple[str, ...]
+    size: int
+    bands: tuple[tuple[str, float, float], ...]  # in cycles a sample
+    snr: Numbers  # these three are each sensor's usual worst
+    persistence: Numbers
+    coherence: tuple[Numbers, ...]
+    mean: Numbers  # these three are each feature's
+    scale: Numbers
+    standing: Numbers
+
+
+class FeatureBank:
+    """Made by `fit` or `load`. Windows have the shape (window, sensor, time), or (window, time)."""
+
+    def __init__(self, saved: SavedBank) -> None:
+        self.saved, self.sensors = saved, saved.sensors
+        self._bands = {name: (low, high) for name, low, high in saved.bands}
+        self._usual = Quality(*map(np.array, (saved.snr, saved.persistence, saved.coherence)))
+        layout = series.features(np.zeros((1, len(self.sensors), saved.size)), self._bands, saved.size)
+        self.names = tuple(
+            f"{' & '.join(self.sensors[i] for i in one.sensors)}: {one.name}" for one in layout
+        )
+        self._sources = np.array([(one.sensors[0], one.sensors[-1]) for one in layout])
+
+    def __repr__(self) -> str:
+        return f"<FeatureBank {len(self.names)} features of {len(self.sensors)} sensors>"
+
+    @classmethod
+    def fit(
+        cls,
+        windows: Any,
+        *,
+        sensors: Any = None,
+        rate: float | None = None,
+        bands: Mapping[str, tuple[float, float]] | None = None,
+    ) -> FeatureBank:
+        """Learn what is usual from healthy windows. With `rate`, in samples a second, bands are in hertz."""
+        x = _checked_windows(windows)
+        if len(x) < _FEWEST or x.shape[2] < _SHORTEST:
+            raise InputError(
+                f"A feature bank needs at least {_FEWEST} windows of {_SHORTEST} samples, "
+                f"and there are {len(x)} of {x.shape[2]}."
+            )
+        if not np.ptp(x, axis=-1).any():
+            raise InputError("Every sensor is constant in every window, so there is no signal to describe.")
+        usual = reliability.usual_worst(reliability.quality(x))
+        layout = SavedBank(
+            sensors=checked_names(sensors, x.shape[1], "sensor"),
+            size=x.shape[2],
+            bands=_checked_bands(bands, rate, x.shape[2]),
+            **{name: values.tolist() for name, values in usual._asdict().items()},
+            mean=(),
+            scale=(),
+            standing=(),
+        )
+        bank = cls(layout)
+        # A window in which a sensor had failed says nothing about its features' usual values.
+        table, trust = bank._table(x), bank.feature_health(x)
+        mean = series.ratio((trust * table).sum(axis=0), trust.sum(axis=0))
+        scale = np.sqrt(series.ratio((trust * (table - mean) ** 2).sum(axis=0), trust.sum(axis=0)))
+        standing = reliability.standing(x, bank._table, bank._sources) * trust.mean(axis=0)
+        fitted = {"mean": mean, "scale": scale, "standing": standing}
+        return cls(layout.model_copy(update={name: tuple(row.tolist()) for name, row in fitted.items()}))
+
+    def transform(self, windows: Any) -> Array:
+        """The features, standardised and weighted: a row for each window, in the order of `names`."""
+        return self.weigh(self.values(windows), self.feature_health(windows))
+
+    def weigh(self, values: Array, health: Array) -> Array:
+        """`transform`, from the results of `values` and `feature_health`."""
+        saved = self.saved
+        return np.asarray(standardised(values, saved.mean, saved.scale) * health * saved.standing)
+
+    def values(self, windows: Any) -> Array:
+        """The features in their own units."""
+        x = self._checked(windows)
+        return self._table(x) if len(x) else np.empty((0, len(self.names)))
+
+    def weights(self, windows: Any) -> Array:
+        """From 0 to 1: each feature's standing reliability, times its sensors' health in that window."""
+        return np.asarray(self.feature_health(windows) * self.saved.standing)
+
+    def health(self, windows: Any) -> Array:
+        """For each window and sensor: 1 while it behaves as in fitting, and down to 0 as it degrades."""
+        x = self._checked(windows)
+        return reliability.health(x, self._usual) if len(x) else np.empty((0, len(self.sensors)))
+
+    def feature_health(self, windows: Any) -> Array:
+        """For each window and feature, the health of the worse of its sensors."""
+        return np.asarray(self.health(windows)[:, self._sources].min(axis=-1))
+
+    def strength(self, windows: Any) -> Array:
+        """Pattern strength, for SP: the share of the features' standing weight that each window keeps."""
+        return np.minimum(1, series.ratio(self.weights(windows).sum(axis=1), np.sum(self.saved.standing)))
+
+    def save(self, path: FilePath) -> None:
+        self.saved.write(path)
+
+    @classmethod
+    def load(cls, path: FilePath) -> FeatureBank:
+        return cls(SavedBank.read(path))
+
+    def _table(self, x: Array) -> Array:
+        return np.column_stack([one.values for one in series.features(x, self._bands, self.saved.size)])
+
+    def _checked(self, windows: Any) -> Array:
+        x, shape = _checked_windows(windows), (len(self.sensors), self.saved.size)
+        if len(x) and x.shape[1:] != shape:
+            raise InputError(
+                f"The bank was fitted on windows of (sensors, samples) = {shape}, and these are "
+                f"{x.shape[1:]}. Put a single window in a list."
+            )
+        return x
+
+
+def standardised(table: Array, mean: Any, scale: Any) -> Array:
+    """A column that never varied, or only by rounding, becomes 0."""
+    varies = np.asarray(scale) > 1e-12 * np.abs(mean)
+    return np.asarray(np.clip(series.ratio(table - mean, varies * scale), -_FARTHEST, _FARTHEST))
+
+
+def _checked_windows(windows: Any) -> Array:
+    x = finite_array(windows, "windows")
+    if x.shape == (0,):
+        return np.empty((0, 0, 0))
+    if x.ndim not in (2, 3):
+        raise InputError(
+            f"The windows need the shape (window, sensor, time) or (window, time), not {x.shape}."
+        )
+    return x[:, None] if x.ndim == 2 else x
+
+
+def _checked_bands(bands: Any, rate: Any, size: int) -> tuple[tuple[str, float, float], ...]:
+    unit, rate = ("", 1.0) if rate is None else (" Hz", checked_number("rate", rate, 1e-12))
+    if bands is None:
+        return tuple((f"{a * rate:.3g} to {b * rate:.3g}{unit}", a, b) for a, b in series.octaves(size))
+    if not isinstance(bands, Mapping) or any(np.shape(edges) != (2,) for edges in bands.values()):
+        raise InputError("bands must map each name to its two edges, such as {'alpha': (8, 12)}.")
+    found = []
+    for name, edges in bands.items():
+        low, high = (
+            checked_number(f"An edge of the band {name!r}", edge, 0, rate / 2) / rate for edge in edges
+        )
+        if not series.in_band(size, low, high).any():
+            raise InputError(
+                f"The band {name!r} is empty: these windows resolve steps of {rate / size:.3g}{unit}."
+            )
+        found.append((str(name), low, high))
+    return tuple(found)
