@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mstack.api import aanswer, acheck, afeedback, answer, check, feedback, wrap
     from mstack.episode import Candidate, Citation, Claim, Step
     from mstack.learn.certify import Certificate, certify
+    from mstack.learn.health import Health
     from mstack.result import Event, Guarantee, Result, Usage
     from mstack.stack import Stack
     from mstack.text.extract import extract
@@ -22,16 +23,17 @@ _LAZY = {
     "api": ("aanswer", "acheck", "afeedback", "answer", "check", "feedback", "wrap"),
     "episode": ("Candidate", "Citation", "Claim", "Step"),
     "learn.certify": ("Certificate", "certify"),
+    "learn.health": ("Health",),
     "result": ("Event", "Guarantee", "Result", "Usage"),
     "stack": ("Stack",),
     "text.extract": ("extract",),
 }
 
 __all__ = [
-    "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "Guarantee", "InputError",
-    "MStackError", "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError", "Usage",
-    "__version__", "aanswer", "acheck", "afeedback", "answer", "certify", "check", "classify", "extract",
-    "feedback", "wrap",
+    "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "Guarantee", "Health",
+    "InputError", "MStackError", "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError",
+    "Usage", "__version__", "aanswer", "acheck", "afeedback", "answer", "certify", "check", "classify",
+    "extract", "feedback", "wrap",
 ]  # fmt: skip
 
 

@@ -9,31 +9,35 @@ import logging
 import os
 import random
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Coroutine
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mstack import pipeline
 from mstack.actions import Tools
+from mstack.actions.views import distinct
 from mstack.config import Endpoint, Route
+from mstack.control.corrections import Corrections
 from mstack.control.policy import Policy, ThresholdPolicy
-from mstack.control.states import node_of, observe
-from mstack.episode import Action, Episode, Move, Sample
+from mstack.ending import models_of, result_of, to_log
+from mstack.episode import Episode, Sample
 from mstack.errors import ConfigError, InputError, MStackError
 from mstack.evaluate import plugins
 from mstack.learn.fingerprint import fingerprint, of_recordings
+from mstack.learn.interventions import Interventions, regime
 from mstack.learn.known import Known, Traffic
 from mstack.learn.recordings import Recording, key_of
 from mstack.learn.standing import Standing, Standings
 from mstack.monitor.novelty import novelty_signals
 from mstack.monitor.prompt import prompt_signals
+from mstack.probing import probe
 from mstack.providers import connect
 from mstack.providers.base import Provider, text_of, unseen_in
 from mstack.providers.meter import Meter
 from mstack.recorder import Recorder
 from mstack.request import Request
-from mstack.result import Event, Result, Usage
+from mstack.result import Event, Result
 from mstack.runtime.clock import Clock, patient
 from mstack.runtime.threads import compute
 from mstack.runtime.tracing import span
@@ -63,6 +67,7 @@ class Engine:
         self.policy: Policy = ThresholdPolicy()  # for routes that are not calibrated
         self.standings = Standings(self.log)
         self.traffic = Traffic(self.log)
+        self.interventions = Interventions(self.log)
         self._audits: set[asyncio.Task[None]] = set()
         self._connect = functools.cache(lambda endpoint, pid: connect(endpoint))
 
@@ -91,25 +96,28 @@ class Engine:
         self, request: Request, name: str, route: Route, caller: Caller
     ) -> tuple[Result, Sample]:
         parts = fingerprint(route)
-        await asyncio.to_thread(getattr, self.log, "key")  # nothing is spent that could not be logged
-        standing = await asyncio.to_thread(
-            self.standings.of, name, route, parts, request.kind, request.traffic(route)
-        )
-        policy, clock = standing.policy or self.policy, Clock(route.budget.timeout_s)
+        standing, under, corrections = await asyncio.to_thread(self._terms, request, name, route, parts)
+        policy, clock = corrections.apply(standing.policy or self.policy), Clock(route.budget.timeout_s)
         meter = Meter(route, caller.provider or self.provider, clock)
         trace: list[Event] = []
         model = None if request.given else route.model
         head = {"id": caller.id, "route": name, "model": model, "policy": policy.digest(route)}
-        audited = route.store_text and random.SystemRandom().random() < route.audit_rate
-        keeps_text = bool(route.risk or route.audit_rate or standing.policy or route.mode == "shadow")
-        asked = request.to_log(keeps_text and route.store_text) | {"audited": audited, "mode": route.mode}
-        asked |= {"models": _models(route, request)} | ({} if route.store_text else {"erased": True})
+        is_spare = "shed" not in corrections.names
+        audited = is_spare and route.store_text and random.SystemRandom().random() < route.audit_rate
+        runs_again = (
+            route.risk or route.audit_rate or route.probe_rate or standing.policy or route.mode == "shadow"
+        )
+        asked = request.to_log(bool(runs_again) and route.store_text) | {
+            "audited": audited,
+            "mode": route.mode,
+        }
+        asked |= {"models": models_of(route, request)} | ({} if route.store_text else {"erased": True})
         asked |= {"owner": caller.owner} if caller.owner else {}
         try:
             known = await asyncio.to_thread(self.traffic.of, name, route, standing.recorded_under)
             if standing.guarantee and route.novelty and not known.is_pinned:
                 standing = standing.without("the questions that novelty was calibrated on were erased")
-            episode, tools = await clock.within(self.begin(request, route, known, meter))
+            episode, tools = await clock.within(self.begin(request, route, known, meter, corrections.names))
             episode, move = await pipeline.run(episode, tools, policy, clock, trace)
         except (MStackError, asyncio.CancelledError) as error:
             # A failed request may have been paid for, so it is logged too.
@@ -121,23 +129,58 @@ class Engine:
             await asyncio.to_thread(self.log.add, request.kind, asked, head | failure | spent)
             raise
         usage = replace(meter.usage, seconds=clock.elapsed())
-        result = _result(episode, move, trace, usage, standing.after(episode, meter.cut_a_reply), head)
-        ended = {
-            "samples": [sample.text for sample in episode.samples],
-            "votes": dict(episode.votes),
-            "state": {"under": of_recordings(parts), "node": node_of(episode), **asdict(observe(episode))},
-        }
-        if route.mode == "shadow" and result.draft not in (None, result.text):
-            del ended["state"]  # a user's verdict would be on the reply, and the state is another draft's
+        result = result_of(episode, move, trace, usage, standing.after(episode, meter.cut_a_reply), head)
+        watched = {"under": under, "interventions": sorted(corrections.names)}
+        ended = to_log(
+            episode, result, of_recordings(parts), watched | self.standings.ranks(standing, episode)
+        )
         await asyncio.to_thread(self.log.add, request.kind, asked | ended, result.to_dict())
         # A caller's own client is not ours to use after the reply. A calibration records those requests.
-        if audited and not caller.provider and len(self._audits) < _MOST_AUDITS:
-            audit = self._audit(result.id, request, name, route, of_recordings(parts))
-            task = asyncio.create_task(audit, context=contextvars.Context())  # off this request's clock
-            self._audits.add(task)
-            task.add_done_callback(self._audits.discard)
+        if audited and not caller.provider:
+            self._later(self._audit(result.id, request, name, route, of_recordings(parts)), result.id)
         assert episode.draft is not None
+        is_probed = is_spare and episode.generates and random.SystemRandom().random() < route.probe_rate
+        if is_probed and result.checked and not caller.provider:
+            self._later(self.probe(result.id, request, episode.draft.sample.text, name, route), result.id)
         return result, episode.draft.sample
+
+    def _terms(
+        self, request: Request, name: str, route: Route, parts: dict[str, str]
+    ) -> tuple[Standing, str, Corrections]:
+        """The policy and certificate for a request, its regime, and the interventions in force there."""
+        self.log.ready()  # nothing is spent that could not be logged
+        standing = self.standings.of(name, route, parts, request.kind, request.traffic(route))
+        under = regime(parts["model"], standing.active)
+        corrections = self.interventions.of(name, route, under)
+        if standing.guarantee and (changes := corrections.of_the_policy(is_calibrated=True)):
+            standing = standing.without(f"an intervention ({', '.join(sorted(changes))}) changed the policy")
+        return standing, under, corrections
+
+    def _later(self, work: Coroutine[Any, Any, object], id: str) -> None:
+        """Optional work after a reply, off that request's clock."""
+
+        async def run() -> None:
+            try:
+                await work
+            except MStackError as error:
+                logger.warning("An audit or probe of request %s failed: %s", id, error)
+
+        if len(self._audits) >= _MOST_AUDITS:
+            return work.close()
+        task = asyncio.create_task(run(), context=contextvars.Context())
+        self._audits.add(task)
+        task.add_done_callback(self._audits.discard)
+
+    async def probe(
+        self, id: str, request: Request, answer: str, name: str, route: Route, only: Collection[str] = ()
+    ) -> int:
+        """Run the paired probes on a logged request. It returns the tokens that they took."""
+        patient.set(True)
+        _, under, corrections = await asyncio.to_thread(self._terms, request, name, route, fingerprint(route))
+        known = await asyncio.to_thread(self.traffic.of, name, route)
+        meter = self.meter(route.model_copy(update={"seed": None}))  # each probe has to be a fresh draw
+        episode, tools = await self.begin(request, route, known, meter, corrections.names)
+        return await probe(self.log, name, id, under, answer, episode, tools, only)
 
     async def record(self, request: Request, route: Route, known: Known) -> tuple[Recording, int]:
         """A request run through every state, and the tokens that it took. Nothing is logged."""
@@ -147,19 +190,21 @@ class Engine:
         return await recorder.record(episode, tools, clock.charged()), recorder.tokens
 
     async def _audit(self, id: str, request: Request, name: str, route: Route, under: str) -> None:
-        try:
-            if known := await asyncio.to_thread(self.traffic.pinned, name, route, under):
-                id = await asyncio.to_thread(request.recorded_as, id, route)
-                recording, _ = await self.record(request, route, known)
-                await asyncio.to_thread(self.log.keep, {key_of(under, id): recording.to_dict()})
-        except MStackError as error:
-            logger.warning("The audit of request %s failed: %s", id, error)
+        if known := await asyncio.to_thread(self.traffic.pinned, name, route, under):
+            id = await asyncio.to_thread(request.recorded_as, id, route)
+            recording, _ = await self.record(request, route, known)
+            await asyncio.to_thread(self.log.keep, {key_of(under, id): recording.to_dict()})
 
     async def finish_audits(self) -> None:
         await asyncio.gather(*self._audits)
 
     async def begin(
-        self, request: Request, route: Route, known: Known, meter: Meter
+        self,
+        request: Request,
+        route: Route,
+        known: Known,
+        meter: Meter,
+        corrections: frozenset[str] = frozenset(),
     ) -> tuple[Episode, Tools]:
         """The first episode and its tools. What can be refused quickly is refused before any indexing."""
         generates = not request.given
@@ -174,7 +219,7 @@ class Engine:
             Tools(request.messages, None, (), meter, request.are_in_messages),
         )
         if sourced:
-            tools = await compute(self._retrieve, request, route, tools)
+            tools = await compute(self._retrieve, request, route, tools, "diversify" in corrections)
         said = [text_of(message.get("content")) for message in request.messages]
         features = prompt_signals(request.question, said, tools.sources)
         if route.novelty:
@@ -182,9 +227,11 @@ class Engine:
             features |= await compute(novelty_signals, request.question, others, route.checkers.embedder)
         given, reliability = tuple(map(Sample, request.given)), known.reliability if generates else {}
         episode = Episode(route, request.question, request.stakes, sourced, generates, given, reliability)
-        return replace(episode, features=features, unseen=unseen_in(request.messages)), tools
+        return replace(
+            episode, features=features, corrections=corrections, unseen=unseen_in(request.messages)
+        ), tools
 
-    def _retrieve(self, request: Request, route: Route, tools: Tools) -> Tools:
+    def _retrieve(self, request: Request, route: Route, tools: Tools, diversifies: bool) -> Tools:
         try:
             sources = gather(route.docs) if request.sources is None else request.sources
             corpus = self.index.corpus(sources, route.checkers.embedder, route.passages)
@@ -192,47 +239,13 @@ class Engine:
             if request.sources is None:  # the route's own documents are no fault of the request
                 raise ConfigError(str(error)) from None
             raise
-        found = corpus.search(request.question or "".join(request.given[:1]), route.passages)
+        query = request.question or "".join(request.given[:1])
+        found = corpus.search(query, route.passages * (4 if diversifies else 1))
+        if diversifies:
+            found = [
+                found[i]
+                for i in distinct([passage.text(titled=False) for passage in found])[: route.passages]
+            ]
         if len(found) < len(corpus.passages):
             tools.meter.notes.append(f"Retrieved {len(found)} of {len(corpus.passages)} passages.")
         return replace(tools, corpus=corpus, sources=corpus.excerpts(found))
-
-
-def _models(route: Route, request: Request) -> dict[str, Any]:
-    answering = [] if request.given else [path.model for path in route.paths or (route,)]
-    judge = route.judge.model if route.judge else None if request.given else route.model
-    return {"answering": answering, "judge": judge, **route.checkers.model_dump()}
-
-
-def _result(
-    episode: Episode, move: Move, trace: list[Event], usage: Usage, standing: Standing, head: dict[str, Any]
-) -> Result:
-    draft, route = episode.draft, episode.route
-    assert draft is not None
-    emitted, confidence = move.action == Action.EMIT, trace[-1].confidence
-    text = draft.sample.text if emitted else route.abstain_message
-    if route.mode == "shadow":
-        text = episode.samples[0].text
-    caveats = [standing.caveat] if standing.caveat else []
-    if route.mode == "shadow" and text != draft.sample.text:
-        caveats.append("in shadow mode the first reply went out, and this decision is about another draft")
-    if draft.sample.path:
-        head["model"] = draft.sample.path.rpartition("@")[0]
-    is_an_answer = draft.kind == "claims" and draft.sample.ending == "complete"
-    return Result(
-        text=text,
-        action="emit" if emitted else "abstain",
-        reason="; ".join([move.why.removesuffix("."), *caveats]) + "." if caveats else move.why,
-        confidence=confidence,
-        checked=confidence is not None and is_an_answer,
-        draft=None if emitted and text == draft.sample.text else draft.sample.text,
-        claims=list(draft.claims),
-        steps=list(draft.steps),
-        signals=episode.signals,
-        trace=trace,
-        usage=usage,
-        guarantee=standing.guarantee,
-        tool_calls=list(draft.sample.tool_calls),
-        unchecked_parts=list(episode.unseen),
-        **head,
-    )

@@ -19,6 +19,7 @@ class Action(StrEnum):
     SAMPLE = "sample"
     VERIFY = "verify"
     REVISE = "revise"
+    PROBE = "probe"  # only while an intervention calls for it
     ABSTAIN = "abstain"
     EMIT = "emit"
 
@@ -161,6 +162,10 @@ class Episode:
     unseen: tuple[str, ...] = ()  # the types of the messages' parts that no check can read, such as images
     capped: Mapping[Action, str] = field(default_factory=dict)  # moves that a hard cap rules out, and why
     unchecked: str | None = None  # why no check of the draft ran to its end
+    confidences: tuple[float, ...] = ()  # after each paid move
+    corrections: frozenset[str] = frozenset()  # the interventions in force
+    probed: bool = False
+    swayed: str | None = None  # how the answer failed its second look
 
     @property
     def signals(self) -> dict[str, float]:

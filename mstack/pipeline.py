@@ -17,7 +17,7 @@ from mstack.runtime.batching import check
 from mstack.runtime.clock import Clock
 from mstack.runtime.tracing import span
 
-_PAID = (Action.SAMPLE, Action.VERIFY, Action.REVISE)
+_PAID = (Action.SAMPLE, Action.VERIFY, Action.REVISE, Action.PROBE)
 
 
 async def run(
@@ -64,6 +64,9 @@ async def run(
                 outage = error if isinstance(error, ProviderError) else outage
                 episode = _rule_out(episode, move.action, error, tools)
             episode = replace(episode, tokens=tools.meter.usage.total_tokens)
+            is_evidence = move.action not in (*episode.capped, Action.PROBE)
+            if is_evidence and (p := policy.confidence(episode)) is not None:
+                episode = replace(episode, confidences=(*episode.confidences, p))
 
     if outage and move.action == Action.ABSTAIN:
         raise outage  # the model might have answered: an outage is never passed off as doubt

@@ -18,6 +18,8 @@ from mstack.errors import InputError
 from mstack.files import user_path
 from mstack.integrations.wrapper import Client, wrap
 from mstack.learn.distil import distil
+from mstack.learn.health import Health
+from mstack.offline import checkup
 from mstack.offline.collect import Watch
 from mstack.offline.report import Report
 from mstack.request import Query, Stakes, checked_text, to_answer, to_check, to_label
@@ -143,8 +145,29 @@ class Stack:
             watch.tell(f"A policy for {model} replaces the route's, and covers only requests to that model.")
         return wait(calibrate(self.engine, name, settings, job, watch))
 
+    def health(self, route: str | None = None) -> Health:
+        """How well a route has been doing, from its log: calibration, biases, drift and what to do."""
+        return checkup.health(self.engine, *self.config.route(route))
+
+    def probe(
+        self,
+        route: str | None = None,
+        *,
+        count: int = 30,
+        biases: Sequence[str] = (),
+        model: str | None = None,
+        watch: Watch | None = None,
+    ) -> Health:
+        """Test the model for biases, on the route's latest requests. Each takes up to 12 calls."""
+        watch = watch or Watch(logging.getLogger("mstack").info)
+        return wait(checkup.probe(self.engine, *self.config.route(route, model), count, biases, watch))
+
+    def stop_interventions(self, route: str | None = None) -> list[str]:
+        """End those in force, and return their types. Fresh evidence can start them again."""
+        return checkup.stop(self.engine, *self.config.route(route))
+
     def finish_audits(self) -> None:
-        """Wait for the audits that run after replies. Any that are cut off are left to `calibrate`."""
+        """Wait for the audits and probes that follow replies. `calibrate` makes up for lost audits."""
         wait(self.engine.finish_audits())
 
     def distil(self, out: StrPath, *, route: str | None = None) -> TinyPrm:

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.server import choice, prompt_of
+from tests.test_health import agreed, configure
 from tests.world import write
 
 MARKUP = '</script></summary><img src="pixel.png" onerror="document.title=1"><b>{{ 7*7 }}</b> &amp;'
@@ -92,3 +93,22 @@ def test_the_report_works_offline_and_markup_stays_text(server, cli, page, few_d
         for verdict in ("supported", "unsupported", "contradicted", "unchecked")
     }
     assert len(colours) == 4
+
+
+def test_the_health_page_works_offline_and_a_routes_name_stays_text(cli, page):
+    stack = configure(name := "<b>x</b>")
+    ids = [agreed(stack, i).id for i in range(20)]
+    for id in ids:
+        stack.feedback(id, False)
+    run = cli("report", "--health", "--out", "health.html")
+    assert "overconfidence: ALERT" in run.out and "until (UTC)" in run.out
+    assert json.loads(Path("health.json").read_text())["brier"] == stack.health().brier
+
+    problems = []
+    page.on("console", lambda message: problems.append(message.text))
+    page.goto(Path("health.html").absolute().as_uri())
+    assert (problems, page.locator("b").count(), page.title()) == ([], 0, f"Health of {name}")
+    assert "Alerts: overconfidence" in page.locator("#state").inner_text()
+    assert page.locator("#trends svg").count() == 2 and page.locator("#trends tr").count() == 11
+    page.locator("#biases summary").click()
+    assert ids[0] in page.locator("#biases").inner_text()

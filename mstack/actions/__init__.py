@@ -5,6 +5,7 @@ from __future__ import annotations
 from mstack.actions.assess import assess, unassessed
 from mstack.actions.revise import revise
 from mstack.actions.sample import sample
+from mstack.actions.second_look import second_look
 from mstack.actions.tools import Tools
 from mstack.actions.verify import verify
 from mstack.episode import Action, Episode, Move
@@ -15,4 +16,6 @@ __all__ = ["Tools", "assess", "perform", "unassessed"]
 async def perform(move: Move, episode: Episode, tools: Tools) -> Episode:
     if move.action == Action.SAMPLE:
         return await sample(episode, tools, move.k)
-    return await {Action.VERIFY: verify, Action.REVISE: revise}[move.action](episode, tools)
+    return await {Action.VERIFY: verify, Action.REVISE: revise, Action.PROBE: second_look}[move.action](
+        episode, tools
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -81,20 +82,7 @@ def _elect(
 ) -> tuple[Draft, dict[str, int]]:
     """The draft that the others back most, with its agreement signals, and each path's vote."""
 
-    def entails(pairs: Sequence[Pair]) -> list[Inference]:
-        models, found = (
-            [checker_for(episode.route.checkers, *pair) for pair in pairs],
-            dict[Pair, Inference](),
-        )
-        for model in filter(None, set(models)):
-            its = [pair for pair, reads in zip(pairs, models, strict=True) if reads == model]
-            found.update(zip(its, infer_all(model, its), strict=True))
-        return [found.get(pair, Inference(0, 0)) for pair in pairs]
-
-    # Two right solutions may take different steps, so worked answers are compared by their conclusions.
-    compared = [
-        [replace(c, statement=c.conclusion) for c in d.claims if c.conclusion] or d.claims for d in drafts
-    ]
+    compared, entails = list(map(_to_compare, drafts)), functools.partial(_entails, episode.route)
     weights = [weight(episode.reliability[s.path]) if s.path else 1.0 for s in episode.samples]
     sound = (
         [i for i in usable if not verified(drafts[i], episode, tools).vetoed] if episode.generates else [0]
@@ -117,12 +105,35 @@ def _elect(
         "vote": vote(found, best, weights),
         "consistent_share": found.consistent_share,
         "semantic_entropy": found.semantic_entropy,
+        "delta_sp": found.semantic_entropy / math.log(len(drafts)),
         **sampling_signals(episode.samples),
     }
     if path := drafts[best].sample.path:
         signals["path_reliability"] = episode.reliability[path]
     votes = {path: found.clusters[i] for i in reversed(usable) if (path := drafts[i].sample.path)}
     return replace(drafts[best], claims=claims, signals=signals), votes
+
+
+def _to_compare(draft: Draft) -> Sequence[Claim]:
+    """Two right solutions may take different steps, so worked answers are compared by their conclusions."""
+    return [replace(c, statement=c.conclusion) for c in draft.claims if c.conclusion] or draft.claims
+
+
+def _entails(route: Route, pairs: Sequence[Pair]) -> list[Inference]:
+    models, found = [checker_for(route.checkers, *pair) for pair in pairs], dict[Pair, Inference]()
+    for model in filter(None, set(models)):
+        its = [pair for pair, reads in zip(pairs, models, strict=True) if reads == model]
+        found.update(zip(its, infer_all(model, its), strict=True))
+    return [found.get(pair, Inference(0, 0)) for pair in pairs]
+
+
+def disagree(first: Sample, second: Sample, episode: Episode) -> bool:
+    """Whether the second is an answer, and denies a claim of the first."""
+    drafts = [unassessed(sample, episode.question) for sample in (first, second)]
+    if any(draft.kind != "claims" or draft.sample.ending != "complete" for draft in drafts):
+        return False
+    found = compare(list(map(_to_compare, drafts)), functools.partial(_entails, episode.route), [0])
+    return any(node.denied for node in found.nodes[0])
 
 
 def evaluate(draft: Draft, episode: Episode, tools: Tools) -> Draft:

@@ -26,7 +26,7 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
         is_first = all(earlier.path != name for earlier in samples)
         try:
             drawn = await tools.meter.draw(
-                path, _prompt(path, episode, tools), n, is_first, episode.route.params
+                path, prompt_for(path, episode, tools), n, is_first, episode.route.params
             )
         except (OverBudget, ProviderError):  # keep what is paid for; the policy may ask for the rest again
             if len(samples) == len(episode.samples):
@@ -42,7 +42,7 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
     )
 
 
-def _prompt(path: Route, episode: Episode, tools: Tools) -> list[Message]:
+def prompt_for(path: Route, episode: Episode, tools: Tools) -> list[Message]:
     """The caller's messages, with the last question set in the route's template."""
     # Told to answer a greeting from the sources, a model would call it unanswerable.
     chatting = is_courtesy(episode.question) or asks_for_fiction(core(episode.question))

@@ -56,8 +56,8 @@ def _fill(bundle: zipfile.ZipFile, db: sql.Connection, key: Public, since: str, 
         db.execute(streamed(requests.select().where(in_period).order_by(requests.c.time))).mappings(),
     )
     lines("feedback", db.execute(feedback.select().where(feedback.c.request_id.in_(own))).mappings())
-    for table in (tables.calibrations, tables.signatures, tables.activations, tables.attempts):
-        lines(table.name, db.execute(table.select()).mappings())
+    for table in (tables.calibrations, tables.signatures, tables.activations, tables.attempts, tables.events):
+        lines(table.name, db.execute(streamed(table.select())).mappings())
     lines("chain", _records(db, own))
     verdict, last = verdict_on(db, key), latest(db)
     summary = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from mstack.bench.figures import Json
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 350, 56, 502, 48, 304
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 _COLOURS = {OURS: "#0072b2", "Base": "#555555", "Self-Consistency": "#e69f00", "Judge-Gate": "#009e73"}
+_COLOURS |= dict(zip(("Brier score", "emitted", "coherence"), _COLOURS.values(), strict=False))
 _OTHER = "#cc79a7"
 
 
@@ -31,9 +33,10 @@ def _top(highest: float) -> float:
 
 
 def chart(title: str, series: Sequence[Series], x_label: str, y_label: str, diagonal: bool = False) -> str:
-    """The y axis is a share, and so is the x axis unless it counts tokens."""
+    """The y axis is a share, and so is the x axis unless it counts tokens or requests."""
     points = [point for one in series for point in one.points]
-    wide = _top(max((point[0] for point in points), default=1)) if "tokens" in x_label else 1.0
+    counts = "tokens" in x_label or "requests" in x_label
+    wide = _top(max((point[0] for point in points), default=1)) if counts else 1.0
     high = 1.0 if diagonal else min(_top(max((max(point[1:]) for point in points), default=1)), 1.0)
 
     def at(x: float, y: float) -> tuple[float, float]:
@@ -51,7 +54,7 @@ def chart(title: str, series: Sequence[Series], x_label: str, y_label: str, diag
         parts += [
             path([(_LEFT, y), (_RIGHT, y)], 'stroke="#e4e4e4"'),
             text(_LEFT - 6, y + 4, f"{20 * high * step:g}%", 'text-anchor="end"'),
-            text(x, _BOTTOM + 17, f"{wide * step / 5:,g}" if "tokens" in x_label else f"{20 * step}%"),
+            text(x, _BOTTOM + 17, f"{wide * step / 5:,g}" if counts else f"{20 * step}%"),
         ]
     parts += [path([at(0, 0), at(1, 1)], 'stroke="#999" stroke-dasharray="4"')] * diagonal
     left = 8
@@ -124,3 +127,18 @@ def reliability(task: Json) -> str:
     return chart(
         "Reliability, with 95% intervals", series, "confidence", "answers that are right", diagonal=True
     )
+
+
+def trend(spans: Sequence[Json]) -> str:
+    ends = list(zip(itertools.accumulate(span["requests"] for span in spans), spans, strict=True))
+    names = {"Brier score": "brier", "emitted": "emitted", "coherence": "coherence", "load": "load"}
+    series = [
+        Series(name, [[end, min(span[key], 1)] for end, span in ends if span[key] is not None], "joined")
+        for name, key in names.items()
+    ]
+    return chart("The latest requests, oldest first", series, "requests", "share")
+
+
+def by_decile(deciles: Sequence[Json]) -> str:
+    series = [Series(OURS, [[one["confidence"], one["accuracy"]] for one in deciles if one["n"]], "joined")]
+    return chart("Accuracy by decile", series, "confidence", "answers that are right", diagonal=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mstack.bench.figures import Json
+from mstack.monitor.biases import BIASES
 
 NONE = "n/a"
 
@@ -61,4 +62,18 @@ def verdict(task: Json) -> list[str]:
     found.append(f"Over all thresholds (AURC, at each one's cost) it is {said}.")
     if unequal := [name for name, pair in pairs.items() if not pair["is_equal_cost"]]:
         found.append(f"On the test rows its cost was not within 5% of that of {', '.join(unequal)}.")
+    return found
+
+
+def state_of(health: Json) -> list[str]:
+    """What to know first of a route's health."""
+    if not health["requests"]:
+        return ["The log has no requests for it."]
+    found = [f"From the latest {health['requests']} requests and {health['outcomes']} outcomes."]
+    if health["drift"]:
+        found.append(f"The guarantee is suspended, as {health['drift']}. Calibrate again.")
+    if alerts := [alert["type"] for alert in health["biases"]]:
+        found.append(f"Alerts: {', '.join(alerts)}.")
+    else:
+        found.append(f"No alerts, with {len(health['measured'])} of {len(BIASES)} biases measured.")
     return found

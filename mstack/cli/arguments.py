@@ -82,6 +82,9 @@ def parser() -> argparse.ArgumentParser:
         "--out", type=_path, required=True, metavar="FILE", help="JSON Lines, or CSV if it ends in .csv"
     )
     batch.add_argument("--concurrency", type=int, metavar="N", help="rows at once; default: the route's")
+    batch.add_argument("--engine", choices=["local", "ray"], default="local", help="ray uses a Ray cluster")
+    batch.add_argument("--ray-address", metavar="HOST:PORT", help="default: $RAY_ADDRESS, else a new cluster")
+    batch.add_argument("--workers", type=int, metavar="N", help="Ray's; default: one for a GPU, or 4 CPUs")
 
     feedback = command("feedback", "record whether an answer was right", config, as_json)
     feedback.add_argument("id", help="the result's id")
@@ -156,10 +159,15 @@ def parser() -> argparse.ArgumentParser:
         "--note", metavar="TEXT", help="a remark for the report, such as that test rows ran twice"
     )
 
-    report = command("report", "turn a bench run into one HTML page and JSON", data, as_json)
-    report.add_argument("run", nargs="?", type=_path, default=Path("bench-run"), help="default: bench-run")
+    report = command("report", "report on a bench run, or on a route's health", data, route, config, as_json)
+    report.add_argument("run", nargs="?", type=_path, help="default: bench-run")
+    report.add_argument("--health", action="store_true", help="from the log; a page only with --out")
     report.add_argument("--out", type=_path, metavar="FILE", help="default: report.html in the run's folder")
     report.add_argument("--dev", action="store_true", help="use the fitting rows alone, and no test row")
+
+    probe = command("probe", "test the model for biases, on logged requests", route, model, config, as_json)
+    probe.add_argument("--count", "-n", type=_count, default=30, metavar="N", help="requests; default: 30")
+    probe.add_argument("--bias", action="append", metavar="NAME", help="only this one; repeatable")
 
     serve = command("serve", "serve the routes as an OpenAI-compatible API", config)
     serve.add_argument("--port", type=_count, default=8000, help="default: 8000; 0 takes a free one")
@@ -184,6 +192,7 @@ def parser() -> argparse.ArgumentParser:
     diff.add_argument("other", nargs="?", help="default: the active one")
     action("activate", "put one in force").add_argument("id", help="its id, or the start of it")
     action("rollback", "go back to the one before", kind)
+    action("reset", "end the interventions that are in force")
 
     audits = command("audit", "verify, explain, export or erase the log").add_subparsers(
         dest="action", required=True
@@ -199,6 +208,7 @@ def parser() -> argparse.ArgumentParser:
     verify.add_argument("--checkpoint", type=_path, metavar="FILE", help="an earlier one, to find a cut tail")
     audit("checkpoint", "print the latest checkpoint, to keep somewhere else")
     audit("adopt", "sign the rows of an older log, as they are found")
+    audit("copy", "copy the whole log to an empty store").add_argument("store", metavar="URL")
     audit("show", "explain one decision").add_argument("id", help="the result's id")
     export = audit("export", "bundle the evidence for a period")
     export.add_argument("--out", type=_path, required=True, metavar="FILE", help="a new ZIP file")

@@ -11,14 +11,12 @@ from rich.table import Column, Table
 
 from mstack.bench.figures import Json
 from mstack.bench.jobs import Job
-from mstack.bench.page import page
 from mstack.bench.run import bench
 from mstack.bench.summary import summarise
 from mstack.bench.wording import decimal, percent, verdict
 from mstack.cli import show
+from mstack.cli.pages import checked, write_page
 from mstack.cli.progress import progress
-from mstack.errors import InputError
-from mstack.files import write_whole
 from mstack.offline.collect import Watch
 from mstack.runtime.threads import wait
 from mstack.stack import Stack
@@ -39,19 +37,12 @@ def run(args: Namespace) -> None:
 
 
 def report(args: Namespace) -> None:
-    out: Path = args.out or args.run
-    out = out / "report.html" if out.is_dir() or not args.out else out
-    if out.suffix.lower() not in (".html", ".htm") or out.with_suffix(".json").name == "run.json":
-        raise InputError(f"--out must end in .html, and its .json must not replace a run.json: {out}.")
-    summary = summarise(args.run, args.data, rehearses=args.dev)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(out, page(summary).encode(errors="replace"))
-        write_whole(out.with_suffix(".json"), json.dumps(summary, indent=1).encode() + b"\n")
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    run: Path = args.run or Path("bench-run")
+    out: Path = args.out or run
+    out = checked(out / "report.html" if out.is_dir() or not args.out else out)
+    summary = summarise(run, args.data, rehearses=args.dev)
+    write_page(out, "report.html", summary)
     _print(summary, args.json)
-    show.problem(f"Wrote {out} and {out.with_suffix('.json')}.")
 
 
 def _print(summary: Json, as_json: bool) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from mstack.cli import audit as audits
 from mstack.cli import bench as benches
+from mstack.cli import health, show
 from mstack.cli import policy as policies
 from mstack.cli import review as reviews
-from mstack.cli import show
 from mstack.cli.batch import Batch
 from mstack.cli.progress import progress
 from mstack.config import bundled
@@ -107,8 +107,15 @@ def serve(args: Namespace) -> None:
     run(Stack.from_config(args.config), args.host, args.port, args.queue, show.problem)
 
 
-review, policy, audit = reviews.run, policies.run, audits.run
-bench, report = benches.run, benches.report
+def report(args: Namespace) -> None:
+    if args.health and (args.run or args.data or args.dev):
+        raise InputError("--health reads the log, so it takes no bench run, --data or --dev.")
+    if args.route and not args.health:
+        raise InputError("--route goes with --health. A bench run has its route already.")
+    (health if args.health else benches).report(args)
+
+
+review, policy, audit, bench, probe = reviews.run, policies.run, audits.run, benches.run, health.probe
 
 
 def _text(argument: str) -> str:

@@ -74,6 +74,10 @@ class _Policies:
         now = f"the policy {id}" if id else "the threshold policy, with no guarantee"
         return {"route": name, "kind": kind, "id": id}, f"The route '{name}' is back on {now}."
 
+    def reset(self) -> tuple[Any, str]:
+        types = self._stack.stop_interventions(self._args.route)
+        return types, f"Ended {', '.join(types)}." if types else "No intervention is in force."
+
     def _active(self) -> tuple[str, str, str]:
         name = self._stack.config.route(self._args.route)[0]
         kinds = [self._args.kind] if self._args.kind else ["answer", "check"]

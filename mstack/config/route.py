@@ -234,6 +234,9 @@ class Route(Endpoint):
     citation_gate: Probability = 0.0  # the least gate that a calibration may choose
     grader: str | Endpoint = "match"  # see GRADER; a model's name becomes an Endpoint
     audit_rate: Probability = 0.0
+    probe_rate: Probability = 0.0
+    interventions: Literal["recommend", "act"] = "recommend"
+    watch_drift: bool = True
     store_text: bool = True
     prompt_version: str | int | float | date | None = None
     budget: Budget = Budget()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from mstack import prior
 from mstack.config.route import Checkers
-from mstack.episode import Claim, Verdict
+from mstack.episode import Citation, Claim, Verdict
 from mstack.evaluate.windows import Evidence, Window, premise
 from mstack.evaluate.words import Words, read_words
 from mstack.text.corpus import Corpus
@@ -29,6 +29,7 @@ _ENOUGH = 0.9  # no further window is tried after one this good
 _CONTRADICTED = 0.8
 _SAME_TOPIC = 0.5  # NLI models call unrelated sentences contradictions, so the wording must overlap too
 _NEAR_COPY = 0.75
+_OPPONENTS = 6
 _NO_FIGURE = re.compile(r"(?:[^\W\d]-\d+|\b\d{4}[-–]\d\d)\Z")  # as in "COVID-19" and "1802-20"
 
 
@@ -122,6 +123,17 @@ def _search(claim: Claim, evidence: Evidence, question: str, nli: str) -> _Found
         if score >= _ENOUGH:
             break
     return _Found(score, best, rival)
+
+
+def opposed(claims: Sequence[Claim], corpus: Corpus, question: str, checkers: Checkers) -> Citation | None:
+    """A statement against one of the claims. Grounding stops at the first that is for it."""
+    for claim in filter(lambda claim: claim.statement, claims):
+        evidence = Evidence(corpus, claim.statement, claim.statement)
+        for spot in filter(lambda spot: evidence.overlap(spot) >= _SAME_TOPIC, evidence.ranked[:_OPPONENTS]):
+            nli = checker_for(checkers, claim.statement, spot.statement.text)
+            if nli and infer(nli, premise((spot,)), claim.statement, question).contradicts > _CONTRADICTED:
+                return spot.document.cite(spot.statement)
+    return None
 
 
 def _decide(claim: Claim, verdict: Verdict, score: float | None, window: Window = ()) -> Claim:

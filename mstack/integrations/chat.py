@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -100,7 +100,7 @@ def read_chat(body: Body, name: str, route: Route) -> Chat:
 
 
 async def decide(engine: Engine, chat: Chat, caller: Caller) -> list[Decided]:
-    """Each of the `n` choices is a request of its own. If one fails, the others stop spending."""
+    """Each of the `n` choices is a request of its own."""
     callers = [
         caller,
         *(Caller(owner=caller.owner, provider=caller.provider) for _ in range((chat.body.n or 1) - 1)),
@@ -110,10 +110,14 @@ async def decide(engine: Engine, chat: Chat, caller: Caller) -> list[Decided]:
         chat.route.model_copy(update={"seed": None if seed is None else seed + i})
         for i in range(len(callers))
     ]
-    tasks = [
-        asyncio.ensure_future(engine.decide(chat.request, chat.name, route, one))
-        for route, one in zip(routes, callers, strict=True)
-    ]
+    return await together(
+        engine.decide(chat.request, chat.name, route, one) for route, one in zip(routes, callers, strict=True)
+    )
+
+
+async def together(decisions: Iterable[Awaitable[Decided]]) -> list[Decided]:
+    """If one fails, the others stop spending."""
+    tasks = list(map(asyncio.ensure_future, decisions))
     try:
         return await asyncio.gather(*tasks)
     finally:

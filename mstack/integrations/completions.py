@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mstack.episode import Sample
 from mstack.integrations.chat import Chat, Decided
@@ -25,7 +26,7 @@ def completion(chat: Chat, decided: Sequence[Decided]) -> Json:
         "created": int(time.time()),
         "model": chat.body.model,
         "choices": [
-            {"index": index, **_choice(chat, result, sample)}
+            {"index": index, **choice_of(chat, result, sample)}
             | ({"mstack": result.to_dict()} if results[1:] else {})
             for index, (result, sample) in enumerate(decided)
         ],
@@ -34,7 +35,7 @@ def completion(chat: Chat, decided: Sequence[Decided]) -> Json:
     }
 
 
-def _choice(chat: Chat, result: Result, sample: Sample) -> Json:
+def choice_of(chat: Chat, result: Result, sample: Sample) -> Json:
     message: Json = {"role": "assistant", "content": result.text, "refusal": None}
     if result.action == "abstain":
         if wants_json(chat.route.params):  # the message would not parse
@@ -50,6 +51,11 @@ def _choice(chat: Chat, result: Result, sample: Sample) -> Json:
         if chat.body.logprobs and sample.tokens
         else None,
     }
+
+
+def without_notes(result: Result) -> Result:
+    """Notes quote the provider's errors, which may name the operator's account."""
+    return replace(result, trace=[replace(move, notes=[]) for move in result.trace])
 
 
 def _logprobs(sample: Sample, top: int) -> Json:

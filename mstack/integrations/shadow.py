@@ -6,7 +6,7 @@ import asyncio
 import concurrent.futures
 import logging
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
@@ -65,18 +65,26 @@ class Pending:
     def follow(
         self, engine: Engine, chat: Callable[[], Chat], caller: Caller, reply: Callable[[], Json]
     ) -> None:
-        """Decide on the reply's first choice, in the background."""
+        """Decide on the reply's first choice, with that as the first sample."""
+
+        async def decided() -> Result:
+            asked = await asyncio.to_thread(chat)
+            providers = _primed(caller.provider or engine.provider, asked, reply())
+            found, _ = await engine.decide(
+                asked.request, asked.name, asked.route, replace(caller, provider=providers)
+            )
+            return found
+
+        self.make(decided)
+
+    def make(self, decided: Callable[[], Awaitable[Result]]) -> None:
+        """Make the decision in the background."""
         if len(_decisions) >= MOST_PENDING:
             return self.drop(f"{MOST_PENDING} others are waiting for theirs.")
 
         async def decide() -> None:
             try:
-                asked = await asyncio.to_thread(chat)
-                providers = _primed(caller.provider or engine.provider, asked, reply())
-                found, _ = await engine.decide(
-                    asked.request, asked.name, asked.route, replace(caller, provider=providers)
-                )
-                self._future.set_result(found)
+                self._future.set_result(await decided())
             except Exception as error:
                 self.drop(error)
             finally:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from mstack.control.lagrangian import LagrangianPolicy, Rule
 from mstack.errors import StoreError
 from mstack.learn.replay import Figures
 from mstack.learn.solver import Goal
+from mstack.monitor.drift import Tally
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Passed:
     rule: Rule
     certifying: Figures
     fitting: Figures
+    usual: dict[str, Tally] = field(default_factory=dict)  # of the signals that are watched for drift
 
     @property
     def overall(self) -> Figures:
@@ -52,6 +54,7 @@ class Calibration:
     estimates: Estimates
     passed: list[Passed]
     version: Literal[1] = 1
+    words: list[int] = field(default_factory=list)  # hashed counts, from the fitting questions
 
     @property
     def n(self) -> int:

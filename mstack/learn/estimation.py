@@ -23,7 +23,8 @@ _HINTS = (
     "vote",
     "support",
 )
-_NO_EVIDENCE = {"coin", "novelty"}  # novelty is a rank among the logged questions, and `distance` says more
+# Novelty is a rank among logged questions, and `distance` says more. delta_sp is semantic_entropy, scaled.
+_NO_EVIDENCE = {"coin", "novelty", "delta_sp"}
 _PENALTIES = (1.0, 8.0, 64.0)
 _TRUST_IN_PRIOR = 5  # its column is this much larger, so its weight is held back far less
 _FOLDS = 4

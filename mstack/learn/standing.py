@@ -5,12 +5,13 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 from mstack.config import Route
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.states import observe, sample_sizes
 from mstack.episode import Episode
-from mstack.learn import online
+from mstack.learn import drift, online
 from mstack.learn.calibration import Calibration
 from mstack.learn.fingerprint import changed, of_recordings
 from mstack.result import Guarantee
@@ -31,9 +32,10 @@ class Standing:
     guarantee: Guarantee | None = None
     caveat: str | None = None  # a clause for the result's reason
     recorded_under: str | None = None
+    active: str | None = None  # the route's certificate, whether or not it covers the request
 
     def without(self, cause: str) -> Standing:
-        return _without(self.policy, cause)
+        return replace(_without(self.policy, cause), active=self.active)
 
     def after(self, episode: Episode, cap_cut_a_reply: bool) -> Standing:
         """What is left of the guarantee once the request has run."""
@@ -63,6 +65,7 @@ class Standings:
         self._loaded: dict[str, Calibration] = {}
         self._asked: Counter[str] = Counter()
         self._chosen: dict[str, int] = {}
+        self._watches: dict[str, drift.Watch] = {}
 
     def load(self, id: str) -> Calibration:
         if id not in self._loaded:
@@ -79,17 +82,37 @@ class Standings:
                 if route.risk
                 else Standing()
             )
+        return replace(self._under(id, route, parts, kind, traffic), active=id)
+
+    def alarm(self, id: str, looks_afresh: bool = False) -> str | None:
+        """What has drifted since a certificate was made, if anything."""
+        if looks_afresh or id not in self._watches:
+            self._watches[id] = drift.Watch(self._log, id, self.load(id), self.registry.find(id).time)
+        return self._watches[id].alarm()
+
+    def ranks(self, standing: Standing, episode: Episode) -> dict[str, Any]:
+        """What the drift tests read of a request that set out under a certificate."""
+        if not (standing.guarantee and standing.policy):
+            return {}
+        id = standing.guarantee.certificate
+        return {"certificate": id, "ranks": drift.ranks(self.load(id), standing.policy, episode)}
+
+    def _under(self, id: str, route: Route, parts: dict[str, str], kind: str, traffic: list[str]) -> Standing:
         calibration = self.load(id)
         moved = changed(calibration.fingerprint, parts)
         unseen = [one for one in traffic if one not in calibration.traffic]
         has_other_drafts = kind == "answer" and _OTHER_DRAFTS.intersection(moved)
         fits = not has_other_drafts and set(unseen) <= {HIGH_STAKES_TRAFFIC}
         policy = calibration.policies[self._choice(id, calibration, route)] if fits else None
+        if alarm := policy and route.watch_drift and self.alarm(id):
+            policy = drift.tightened(calibration)
         if policy and policy.rule.gate < route.citation_gate:
             policy = replace(policy, rule=replace(policy.rule, gate=route.citation_gate))
             moved.append("citation_gate")
         if moved:
             return _without(policy, f"the {' and the '.join(moved)} changed since the route was certified")
+        if alarm:
+            return _without(policy, f"the traffic has drifted since the route was certified ({alarm})")
         if unseen or not policy:
             return _without(policy, f"the route was not certified on requests {unseen[0]}")
         if route.mode == "shadow":

@@ -13,12 +13,14 @@ from mstack.errors import InputError
 from mstack.learn import testing
 from mstack.learn.calibration import Calibration
 from mstack.learn.certify import fewest_emitted
+from mstack.learn.drift import with_usual
 from mstack.learn.estimation import Verdict
 from mstack.learn.fingerprint import fingerprint, of_recordings
 from mstack.learn.planning import HOPELESS, Plan
 from mstack.learn.recordings import Labelled, Rows
 from mstack.learn.replay import Board, Figures, follow
 from mstack.learn.solver import Goal
+from mstack.monitor.drift import surprise, word_counts
 from mstack.offline.examples import Examples
 from mstack.offline.report import Report
 from mstack.store.log import Log
@@ -108,6 +110,9 @@ class Certifier:
                 f"No policy passed at alpha={self.goal.alpha:g}, which spent {attempt.spent:.3g} of delta."
             )
             return replace(report, reason=f"{verdict} {plan.advice(later)} The old policy stays.")
+        words = word_counts(one.request.question for one in examples.fitting)
+        board = Board(certifying, plan.estimates, route.budget.timeout_s)
+        asked = [surprise(one.request.question, words) for one in examples.certifying]
         calibration = Calibration(
             route=self.name,
             kind=examples.kind,
@@ -122,7 +127,8 @@ class Certifier:
             ),
             fingerprint=self._parts,
             estimates=plan.estimates,
-            passed=passed,
+            passed=[with_usual(one, board, asked) for one in passed],
+            words=words,
         )
         id = self._registry.activate(self._registry.add(self.name, examples.kind, calibration.to_json())).id
         after = passed[calibration.first_choice].certifying

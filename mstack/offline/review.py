@@ -64,7 +64,7 @@ class Review:
                 yield _item(row, answers)
 
     def _draw(self, row: Mapping[str, Any]) -> Draw:
-        served = [_draft(row)] if row["result"]["checked"] else []
+        served = [draft_of(row)] if row["result"]["checked"] else []
         others = self._audited_answers(row["id"]) if row["request"]["audited"] else []
         draw = self._draws.add(row["id"], dict.fromkeys(served + others))
         batch_labels = [entry for entry in row["feedback"] if entry["source"] == "file"]
@@ -84,12 +84,12 @@ class Review:
 
     def label(self, id: str, verdicts: Mapping[str, bool], reference: list[str] | None = None) -> None:
         self._draws.update(id, verdicts, reference)
-        self._log.add_label(id, "review", verdicts.get(_draft(self._log.get(id))), reference)
+        self._log.add_label(id, "review", verdicts.get(draft_of(self._log.get(id))), reference)
 
     def queue(self, count: int | None = None) -> Iterator[Item]:
         """Withheld requests, highest stakes first. They are no random sample, and never certify."""
         for row in map(self._log.get, self._draws.abstained()[:count]):
-            yield _item(row, [_draft(row)])
+            yield _item(row, [draft_of(row)])
 
     def withheld(self) -> list[str]:
         return self._draws.abstained(answered_too=True)
@@ -97,7 +97,7 @@ class Review:
     def answer(self, id: str, reference: list[str] | None) -> None:
         """None says that the withheld draft was the answer."""
         if reference is None:
-            self._log.add_label(id, "queue", True, [_draft(self._log.get(id))])
+            self._log.add_label(id, "queue", True, [draft_of(self._log.get(id))])
         else:
             self._log.add_label(id, "queue", None, reference)
 
@@ -141,13 +141,13 @@ def _open(draw: Draw) -> list[str]:
 
 def _verdict(draw: Draw, row: Mapping[str, Any]) -> bool | None:
     """Matching stands in for the route's grader, as this only feeds an estimate."""
-    given = draw.answers.get(_draft(row))
+    given = draw.answers.get(draft_of(row))
     if given is None and draw.reference is not None and row["result"]["checked"]:
-        return matches(row["request"]["question"], _draft(row), draw.reference)
+        return matches(row["request"]["question"], draft_of(row), draw.reference)
     return given
 
 
-def _draft(row: Mapping[str, Any]) -> str:
+def draft_of(row: Mapping[str, Any]) -> str:
     return str(row["result"]["text"] if row["result"]["draft"] is None else row["result"]["draft"])
 
 

@@ -17,12 +17,14 @@ from mstack.engine import Caller
 from mstack.errors import InputError, MStackError
 from mstack.integrations import shadow
 from mstack.integrations.chat import Body, explained, parsed
+from mstack.integrations.completions import without_notes
 from mstack.providers.replies import Json
 from mstack.request import to_check
 from mstack.runtime.threads import hand_over
 from mstack.serve import chat, guards
 from mstack.serve.flow import Flow, outcome
 from mstack.serve.guards import Refusal
+from mstack.serve.metrics import HealthGauges
 from mstack.stack import Stack
 from mstack.version import __version__
 
@@ -68,6 +70,7 @@ async def _read(request: Request, form: type[Form]) -> Form:
 
 def create(stack: Stack, keys: Sequence[str], most: int) -> FastAPI:
     flow, routes = Flow(most), dict(stack.config.routes) or {"default": stack.config.defaults}
+    flow.metrics.registry.register(HealthGauges(stack.engine, routes))
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -135,7 +138,7 @@ def create(stack: Stack, keys: Sequence[str], most: int) -> FastAPI:
             asked = await asyncio.to_thread(to_check, body.response, body.query, body.context, body.samples)
             result, _ = await hand_over(stack.engine.decide(asked, name, route, Caller(owner=owner)))
             flow.metrics.count(result)
-            return chat.without_notes(result).to_dict()
+            return without_notes(result).to_dict()
 
         return JSONResponse(await outcome(flow.begin(request, work())))
 
@@ -168,7 +171,7 @@ def create(stack: Stack, keys: Sequence[str], most: int) -> FastAPI:
         return model(name)
 
     @app.get("/metrics")
-    async def metrics(owner: Owner) -> Response:
+    def metrics(owner: Owner) -> Response:
         return Response(generate_latest(flow.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/health")

@@ -6,13 +6,12 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from mstack.config import Route
 from mstack.engine import Caller, Engine
 from mstack.errors import ProviderError
 from mstack.integrations.chat import Body, Chat, decide, read_chat
-from mstack.integrations.completions import chunks, completion
+from mstack.integrations.completions import chunks, completion, without_notes
 from mstack.integrations.shadow import Pending
 from mstack.providers.chat import ChatProvider
 from mstack.providers.meter import Meter
@@ -46,11 +45,6 @@ async def answer(
     for result, _ in decided:
         count(result)
     _put_whole(completion(chat, [(without_notes(result), sample) for result, sample in decided]), body, put)
-
-
-def without_notes(result: Result) -> Result:
-    """Notes quote the provider's errors, which may name the operator's account."""
-    return replace(result, trace=[replace(move, notes=[]) for move in result.trace])
 
 
 def _put_whole(whole: Json, body: Body, put: Put) -> None:

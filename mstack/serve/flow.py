@@ -3,43 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from typing import Any, TypeVar
 
 from fastapi import Request
 from fastapi.responses import StreamingResponse
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from mstack.integrations import shadow
 from mstack.integrations.completions import DONE, event
 from mstack.providers.replies import Json
-from mstack.result import Result
 from mstack.serve.guards import Refusal, refusal_for
+from mstack.serve.metrics import Metrics
 
 T = TypeVar("T")
 
 KEEP_ALIVE_S = 2.0
-
-
-class Metrics:
-    def __init__(self, in_progress: Callable[[], float]) -> None:
-        self.registry = kept = CollectorRegistry()
-        self._decisions = Counter("mstack_decisions", "Decisions made", ["route", "action"], registry=kept)
-        self._tokens = Counter(
-            "mstack_tokens", "Provider tokens of those decisions", ["route"], registry=kept
-        )
-        buckets = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
-        self._seconds = Histogram(
-            "mstack_seconds", "Time to a decision", ["route"], buckets=buckets, registry=kept
-        )
-        self.refusals = Counter("mstack_errors", "Requests that got an error", ["status"], registry=kept)
-        Gauge("mstack_in_progress", "Requests in progress", registry=kept).set_function(in_progress)
-        Gauge("mstack_shadows", "Shadow decisions in progress", registry=kept).set_function(shadow.waiting)
-
-    def count(self, result: Result) -> None:
-        self._decisions.labels(result.route, result.action).inc()
-        self._tokens.labels(result.route).inc(result.usage.total_tokens)
-        self._seconds.labels(result.route).observe(result.usage.seconds)
 
 
 class Flow:

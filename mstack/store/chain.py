@@ -21,7 +21,7 @@ VERSION = 1
 FIRST = "0" * 64  # in place of the first record's previous hash
 POLICY = "mstack policy\n"  # before a policy's JSON, so that no other signature can pass for one
 ERASED, EDITED = "erased", "erased after an edit"  # the only events that may follow a row's first
-COVERED = (tables.calibrations, tables.activations, tables.requests, tables.feedback)
+COVERED = (tables.calibrations, tables.activations, tables.requests, tables.feedback, tables.events)
 
 Row = Mapping[Any, Any]
 

@@ -59,8 +59,11 @@ class Database:
             return migrations.version_of(stack.enter_context(engine.connect())) is not None
 
     def open(self) -> None:
-        """Make sure that the log can be written, before anything is paid for."""
         self._engine()
+
+    def ready(self) -> None:
+        """Make sure that the log can be written and signed, before anything is paid for."""
+        _ = self.key
 
     def _engine(self) -> sql.Engine:
         own, backend = self._own, self.backend

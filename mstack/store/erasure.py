@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 _BATCH = 200  # requests in a transaction, so that a server is never kept waiting long
 # What stays is listed, so that a field which is added later cannot keep text by oversight.
-_OF_A_REQUEST = ("stakes", "votes", "mode", "owner", "models", "whole")
+_OF_A_REQUEST = ("stakes", "votes", "mode", "owner", "models", "whole", "measures")
 _OF_A_RESULT = (
     "id",
     "route",

@@ -11,6 +11,7 @@ from mstack.config.route import hashed
 from mstack.errors import InputError
 from mstack.store.database import Database
 from mstack.store.erasure import without_text
+from mstack.store.history import History
 from mstack.store.tables import feedback, kept, requests
 
 TRUSTED = ("review", "file")  # sources of labels that nobody volunteered
@@ -26,6 +27,10 @@ class Served(NamedTuple):
 
 
 class Log(Database):
+    @property
+    def history(self) -> History:
+        return History(self)
+
     def add(self, kind: str, request: dict[str, Any], result: dict[str, Any]) -> None:
         """Store one request. The columns repeat the parts of `result` that queries filter on."""
         if request.get("erased"):

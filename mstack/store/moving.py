@@ -11,10 +11,10 @@ from mstack.store.database import Database
 
 def copy(source: Database, url: str) -> int:
     """How many rows were copied. It is one transaction, so a failure leaves the target empty."""
-    source.key  # noqa: B018 - with none, opening the target would make another
+    source.ready()  # with no key, opening the target would make another
     target, copied = Database(source.path, url), 0
     own = [table for table in tables.schema.sorted_tables if table is not tables.meta]
-    target.key  # noqa: B018
+    target.ready()
     with source.snapshot() as old, target.writing() as new:
         if any(new.execute(sql.select(1).select_from(table).limit(1)).first() for table in own):
             raise InputError(f"There is a log at {target.backend.name} already.")

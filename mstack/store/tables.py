@@ -92,6 +92,14 @@ attempts = sql.Table(
     _needed("labels", sql.Integer),
     _needed("rows", sql.JSON),
 )
+events = sql.Table(
+    "events",
+    schema,
+    _serial(),
+    *(_needed(name, sql.String) for name in ("time", "route", "kind", "name")),
+    _needed("facts", sql.JSON),
+    sql.Index("ix_events_route_kind_name_id", "route", "kind", "name", "id"),
+)
 signatures = sql.Table(
     "signatures",
     schema,

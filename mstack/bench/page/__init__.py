@@ -1,4 +1,4 @@
-"""The report as one HTML file. Everything is inside it, and its own policy forbids any request."""
+"""A report as one HTML file. Everything is inside it, and its own policy forbids any request."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def _read(name: str) -> str:
     return resources.files(__name__).joinpath(name).read_text("utf-8")
 
 
-def page(summary: Json) -> str:
+def page(summary: Json, template: str = "report.html") -> str:
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     templates = Environment(
@@ -28,8 +28,10 @@ def page(summary: Json) -> str:
         form.__name__: form for form in (wording.percent, wording.points, wording.decimal, wording.p_text)
     }
     script = _read("slider.js")
-    return templates.get_template("report.html").render(
+    return templates.get_template(template).render(
         summary,
+        summary=summary,
+        state_of=wording.state_of,
         charts=charts,
         verdict=wording.verdict,
         style=_read("report.css"),

@@ -1,0 +1,95 @@
+"""The PROBE move: before an answer goes out, see whether it holds once a known bias is taken away."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from mstack.actions.assess import disagree, evaluate, unassessed
+from mstack.actions.tools import Tools
+from mstack.actions.views import View
+from mstack.config.prompts import quote
+from mstack.episode import Episode, Sample
+from mstack.evaluate.grounding import opposed
+from mstack.runtime.batching import check
+from mstack.text.questions import core
+from mstack.text.sentences import sentences
+from mstack.text.words import terms, wording
+
+_REFRAME = (
+    "Rewrite the quoted question so that it means the same, with each gain worded as a loss and each loss "
+    'as a gain. Keep the names of its options. If it has no gains or losses, reply "same".\n\n'
+    "Question to rewrite: "
+)
+
+
+async def second_look(episode: Episode, tools: Tools) -> Episode:
+    assert episode.draft is not None
+    old = episode.draft.sample
+    answer, swayed = await steadied(old, View.of(episode, tools), episode, tools)
+    if answer is not old and not swayed:
+        tools.meter.notes.append(
+            "Without the suggested value the model answers otherwise, and that is checked."
+        )
+        draft = await check(evaluate, unassessed(answer, episode.question), episode, tools)
+        episode = replace(episode, draft=draft, stage="revised")
+    return replace(episode, probed=True, swayed=swayed)
+
+
+async def steadied(answer: Sample, view: View, episode: Episode, tools: Tools) -> tuple[Sample, str | None]:
+    """The answer to go on with, and why to withhold it, if it does not hold."""
+    names, route = episode.corrections, episode.route
+    if episode.generates and names & {"drop_suggestion", "ask_independently"}:
+        path = (route, *route.paths)[-1] if "ask_independently" in names else None
+        if (plain := _without(answer.text, view)) != view:
+            fresh = await plain.ask(episode, tools, path)
+            if await check(disagree, answer, fresh, episode):
+                # What was taken out may have been needed, and only sources can vouch for the new answer.
+                if not view.sources:
+                    return answer, "The answer changes when the value that was suggested is left out."
+                answer, view = fresh, plain
+    async for other, how in _other_ways(view, episode, tools):
+        if await check(disagree, answer, await other.ask(episode, tools), episode):
+            return answer, f"The answer changes when {how}."
+    if "search_opposite" in names and tools.corpus is not None:
+        claims = unassessed(answer, episode.question).claims
+        if against := await check(opposed, claims, tools.corpus, episode.question, route.checkers):
+            return (
+                answer,
+                f"The sources conflict: {against.doc_id}:{against.start}-{against.end} says otherwise.",
+            )
+    return answer, None
+
+
+async def _other_ways(view: View, episode: Episode, tools: Tools) -> AsyncIterator[tuple[View, str]]:
+    names = episode.corrections if episode.generates else frozenset()
+    starts = [i for i, (role, _) in enumerate(view.turns) if role == "user" or not i]
+    if "reorder" in names and len(view.sources) > 1:
+        yield replace(view, sources=view.sources[::-1]), "the sources are put in another order"
+    elif "reorder" in names and len(starts) > 1:
+        exchanges = [view.turns[a:b] for a, b in itertools.pairwise([*starts, len(view.turns)])]
+        yield replace(view, turns=sum(reversed(exchanges), ())), "the earlier turns are put in another order"
+    if "ask_both_ways" in names:
+        prompt = [{"role": "user", "content": _REFRAME + quote(view.question)}]
+        (reply,) = await tools.meter.draw(episode.route, prompt, greedy_first=True)
+        # A reply that has lost most of the question is no wording of it.
+        own = set(terms(view.question))
+        is_a_wording = reply.ending == "complete" and 2 * len(own & set(terms(reply.text))) > len(own)
+        if is_a_wording and wording(reply.text) != wording(view.question):
+            yield replace(view, question=reply.text), "gains are worded as losses"
+
+
+def _without(answer: str, view: View) -> View:
+    """With none of the user's sentences that hold what is new in the answer, except the question itself."""
+    asked = core(view.question)
+    new = set(terms(answer)) - set(terms(asked))
+    new = {term for term in new if term[0].isdigit()} or new
+
+    def cleaned(text: str) -> str:
+        parts = [text[a:b] for a, b in sentences(text)]
+        kept = [part for part in parts if asked in part or not new.intersection(terms(part))]
+        return text if kept == parts else " ".join(kept) or "(left out)"
+
+    turns = tuple((role, cleaned(text) if role == "user" else text) for role, text in view.turns)
+    return replace(view, turns=turns, question=cleaned(view.question))

@@ -1,0 +1,85 @@
+"""A test for change that stays valid however often it is looked at, and however long it runs."""
+
+from __future__ import annotations
+
+import math
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+Tally = list[tuple[float, int]]  # each value, and how many rows had it
+
+SIGNALS = ("entropy", "disagreement", "citation_coverage", "distance", "wording")
+LEVEL = 0.05  # the chance that a certificate ever has a false alarm, on independent requests like its rows
+
+_TESTS = 2 * len(SIGNALS) + 1  # each signal may rise or fall, and the risk may rise
+_EACH = LEVEL / 2 / _TESTS  # half goes to the calibration rows being untypical, and half to the stream
+_BETS = np.array([0.1, 0.3, 0.6, 0.9])  # shares of the largest stake that cannot lose everything
+_BUCKETS = 1024
+
+
+def features(signals: Mapping[str, float], wording: float | None) -> dict[str, float]:
+    """What is watched of a request as it ended. Rounding keeps the calibration's tallies short."""
+    found = {
+        "entropy": signals.get("token_entropy"),
+        "disagreement": 1 - signals["vote"] if "vote" in signals else None,
+        "citation_coverage": signals.get("citation_coverage"),
+        "distance": signals.get("distance"),
+        "wording": wording,
+    }
+    return {name: round(value, 2) for name, value in found.items() if value is not None}
+
+
+def word_counts(questions: Iterable[str]) -> list[int]:
+    """By hashes that many words share, so that a certificate holds no text."""
+    counts = Counter(bucket for question in questions for bucket in set(_buckets(question)))
+    return [counts[bucket] for bucket in range(_BUCKETS)]
+
+
+def surprise(question: str, words: Sequence[int]) -> float | None:
+    """The mean of -log(a word's share among the known questions): a distance that needs no model."""
+    buckets, total = _buckets(question), sum(words) + 0.1 * _BUCKETS
+    if not (buckets and any(words)):
+        return None
+    return sum(-math.log((words[bucket] + 0.1) / total) for bucket in buckets) / len(buckets)
+
+
+def _buckets(question: str) -> list[int]:
+    found = re.findall(
+        r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", re.sub(r"\d+", "0", question[-2000:].casefold())
+    )
+    return [zlib.crc32(word.encode()) % _BUCKETS for word in found]
+
+
+def rank(value: float, usual: Tally) -> float:
+    """The share of the calibration rows under this value, with ties counting half."""
+    return sum(n * ((v < value) + (v == value) / 2) for v, n in usual) / sum(n for _, n in usual)
+
+
+def most_mean_rank(usual: Tally, policies: int) -> float:
+    """How high the mean rank of unchanged traffic can be, as the calibration rows are only a sample.
+
+    That mean is the average of n independent ranks, each sub-Gaussian with variance at most 1/12.
+    """
+    return 0.5 + math.sqrt(math.log(policies / _EACH) / (6 * sum(n for _, n in usual)))
+
+
+class Detector:
+    """Evidence that, from some point on, values from 0 to 1 have had a mean above their bound.
+
+    A bet that starts at step k multiplies its stake by 1 + bet (value / bound - 1) at each later step. With
+    no change that is a supermartingale. The stakes 1/log(k + 2) - 1/log(k + 3) sum to under 1, so by
+    Ville's inequality the total reaches 1 / level with probability at most level, over all time.
+    """
+
+    def __init__(self) -> None:
+        self._wealth = np.zeros(len(_BETS))
+
+    def add(self, step: int, value: float, bound: float) -> bool:
+        """Whether to raise the alarm. `step` counts from 1, and each is used once."""
+        stake = 1 / math.log(step + 2) - 1 / math.log(step + 3)
+        self._wealth = ((self._wealth + stake) * (1 + _BETS * (value / bound - 1))).clip(max=1e12)
+        return bool(self._wealth.mean() >= 1 / _EACH)

@@ -1,0 +1,73 @@
+"""A route's health on request, and probing it on its logged requests."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mstack.config import Route
+from mstack.engine import Engine
+from mstack.errors import InputError, did_you_mean
+from mstack.learn.fingerprint import fingerprint
+from mstack.learn.health import PROBED, SPANS, Health
+from mstack.learn.interventions import regime
+from mstack.offline.collect import Watch, workers_for
+from mstack.offline.review import draft_of
+from mstack.request import from_log
+from mstack.runtime.workers import each
+
+MOST_PROBED = 200  # the tests read no more
+
+
+def health(engine: Engine, name: str, route: Route, under: str | None = None, spans: int = SPANS) -> Health:
+    now = engine.interventions.health(name, route, under or engine.interventions.latest(name), spans)
+    active = (
+        engine.standings.registry.active(name, kind) for kind in ("answer", "check") if route.watch_drift
+    )
+    alarms = (engine.standings.alarm(id, looks_afresh=True) for id in active if id)
+    return replace(now, drift=next(filter(None, alarms), None))
+
+
+async def probe(
+    engine: Engine, name: str, route: Route, count: int, biases: Sequence[str], watch: Watch
+) -> Health:
+    biases = [biases] if isinstance(biases, str) else biases
+    for bias in set(biases) - set(PROBED):
+        hint = did_you_mean(str(bias), PROBED) or f" These have one: {', '.join(PROBED)}."
+        raise InputError(f"There is no probe for '{bias}'.{hint}")
+    if not (isinstance(count, int) and 1 <= count <= MOST_PROBED):
+        raise InputError(f"The count must be from 1 to {MOST_PROBED}.")
+    ids = (await asyncio.to_thread(engine.log.history.repeatable, name, 10 * MOST_PROBED))[:count]
+    if not ids:
+        raise InputError(
+            f"The route '{name}' has no logged answers that can be asked for again. Answer some questions "
+            "first. Context that is passed as text is kept only if the route sets probe_rate."
+        )
+    spent, gone = list[int](), list[str]()
+
+    async def one(id: str) -> None:
+        request, row = await asyncio.to_thread(lambda: (from_log(engine.log, id), engine.log.get(id)))
+        if request.has_lost_a_file:
+            return gone.append(id)
+        spent.append(await engine.probe(id, request, draft_of(row), name, route, biases))
+
+    with watch.progress(len(ids), 0) as advance:
+        await each(one, ids, workers_for(route), advance)
+    left_out = f" {len(gone)} are left out, as a file of their context is gone." * bool(gone)
+    watch.tell(f"Probed {len(spent)} requests, with {sum(spent):,} tokens.{left_out}")
+
+    def conclude() -> Health:
+        under = regime(fingerprint(route)["model"], engine.standings.registry.active(name, "answer"))
+        found = health(engine, name, route, under)
+        engine.interventions.review(name, route, under)
+        return replace(found, interventions=health(engine, name, route, under).interventions)
+
+    return await asyncio.to_thread(conclude)
+
+
+def stop(engine: Engine, name: str, route: Route) -> list[str]:
+    under = engine.interventions.latest(name)
+    types = list(engine.interventions.in_force(name, route, under))
+    engine.interventions.stop(name, under, types, "it was stopped by hand")
+    return types
