@@ -16,13 +16,13 @@ from typing import Any
 
 from mstack import pipeline
 from mstack.actions import Tools
-from mstack.actions.views import distinct
+from mstack.actions.retrieve import retrieve
 from mstack.config import Endpoint, Route
 from mstack.control.corrections import Corrections
 from mstack.control.policy import Policy, ThresholdPolicy
 from mstack.ending import models_of, result_of, to_log
 from mstack.episode import Episode, Sample
-from mstack.errors import ConfigError, InputError, MStackError
+from mstack.errors import MStackError
 from mstack.evaluate import plugins
 from mstack.learn.fingerprint import fingerprint, of_recordings
 from mstack.learn.interventions import Interventions, regime
@@ -42,7 +42,6 @@ from mstack.runtime.clock import Clock, patient
 from mstack.runtime.threads import compute
 from mstack.runtime.tracing import span
 from mstack.store.log import Log
-from mstack.text.documents import gather
 from mstack.text.index import Index
 
 logger = logging.getLogger("mstack")
@@ -219,7 +218,8 @@ class Engine:
             Tools(request.messages, None, (), meter, request.are_in_messages),
         )
         if sourced:
-            tools = await compute(self._retrieve, request, route, tools, "diversify" in corrections)
+            query, diversifies = request.question or "".join(request.given[:1]), "diversify" in corrections
+            tools = await compute(retrieve, self.index, request.sources, query, route, tools, diversifies)
         said = [text_of(message.get("content")) for message in request.messages]
         features = prompt_signals(request.question, said, tools.sources)
         if route.novelty:
@@ -230,22 +230,3 @@ class Engine:
         return replace(
             episode, features=features, corrections=corrections, unseen=unseen_in(request.messages)
         ), tools
-
-    def _retrieve(self, request: Request, route: Route, tools: Tools, diversifies: bool) -> Tools:
-        try:
-            sources = gather(route.docs) if request.sources is None else request.sources
-            corpus = self.index.corpus(sources, route.checkers.embedder, route.passages)
-        except InputError as error:
-            if request.sources is None:  # the route's own documents are no fault of the request
-                raise ConfigError(str(error)) from None
-            raise
-        query = request.question or "".join(request.given[:1])
-        found = corpus.search(query, route.passages * (4 if diversifies else 1))
-        if diversifies:
-            found = [
-                found[i]
-                for i in distinct([passage.text(titled=False) for passage in found])[: route.passages]
-            ]
-        if len(found) < len(corpus.passages):
-            tools.meter.notes.append(f"Retrieved {len(found)} of {len(corpus.passages)} passages.")
-        return replace(tools, corpus=corpus, sources=corpus.excerpts(found))

@@ -20,7 +20,7 @@ from mstack.files import read_bytes
 from mstack.learn.standing import HIGH_STAKES_TRAFFIC
 from mstack.providers.base import text_of, unseen_in
 from mstack.store.log import Log
-from mstack.text.documents import FILES_LIMIT, Context, gather
+from mstack.text.documents import FILES_LIMIT, Context, gather, sources_of
 from mstack.text.extract import FILE_LIMIT
 from mstack.text.index import stamp_of
 
@@ -48,7 +48,7 @@ class Request:
         return "check" if self.given else "answer"
 
     def is_sourced(self, route: Route) -> bool:
-        return self.sources is not None or bool(route.docs)
+        return self.sources is not None or bool(route.docs or route.beliefs)
 
     def traffic(self, route: Route) -> list[str]:
         """What sort of request it is. A certificate covers only the sorts that it saw."""
@@ -65,7 +65,8 @@ class Request:
 
     def recorded_as(self, id: str, route: Route) -> str:
         """The name for a logged request's recording, which is good only for the documents that it saw."""
-        return f"{id}-{content_hash(gather(route.docs) if self.sources is None else self.sources)[:16]}"
+        sources = sources_of(route) if self.sources is None else self.sources
+        return f"{id}-{content_hash(sources)[:16]}"
 
     def to_log(self, keeps_text: bool) -> dict[str, Any]:
         """The part of a log row that says what was asked. It is `whole` if it can be run again."""

@@ -25,7 +25,7 @@ from mstack.offline.report import Report
 from mstack.request import Query, Stakes, checked_text, to_answer, to_check, to_label
 from mstack.result import Result
 from mstack.runtime.threads import compute, hand_over, wait
-from mstack.text.documents import Context, gather
+from mstack.text.documents import Context, gather, sources_of
 
 StrPath = str | os.PathLike[str]
 
@@ -183,7 +183,9 @@ class Stack:
     async def aindex(self, context: Context | None = None, *, route: str | None = None) -> None:
         """Read and index documents ahead of the first question: by default, the route's own."""
         settings = self.config.route(route)[1]
-        sources = await asyncio.to_thread(gather, settings.docs if context is None else context)
+        sources = await asyncio.to_thread(
+            lambda: sources_of(settings) if context is None else gather(context)
+        )
         corpus = self.engine.index.corpus
         await hand_over(compute(corpus, sources, settings.checkers.embedder, settings.passages))
 

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from mstack.actions.programs import leading_program, program
 from mstack.actions.tools import Tools
+from mstack.actions.verifiers import candidate, verified
 from mstack.config import Route
-from mstack.episode import Candidate, Claim, Draft, Episode, Sample
-from mstack.evaluate import code, plugins, tiny_prm
+from mstack.episode import Claim, Draft, Episode, Sample
+from mstack.evaluate import plugins, tiny_prm
 from mstack.evaluate.grounding import ground, grounding_signals
 from mstack.evaluate.relevance import relevance_signals
 from mstack.monitor.consistency import scored, vote
@@ -19,7 +21,6 @@ from mstack.monitor.dawid_skene import weight
 from mstack.monitor.graph import compare
 from mstack.monitor.tokens import sampling_signals, token_signals
 from mstack.text.claims import split
-from mstack.text.code import python_in, shape
 from mstack.text.nli import Inference, Pair, checker_for, infer_all
 
 
@@ -38,7 +39,7 @@ def assess(episode: Episode, tools: Tools) -> Episode:
         return replace(episode, draft=replace(draft, kind="chat") if draft.kind == "claims" else draft)
     found = (program(sample, episode.route) for sample in episode.samples[: None if episode.generates else 1])
     if programs := [verified(draft, episode, tools) for draft in found if draft]:
-        return replace(episode, draft=_leading_program(programs, episode, tools))
+        return replace(episode, draft=leading_program(programs, episode, tools))
     drafts = [unassessed(sample, episode.question) for sample in episode.samples]
     usable = [
         i for i, draft in enumerate(drafts) if draft.kind == "claims" and draft.sample.ending == "complete"
@@ -51,30 +52,6 @@ def assess(episode: Episode, tools: Tools) -> Episode:
         episode = replace(episode, votes=votes)
     lead = lead.with_signals(token_signals(lead.sample.tokens))
     return replace(episode, draft=evaluate(lead, episode, tools))
-
-
-def program(sample: Sample, route: Route) -> Draft | None:
-    """On a route with a code verifier, a reply that holds Python is one claim, for that verifier to test."""
-    if set(code.NAMES) & set(route.verifiers) and sample.ending == "complete" and python_in(sample.text):
-        return Draft(sample, "claims", (Claim(sample.text, 0, len(sample.text), ""),))
-    return None
-
-
-def _leading_program(programs: list[Draft], episode: Episode, tools: Tools) -> Draft:
-    """The one that passes the most checks, and then the one that the most samples repeat."""
-    shapes = [shape(sample.text) for sample in episode.samples]
-
-    def measured(draft: Draft) -> Draft:
-        signals = {"checks_passed": math.log1p(sum(not step.failing for step in draft.steps))}
-        if len(shapes) > 1:
-            signals["vote"] = shapes.count(shape(draft.sample.text)) / len(shapes)
-        if len(programs) > 1:
-            signals["passing_share"] = sum(not other.vetoed for other in programs) / len(shapes)
-        return draft.with_signals(signals | token_signals(draft.sample.tokens))
-
-    ranking = ("verified", "checks_passed", "vote", "token_probability")
-    lead = max(map(measured, programs), key=lambda draft: [draft.signals.get(name, 0) for name in ranking])
-    return lead.with_signals(plugins.own_signals(episode.route, _candidate(lead, episode, tools)))
 
 
 def _elect(
@@ -145,20 +122,7 @@ def evaluate(draft: Draft, episode: Episode, tools: Tools) -> Draft:
         guessed = tiny_prm.score(head, episode.question, draft.sample.text)
         draft = replace(draft, steps=(*draft.steps, *guessed))
         draft = draft.with_signals({"tiny_prm": min(step.score for step in guessed)})
-    return draft.with_signals(plugins.own_signals(episode.route, _candidate(draft, episode, tools)))
-
-
-def verified(draft: Draft, episode: Episode, tools: Tools) -> Draft:
-    steps = plugins.verify(episode.route, _candidate(draft, episode, tools))
-    return (
-        replace(draft, steps=steps).with_signals({"verified": min(s.score for s in steps)})
-        if steps
-        else draft
-    )
-
-
-def _candidate(draft: Draft, episode: Episode, tools: Tools) -> Candidate:
-    return Candidate(episode.question, draft.sample.text, draft.claims, tuple(tools.sources))
+    return draft.with_signals(plugins.own_signals(episode.route, candidate(draft, episode, tools)))
 
 
 def against_sources(draft: Draft, episode: Episode, tools: Tools) -> Draft:

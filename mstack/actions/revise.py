@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from mstack.actions.assess import against_sources, assess, evaluate, unassessed, verified
+from mstack.actions.assess import against_sources, assess, evaluate, unassessed
 from mstack.actions.tools import Tools
+from mstack.actions.verifiers import verified
 from mstack.actions.verify import judged
 from mstack.config import render
 from mstack.episode import Claim, Draft, Episode, Sample, Step

@@ -13,7 +13,7 @@ from mstack.errors import InputError
 from mstack.learn.testing import is_fitting
 from mstack.offline.examples import from_file
 from mstack.request import Request, content_hash
-from mstack.text.documents import Context, gather
+from mstack.text.documents import Context, sources_of
 
 
 class Fact(NamedTuple):
@@ -61,7 +61,7 @@ def in_first_half(question: Question) -> bool:
 def from_user(path: Path, route: Route, context: Context | None) -> tuple[list[Question], list[str]]:
     """The rows of a question file, split as `mstack calibrate` splits them, and notes on the file."""
     found = from_file(path, route, context)
-    shared = gather(route.docs) if route.docs else None
+    shared = sources_of(route) or None
     questions = [
         Question(
             example.id[:16],

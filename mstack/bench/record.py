@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mstack.actions import Tools, unassessed
-from mstack.actions.assess import program
+from mstack.actions.programs import program
 from mstack.actions.revise import adopt
 from mstack.bench.entries import Cited, Entry, Part, Rewrite, Said
 from mstack.bench.questions import Question

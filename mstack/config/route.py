@@ -216,6 +216,7 @@ PATH_KEYS = (*Endpoint.model_fields, "temperature", "answer_tokens", "prompts")
 
 class Route(Endpoint):
     docs: tuple[Path, ...] = ()
+    beliefs: dict[str, str] = {}  # short sources by id, beside the documents
     passages: int = Field(default=5, gt=0, le=100)
     samples: tuple[Annotated[int, Field(gt=0, le=128)], ...] = Field(default=(1, 3, 5), min_length=1)
     temperature: float = Field(default=0.7, gt=0, le=2)
@@ -307,7 +308,7 @@ class Route(Endpoint):
     def digest(self) -> str:
         """A hash of all that shapes an answer or a decision. Documents are traffic, not settings."""
         settings = self.model_dump(
-            mode="json", exclude={"docs", "concurrency", "price", "abstain_message", "paths"}
+            mode="json", exclude={"docs", "beliefs", "concurrency", "price", "abstain_message", "paths"}
         )
         settings["params"] = self.shaping_params
         prompts = {name: self.prompt(name) for name in PLACEHOLDERS}

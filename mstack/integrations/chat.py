@@ -17,7 +17,7 @@ from mstack.errors import InputError
 from mstack.integrations.sources import in_messages
 from mstack.request import Request, to_answer
 from mstack.result import Result
-from mstack.text.documents import gather
+from mstack.text.documents import sources_of
 
 MOST_CHOICES = 16
 
@@ -78,9 +78,9 @@ def read_chat(body: Body, name: str, route: Route) -> Chat:
     request = to_answer(body.messages, options.context, options.stakes)
     if (body.model_extra or {}).get("functions"):
         raise InputError("functions is not supported. Use tools, which replaced it.")
-    is_bare = request.sources is None and not route.docs
+    is_bare = not request.is_sourced(route)
     if found := in_messages(request.messages, route.system_is_source if is_bare else "never"):
-        others = gather(route.docs) if request.sources is None else request.sources
+        others = sources_of(route) if request.sources is None else request.sources
         request = replace(request, sources={**others, **found}, are_in_messages=is_bare)
     params = body.model_dump(
         exclude={*OWN_PARAMS, "mstack", "temperature", "top_logprobs"}, exclude_none=True

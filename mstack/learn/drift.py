@@ -19,35 +19,23 @@ from mstack.store.log import Log
 
 _LATEST = 2000  # requests or labels that a new process reads
 _LABELS_EVERY = 50  # looks
-_NAMES = {
-    "entropy": "token entropy",
-    "disagreement": "disagreement between samples",
-    "citation_coverage": "citation coverage",
-    "distance": "the distance from known questions",
-    "wording": "the share of unusual words",
-}
 
 
-def with_usual(one: Passed, board: Board, wordings: Sequence[float | None]) -> Passed:
+def with_usual(one: Passed, board: Board, questions: Sequence[str], words: Sequence[int]) -> Passed:
     """With tallies of how the certifying rows end under this policy, which is how its requests will."""
     visited, tallies = board.replay(one.rule).visited, defaultdict[str, Counter[float]](Counter)
     nodes = sorted(visited, key=in_order, reverse=True)
-    for i, wording in enumerate(wordings):
+    for i, question in enumerate(questions):
         last = next(node for node in nodes if visited[node][i])
-        for name, value in drift.features(board.rows.tables[last].states[i].signals, wording).items():
+        for name, value in drift.features(board.rows.tables[last].states[i].signals, question, words).items():
             tallies[name][value] += 1
     return replace(one, usual={name: sorted(tally.items()) for name, tally in tallies.items()})
 
 
 def ranks(calibration: Calibration, policy: LagrangianPolicy, episode: Episode) -> dict[str, list[float]]:
-    """For each signal: this request's rank among the certifying rows, and the most that its mean may be."""
     usual = next(one.usual for one in calibration.passed if one.rule is policy.rule)
-    wording = drift.surprise(episode.question, calibration.words)
-    return {
-        name: [drift.rank(value, usual[name]), drift.most_mean_rank(usual[name], len(calibration.passed))]
-        for name, value in drift.features(episode.signals, wording).items()
-        if name in usual
-    }
+    found = drift.features(episode.signals, episode.question, calibration.words)
+    return drift.ranks(found, usual, len(calibration.passed))
 
 
 def tightened(calibration: Calibration) -> LagrangianPolicy:
@@ -64,7 +52,7 @@ class Watch:
 
     def __init__(self, log: Log, id: str, calibration: Calibration, made: str) -> None:
         self._log, self._id, self._calibration, self._made = log, id, calibration, made
-        self._lock, self._detectors = threading.Lock(), defaultdict[str, drift.Detector](drift.Detector)
+        self._lock, self._detectors = threading.Lock(), drift.Detectors()
         self._seen, self._step, self._looks = made, 0, 0
         self._alarm: str | None = None
 
@@ -83,18 +71,14 @@ class Watch:
         route = self._calibration.route
         traces = self._log.history.traces(route, _LATEST, self._seen)
         if len(traces) == _LATEST:  # leaving out earlier bets only lowers the evidence
-            self._detectors.clear()
+            self._detectors = drift.Detectors()
             self._step = self._log.history.count(route, self._made) - _LATEST
         return next(filter(None, map(self._add, traces)), None)
 
     def _add(self, trace: Trace) -> str | None:
         self._seen, self._step = trace.time, self._step + 1
-        if trace.measures.get("certificate") == self._id:
-            for name, (rank, most) in trace.measures["ranks"].items():
-                for way, value in (("rose", rank), ("fell", 1 - rank)):
-                    if most < 1 and self._detectors[name + way].add(self._step, value, most):
-                        return f"{_NAMES[name]} {way}"
-        return None
+        is_ours = trace.measures.get("certificate") == self._id
+        return self._detectors.add(self._step, trace.measures["ranks"]) if is_ours else None
 
     def _labels(self) -> str | None:
         """Only random draws say anything of the risk. People volunteer the wrong answers."""

@@ -5,14 +5,22 @@ from __future__ import annotations
 import math
 import re
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 Tally = list[tuple[float, int]]  # each value, and how many rows had it
 
-SIGNALS = ("entropy", "disagreement", "citation_coverage", "distance", "wording")
+SIGNALS = {
+    "entropy": "token entropy",
+    "disagreement": "disagreement between samples",
+    "citation_coverage": "citation coverage",
+    "distance": "the distance from known questions",
+    "wording": "the share of unusual words",
+    "question_length": "the length of the questions",
+    "prompt_length": "the length of the prompts",
+}
 LEVEL = 0.05  # the chance that a certificate ever has a false alarm, on independent requests like its rows
 
 _TESTS = 2 * len(SIGNALS) + 1  # each signal may rise or fall, and the risk may rise
@@ -21,16 +29,23 @@ _BETS = np.array([0.1, 0.3, 0.6, 0.9])  # shares of the largest stake that canno
 _BUCKETS = 1024
 
 
-def features(signals: Mapping[str, float], wording: float | None) -> dict[str, float]:
+def features(signals: Mapping[str, float], question: str, words: Sequence[int]) -> dict[str, float]:
     """What is watched of a request as it ended. Rounding keeps the calibration's tallies short."""
     found = {
         "entropy": signals.get("token_entropy"),
         "disagreement": 1 - signals["vote"] if "vote" in signals else None,
         "citation_coverage": signals.get("citation_coverage"),
         "distance": signals.get("distance"),
-        "wording": wording,
+        "wording": surprise(question, words),
+        "question_length": _size(len(question)),
+        "prompt_length": _size(signals["prompt_length"]) if "prompt_length" in signals else None,
     }
     return {name: round(value, 2) for name, value in found.items() if value is not None}
+
+
+def _size(characters: float) -> int:
+    """In half octaves, so that a word more in a template is seldom a change."""
+    return round(2 * math.log2(1 + characters))
 
 
 def word_counts(questions: Iterable[str]) -> list[int]:
@@ -67,6 +82,15 @@ def most_mean_rank(usual: Tally, policies: int) -> float:
     return 0.5 + math.sqrt(math.log(policies / _EACH) / (6 * sum(n for _, n in usual)))
 
 
+def ranks(found: Mapping[str, float], usual: Mapping[str, Tally], policies: int) -> dict[str, list[float]]:
+    """For each feature: a request's rank among the calibration rows, and the most that its mean may be."""
+    return {
+        name: [rank(value, usual[name]), most_mean_rank(usual[name], policies)]
+        for name, value in found.items()
+        if name in usual
+    }
+
+
 class Detector:
     """Evidence that, from some point on, values from 0 to 1 have had a mean above their bound.
 
@@ -83,3 +107,18 @@ class Detector:
         stake = 1 / math.log(step + 2) - 1 / math.log(step + 3)
         self._wealth = ((self._wealth + stake) * (1 + _BETS * (value / bound - 1))).clip(max=1e12)
         return bool(self._wealth.mean() >= 1 / _EACH)
+
+
+class Detectors:
+    """One for each way that each feature can move."""
+
+    def __init__(self) -> None:
+        self._each = defaultdict[tuple[str, str], Detector](Detector)
+
+    def add(self, step: int, ranks: Mapping[str, Sequence[float]]) -> str | None:
+        """What has drifted, if anything."""
+        for name, (rank, most) in ranks.items():
+            for way, value in (("rose", rank), ("fell", 1 - rank)):
+                if most < 1 and self._each[name, way].add(step, value, most):
+                    return f"{SIGNALS[name]} {way}"
+        return None

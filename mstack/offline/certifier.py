@@ -20,7 +20,7 @@ from mstack.learn.planning import HOPELESS, Plan
 from mstack.learn.recordings import Labelled, Rows
 from mstack.learn.replay import Board, Figures, follow
 from mstack.learn.solver import Goal
-from mstack.monitor.drift import surprise, word_counts
+from mstack.monitor.drift import word_counts
 from mstack.offline.examples import Examples
 from mstack.offline.report import Report
 from mstack.store.log import Log
@@ -112,7 +112,7 @@ class Certifier:
             return replace(report, reason=f"{verdict} {plan.advice(later)} The old policy stays.")
         words = word_counts(one.request.question for one in examples.fitting)
         board = Board(certifying, plan.estimates, route.budget.timeout_s)
-        asked = [surprise(one.request.question, words) for one in examples.certifying]
+        asked = [one.request.question for one in examples.certifying]
         calibration = Calibration(
             route=self.name,
             kind=examples.kind,
@@ -127,7 +127,7 @@ class Certifier:
             ),
             fingerprint=self._parts,
             estimates=plan.estimates,
-            passed=[with_usual(one, board, asked) for one in passed],
+            passed=[with_usual(one, board, asked, words) for one in passed],
             words=words,
         )
         id = self._registry.activate(self._registry.add(self.name, examples.kind, calibration.to_json())).id

@@ -15,7 +15,7 @@ from mstack.request import Request, content_hash, from_log, from_row, label_of
 from mstack.rows import Row, read_rows, refuse
 from mstack.store.draws import Draws
 from mstack.store.log import Log
-from mstack.text.documents import Context, gather
+from mstack.text.documents import Context, gather, sources_of
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def from_draws(log: Log, name: str, route: Route, kind: str) -> Examples:
 def from_file(path: Path, route: Route, context: Context | None) -> Examples:
     rows, ignored = read_rows(path)
     notes = [f"Ignoring these columns: {', '.join(sorted(ignored))}."] if ignored else []
-    shared = gather(route.docs if context is None else context)
+    shared = sources_of(route) if context is None else gather(context)
     reader, found, problems = _Reader(shared, context is not None), dict[int, Example](), []
     for number, row in enumerate(rows):
         try:

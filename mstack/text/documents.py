@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mstack.config import Route
 from mstack.episode import Citation
 from mstack.errors import InputError
 from mstack.files import user_path
@@ -89,6 +90,10 @@ def gather(context: Context) -> dict[str, str | Path]:
             f"The context has {size:,} characters, over the limit of {TEXT_LIMIT:,}. Pass files instead."
         )
     return _identify(found)
+
+
+def sources_of(route: Route) -> dict[str, str | Path]:
+    return gather(route.docs) | route.beliefs
 
 
 def _identify(found: list[tuple[str | None, str | Path]]) -> dict[str, str | Path]:

@@ -1,0 +1,39 @@
+"""Finding the passages for a question. It runs on the model thread."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from mstack.actions.tools import Tools
+from mstack.actions.views import distinct
+from mstack.config import Route
+from mstack.errors import ConfigError, InputError
+from mstack.text.documents import sources_of
+from mstack.text.index import Index
+
+
+def retrieve(
+    index: Index,
+    own: Mapping[str, str | Path] | None,
+    query: str,
+    route: Route,
+    tools: Tools,
+    diversifies: bool,
+) -> Tools:
+    """From the request's `own` sources, or else the route's documents and approved beliefs."""
+    try:
+        sources = sources_of(route) if own is None else own
+        corpus = index.corpus(sources, route.checkers.embedder, route.passages)
+    except InputError as error:
+        if own is None:  # the route's own documents are no fault of the request
+            raise ConfigError(str(error)) from None
+        raise
+    found = corpus.search(query, route.passages * (4 if diversifies else 1))
+    if diversifies:
+        kept = distinct([passage.text(titled=False) for passage in found])
+        found = [found[i] for i in kept[: route.passages]]
+    if len(found) < len(corpus.passages):
+        tools.meter.notes.append(f"Retrieved {len(found)} of {len(corpus.passages)} passages.")
+    return replace(tools, corpus=corpus, sources=corpus.excerpts(found))
