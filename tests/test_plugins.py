@@ -131,8 +131,7 @@ def test_a_row_that_breaks_a_plug_in_does_not_block_a_batch(cli):
     Path("mine.py").write_text("def picky(c):\n    if 'Bad' in c.text: raise SystemExit")
     Path("mstack.yaml").write_text("defaults: {verifiers: ['mine.py:picky']}")
     Path("in.csv").write_text("response\nBad one.\nGood one.\n")
-    assert [cli("batch", "in.csv", "--out", "out.jsonl").status for _ in range(2)] == [2, 2]
-    assert [json.loads(line)["action"] for line in Path("out.jsonl").read_text().splitlines()] == [
-        "error",
-        "abstain",
-    ]
+    assert [cli("batch", "in.csv", "--out", "out.jsonl").status for _ in range(2)] == [0, 0]
+    rows = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    assert [row["action"] for row in rows] == ["abstain", "abstain"]
+    assert ["mine.py:picky failed" in str(row["trace"]) for row in rows] == [True, False]

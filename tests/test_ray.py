@@ -94,6 +94,7 @@ def test_killed_workers_lose_no_row_and_log_none_twice(server, cli, home):
     child = start(*RAY, "--workers", "2", "--concurrency", "6", "--json")
     out, err = child.communicate()
     rows = results()
+    assert out, err
     assert (child.returncode, json.loads(out)["failed"], json.loads(out)["bad"]) == (1, 1, 1), err
     assert [row["query"] for row in rows] == [*map(question, range(1000, 1030)), ""]
     assert "Ray workers died on this row" in rows[7]["error"]

@@ -33,7 +33,8 @@ def with_usual(one: Passed, board: Board, questions: Sequence[str], words: Seque
 
 
 def ranks(calibration: Calibration, policy: LagrangianPolicy, episode: Episode) -> dict[str, list[float]]:
-    usual = next(one.usual for one in calibration.passed if one.rule is policy.rule)
+    # By value: two first requests may each have loaded the certificate.
+    usual = next(one.usual for one in calibration.passed if one.rule == policy.rule)
     found = drift.features(episode.signals, episode.question, calibration.words)
     return drift.ranks(found, usual, len(calibration.passed))
 
