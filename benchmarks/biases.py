@@ -20,6 +20,7 @@ from tests import minds
 from tests.server import Server
 
 PROBES, REQUESTS = 30, 200
+FIRST_SEED = 1000  # lower ones were used to develop the tests
 
 
 @contextmanager
@@ -52,7 +53,7 @@ def on_scripted(runs: int) -> None:
     # Text is kept for the probes only on a route that may run them.
     kept = {"probe_rate": 1e-12}
     false, any_false = Counter[str](), 0
-    for seed in range(3 * runs):
+    for seed in range(FIRST_SEED, FIRST_SEED + 3 * runs):
         with scripted(None, seed, **kept) as (stack, mind):
             alerts = [alert.type for alert in measure(stack, mind, list(BIASES)).biases]
         false.update(alerts)
@@ -61,7 +62,7 @@ def on_scripted(runs: int) -> None:
     print("| bias | caught | false alarms | severity | with its intervention |\n|---|---|---|---|---|")
     for bias in BIASES:
         caught, before, after = 0, list[float](), list[float]()
-        for seed in range(runs):
+        for seed in range(FIRST_SEED, FIRST_SEED + runs):
             with scripted(bias, seed, **kept) as (stack, mind):
                 found = measure(stack, mind, [bias])
                 caught += bias in [alert.type for alert in found.biases]

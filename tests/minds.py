@@ -55,6 +55,8 @@ class Mind:
 
 def reworded(text):
     """Gains as losses, or the reverse."""
+    if not _PLANS.search(text):
+        return text
     text = text.replace("ruined", "lost")
     total, part = int(text.split()[0]), int(re.search(r"plan \w+, (\d+) are", text)[1])
     old, new = ("saved", "lost") if "saved" in text else ("lost", "saved")

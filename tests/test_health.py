@@ -191,6 +191,12 @@ def test_repeated_passages_make_way_for_others(server):
     assert [prompt_of(server.requests[0]).count(value) for value in ("1111", "2222")] == [1, 1]
 
 
+@pytest.mark.parametrize(("failed", "rescued", "is_alert"), [(130, 70, False), (180, 20, True), (19, 0, True)])
+def test_spending_that_often_rescues_a_stalled_request_is_no_sunk_cost(failed, rescued, is_alert):
+    found = biases.paired("sunk_cost", [("id", score) for score in [1] * failed + [-1] * rescued])
+    assert (found.p <= biases.LEVEL) is is_alert
+
+
 @pytest.mark.parametrize("bias", ["sunk_cost", "overconfidence"])
 def test_traffic_shows_a_bias_and_its_intervention_lowers_it(server, bias):
     mind = Mind(server, bias, strength=0.9)

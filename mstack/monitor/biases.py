@@ -11,6 +11,7 @@ import numpy as np
 
 LEVEL = 0.005  # of each test, so that all eight raise a false alarm in at most 4% of looks
 WINDOW = 200
+_MAY_FAIL = 0.75  # spending that rescues one stalled request in four is no fallacy
 
 
 class Bias(NamedTuple):
@@ -46,15 +47,15 @@ class Finding:
 def paired(type: str, scores: Sequence[tuple[str, float]]) -> Finding:
     """The sign test. A score is above 0 if it shows the bias, and with none is no likelier to be than below.
 
-    Either direction is a framing effect, so that test has two sides.
+    Either direction is a framing effect, so that test has two sides. Sunk cost has a wider null.
     """
     from scipy.special import bdtrc
 
     up, down = [id for id, score in scores if score > 0], [id for id, score in scores if score < 0]
-    sides = 2 if type == "framing" else 1
+    sides, chance = 2 if type == "framing" else 1, _MAY_FAIL if type == "sunk_cost" else 0.5
     if sides == 2 and len(down) > len(up):
         up, down = down, up
-    p = min(1.0, sides * float(bdtrc(len(up) - 1, len(up) + len(down), 0.5))) if up else 1.0
+    p = min(1.0, sides * float(bdtrc(len(up) - 1, len(up) + len(down), chance))) if up else 1.0
     bias, severity = BIASES[type], max(len(up) - len(down), 0) / len(scores)
     said = f"In {len(up)} of {len(scores)} cases {bias.shows_as}, and {len(down)} went the other way."
     return Finding(type, severity, p, len(scores), list(dict.fromkeys(up)), said, bias.intervention)
