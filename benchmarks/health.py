@@ -5,6 +5,7 @@ The rows are copies of real ones, written straight to the tables, so the log has
 
 import argparse
 import itertools
+import os
 import tempfile
 import time
 from contextlib import ExitStack
@@ -14,11 +15,15 @@ import mstack
 from mstack.store.tables import feedback, requests
 from tests.world import transcripts
 
-CONFIG = {"routes": {"busy": {}, "quiet": {}}}
+CONFIG = {"routes": {"busy": {}, "quiet": {}, "retired": {}}}
+
+
+def route_of(i: int, count: int) -> str:
+    return "quiet" if i < 500 else "retired" if i < 500 + 0.03 * count else "busy"
 
 
 def fill(stack: mstack.Stack, count: int) -> None:
-    """One request in ten has feedback. The quiet route's few are the oldest, which is the worst case."""
+    """One request in ten has feedback. The quiet route has the first 500, and the retired one the next 3%."""
     asked = (
         stack.check(row["response"], query=row["query"], samples=row["samples"], route="busy")
         for row in transcripts(20)
@@ -28,7 +33,7 @@ def fill(stack: mstack.Stack, count: int) -> None:
     for first in range(0, count, 10_000):
         rows = [
             next(copies)
-            | {"id": f"{i * 2654435761 % 2**32:032x}", "route": "busy" if i > 500 else "quiet"}
+            | {"id": f"{i * 2654435761 % 2**32:032x}", "route": route_of(i, count)}
             | {"time": (start + timedelta(seconds=i)).isoformat(timespec="microseconds")}
             for i in range(first, min(first + 10_000, count))
         ]
@@ -54,6 +59,7 @@ def main() -> None:
             held.callback((postgres := Postgres()).close)
             store = postgres.database()
         fill(mstack.Stack(CONFIG, home=home, store=store), args.requests)
+        os.sync()  # or the first look waits behind the gigabytes that were just written
         for route in CONFIG["routes"]:
             seconds = []
             for _ in range(3):

@@ -74,13 +74,16 @@ def test_brier_is_of_the_confidence_given_at_the_time_and_survives_a_restart(mon
     assert json.loads(json.dumps(found.to_dict()))["brier"] == found.brier
 
 
-def test_a_reference_is_an_outcome_and_other_routes_are_apart():
+@pytest.mark.parametrize("few", [0, 100], ids=["a large route", "a small route"])
+def test_a_reference_is_an_outcome_and_other_routes_are_apart(monkeypatch, few):
+    monkeypatch.setattr("mstack.store.history._FEW", few)
     stack = mstack.Stack({"routes": {"default": {}, "other": {}}})
+    stack.feedback(stack.check("It is open.", context="It is open.", route="other").id, correct=True)
     first, second = agreed(stack, 1), agreed(stack, 2)
     stack.feedback(first.id, reference=code(1))
     stack.feedback(second.id, reference=code(9))
     assert stack.health().brier == pytest.approx(((1 - first.confidence) ** 2 + second.confidence**2) / 2)
-    assert stack.health("other").outcomes == 0
+    assert stack.health("other").outcomes == 1
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -191,7 +194,9 @@ def test_repeated_passages_make_way_for_others(server):
     assert [prompt_of(server.requests[0]).count(value) for value in ("1111", "2222")] == [1, 1]
 
 
-@pytest.mark.parametrize(("failed", "rescued", "is_alert"), [(130, 70, False), (180, 20, True), (19, 0, True)])
+@pytest.mark.parametrize(
+    ("failed", "rescued", "is_alert"), [(130, 70, False), (180, 20, True), (19, 0, True)]
+)
 def test_spending_that_often_rescues_a_stalled_request_is_no_sunk_cost(failed, rescued, is_alert):
     found = biases.paired("sunk_cost", [("id", score) for score in [1] * failed + [-1] * rescued])
     assert (found.p <= biases.LEVEL) is is_alert
