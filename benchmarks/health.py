@@ -44,6 +44,9 @@ def fill(stack: mstack.Stack, count: int) -> None:
         with stack.log.transaction() as db:
             db.execute(requests.insert(), rows)
             db.execute(feedback.insert(), labels)
+    with stack.log.transaction() as db:
+        if db.dialect.name == "postgresql":  # it does this by itself for a log that grows at a usual pace
+            db.exec_driver_sql("ANALYZE")
 
 
 def main() -> None:
