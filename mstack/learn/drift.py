@@ -33,8 +33,7 @@ def with_usual(one: Passed, board: Board, questions: Sequence[str], words: Seque
 
 
 def ranks(calibration: Calibration, policy: LagrangianPolicy, episode: Episode) -> dict[str, list[float]]:
-    # By value: two first requests may each have loaded the certificate.
-    usual = next(one.usual for one in calibration.passed if one.rule == policy.rule)
+    usual = next(one.usual for one in calibration.passed if one.rule is policy.rule)
     found = drift.features(episode.signals, episode.question, calibration.words)
     return drift.ranks(found, usual, len(calibration.passed))
 

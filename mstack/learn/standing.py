@@ -69,7 +69,8 @@ class Standings:
 
     def load(self, id: str) -> Calibration:
         if id not in self._loaded:
-            self._loaded[id] = Calibration.from_json(self.registry.read(id))
+            # Two first requests may both read it, and must end up with the same object.
+            self._loaded.setdefault(id, Calibration.from_json(self.registry.read(id)))
         return self._loaded[id]
 
     def of(self, name: str, route: Route, parts: dict[str, str], kind: str, traffic: list[str]) -> Standing:
