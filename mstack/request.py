@@ -65,8 +65,7 @@ class Request:
 
     def recorded_as(self, id: str, route: Route) -> str:
         """The name for a logged request's recording, which is good only for the documents that it saw."""
-        sources = sources_of(route) if self.sources is None else self.sources
-        return f"{id}-{content_hash(sources)[:16]}"
+        return f"{id}-{content_hash(sources_of(route, self.sources))[:16]}"
 
     def to_log(self, keeps_text: bool) -> dict[str, Any]:
         """The part of a log row that says what was asked. It is `whole` if it can be run again."""

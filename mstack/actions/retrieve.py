@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,16 +15,14 @@ from mstack.text.index import Index
 
 def retrieve(
     index: Index,
-    own: Mapping[str, str | Path] | None,
+    own: dict[str, str | Path] | None,
     query: str,
     route: Route,
     tools: Tools,
     diversifies: bool,
 ) -> Tools:
-    """From the request's `own` sources, or else the route's documents and approved beliefs."""
     try:
-        sources = sources_of(route) if own is None else own
-        corpus = index.corpus(sources, route.checkers.embedder, route.passages)
+        corpus = index.corpus(sources_of(route, own), route.checkers.embedder, route.passages)
     except InputError as error:
         if own is None:  # the route's own documents are no fault of the request
             raise ConfigError(str(error)) from None

@@ -80,7 +80,7 @@ def read_chat(body: Body, name: str, route: Route) -> Chat:
         raise InputError("functions is not supported. Use tools, which replaced it.")
     is_bare = not request.is_sourced(route)
     if found := in_messages(request.messages, route.system_is_source if is_bare else "never"):
-        others = sources_of(route) if request.sources is None else request.sources
+        others = sources_of(route, request.sources)
         request = replace(request, sources={**others, **found}, are_in_messages=is_bare)
     params = body.model_dump(
         exclude={*OWN_PARAMS, "mstack", "temperature", "top_logprobs"}, exclude_none=True

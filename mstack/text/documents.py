@@ -92,8 +92,9 @@ def gather(context: Context) -> dict[str, str | Path]:
     return _identify(found)
 
 
-def sources_of(route: Route) -> dict[str, str | Path]:
-    return gather(route.docs) | route.beliefs
+def sources_of(route: Route, own: dict[str, str | Path] | None = None) -> dict[str, str | Path]:
+    """A request's `own` sources replace the route's documents and beliefs."""
+    return gather(route.docs) | route.beliefs if own is None else own
 
 
 def _identify(found: list[tuple[str | None, str | Path]]) -> dict[str, str | Path]:
