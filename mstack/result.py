@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from mstack.episode import Claim, Step
+from mstack.episode import Citation, Claim, Step
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,15 @@ class Guarantee:
     certificate: str  # its id, for `mstack policy show`
     grader: str  # what said which answers were wrong
     unit: str  # "request", or the "group" or "distinct question" that the cap counts once
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Two sources that disagree on a claim of the answer."""
+
+    claim: str
+    supporting: Citation
+    opposing: Citation
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mstack.audit import Audit
 from mstack.calibrate import Job, calibrate
@@ -26,6 +27,10 @@ from mstack.request import Query, Stakes, checked_text, to_answer, to_check, to_
 from mstack.result import Result
 from mstack.runtime.threads import compute, hand_over, wait
 from mstack.text.documents import Context, gather, sources_of
+
+if TYPE_CHECKING:
+    from mstack.offline.proposals import Proposals
+    from mstack.reviewing import StepReview
 
 StrPath = str | os.PathLike[str]
 
@@ -144,6 +149,43 @@ class Stack:
         if settings != self.config.route(route)[1]:
             watch.tell(f"A policy for {model} replaces the route's, and covers only requests to that model.")
         return wait(calibrate(self.engine, name, settings, job, watch))
+
+    @functools.cached_property
+    def proposals(self) -> Proposals:
+        """Learned changes: list, show, add, approve, reject and roll back."""
+        from mstack.offline.proposals import Proposals
+
+        return Proposals(self.engine, self.config)
+
+    def review_step(
+        self,
+        step: str,
+        *,
+        query: Query | None = None,
+        earlier: Sequence[str] = (),
+        context: Context | None = None,
+        route: str | None = None,
+        model: str | None = None,
+    ) -> StepReview:
+        """Score one step of an agent's reasoning, name its biases, and say whether to escalate."""
+        return wait(
+            self.areview_step(step, query=query, earlier=earlier, context=context, route=route, model=model)
+        )
+
+    async def areview_step(
+        self,
+        step: str,
+        *,
+        query: Query | None = None,
+        earlier: Sequence[str] = (),
+        context: Context | None = None,
+        route: str | None = None,
+        model: str | None = None,
+    ) -> StepReview:
+        from mstack.reviewing import review_step
+
+        name, settings = self.config.route(route, model)
+        return await hand_over(review_step(self.engine, name, settings, step, query, earlier, context))
 
     def health(self, route: str | None = None) -> Health:
         """How well a route has been doing, from its log: calibration, biases, drift and what to do."""

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+from mstack.cli import proposal_arguments as proposal
 from mstack.errors import InputError
 from mstack.version import __version__
 
@@ -61,11 +62,17 @@ def parser() -> argparse.ArgumentParser:
     init = command("init", "write a commented config", config)
     init.add_argument("path", nargs="?", type=_path, help="where to write it")
     init.add_argument("--force", action="store_true", help="replace a file that is there")
+    init.add_argument(
+        "--preset", choices=["support", "clinical", "code", "enterprise"], help="start from a ready route"
+    )
 
     ask = command(
         "ask", "answer a question, or abstain", docs, context, route, model, stakes, config, as_json
     )
     ask.add_argument("question", help="the question, or - for standard input")
+
+    chat = command("chat", "hold a conversation", docs, context, route, model, stakes, config, as_json)
+    chat.add_argument("--save", type=_path, metavar="FILE", help="go on from this file, and keep it current")
 
     check = command("check", "check an answer that already exists", docs, context, route, config, as_json)
     check.add_argument("response", help="the answer, or - for standard input")
@@ -173,6 +180,10 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=_count, default=8000, help="default: 8000; 0 takes a free one")
     serve.add_argument("--host", default="127.0.0.1", help="any other than loopback needs MSTACK_API_KEYS")
     serve.add_argument("--queue", type=_count, default=256, metavar="N", help="the most requests in progress")
+
+    command("mcp", "serve the routes as MCP tools, on standard input and output", docs, route, model, config)
+
+    proposal.add_arguments(command("proposal", "review what has been learnt"), [route, config, as_json])
 
     actions = command("policy", "see and switch a route's policies").add_subparsers(
         dest="action", required=True

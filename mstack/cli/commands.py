@@ -29,7 +29,7 @@ def init(args: Namespace) -> None:
     path = path / "mstack.yaml" if path.is_dir() else path
     try:
         with path.open("wb" if args.force else "xb") as file:
-            file.write(bundled("configs/default.yaml").read_bytes())
+            file.write(bundled(f"configs/{args.preset or 'default'}.yaml").read_bytes())
     except FileExistsError:
         raise InputError(f"{path} already exists. Pass --force to replace it.") from None
     except OSError as error:
@@ -105,6 +105,18 @@ def serve(args: Namespace) -> None:
             f"mstack serve needs {error.name}: run pip install '.[serve]' in M-Stack's folder."
         ) from None
     run(Stack.from_config(args.config), args.host, args.port, args.queue, show.problem)
+
+
+def mcp(args: Namespace) -> None:
+    from mstack.cli import mcp
+
+    mcp.run(args)
+
+
+def proposal(args: Namespace) -> int | None:
+    from mstack.cli import proposal
+
+    return proposal.run(args)
 
 
 def report(args: Namespace) -> None:

@@ -17,6 +17,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    StringConstraints,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -53,6 +54,7 @@ NO_EFFECT = frozenset(
 Count = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Topic = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
 
 class Section(BaseModel):
@@ -244,6 +246,15 @@ class Route(Endpoint):
     mode: Literal["enforce", "shadow"] = "enforce"
     on_checker_failure: Literal["abstain", "pass"] = "abstain"
     abstain_message: str = "I can't give a reliable answer to that."
+    hedge_message: str | None = None
+    ask_back: bool = False
+    known_limitations: tuple[Topic, ...] = Field(default=(), max_length=100)
+    high_stakes: bool = False
+    full_review: Literal["auto", "triggered", "never"] = "auto"
+    on_discrepancy: Literal["challenge", "ask", "pass"] = "pass"
+    show_conflicts: bool = False
+    appraise: bool = False
+    auto_approve: tuple[Literal["policy", "threshold", "prompt", "belief"], ...] = ("policy",)
     checkers: Checkers = Checkers()
     verifiers: tuple[PluginName, ...] = ()
     signals: dict[str, Signal] = {}
