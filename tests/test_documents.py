@@ -92,7 +92,7 @@ def test_only_changed_files_are_read_and_embedded_again(folder, monkeypatch):
     real_extract, real_embed = index.extract, corpus.embed
     monkeypatch.setattr(index, "extract", lambda path: read.append(path.name) or real_extract(path))
     monkeypatch.setattr(
-        corpus, "embed", lambda name, texts: embedded.append(texts) or real_embed(name, texts)
+        corpus, "embed", lambda name, texts: embedded.extend(texts) or real_embed(name, texts)
     )
 
     def verdict(claim):  # a new stack each time, so that only the disk remembers

@@ -32,6 +32,10 @@ class Corpus:
         fused[words.argmax()] += words.max() > 0
         return [self.passages[i] for i in np.argsort(-fused, kind="stable")[:k]]
 
+    def prepare(self) -> None:
+        """Do now what the first search would."""
+        _ = self._vectors, self._bm25
+
     def excerpts(self, passages: Sequence[Passage]) -> list[str]:
         """Passages as text for a model: in the documents' order, with neighbours joined."""
         place = {document: i for i, document in enumerate(self.documents)}
@@ -48,7 +52,7 @@ class Corpus:
     @functools.cached_property
     def _vectors(self) -> Vectors:
         for document in self.documents:
-            add_vectors(document, self.embedder)
+            add_vectors([document], self.embedder)
         return np.concatenate([document.vectors[self.embedder] for document in self.documents])
 
     @functools.cached_property
@@ -56,13 +60,18 @@ class Corpus:
         import bm25s
 
         index = bm25s.BM25()
-        index.index([terms(passage.text()) or ["_"] for passage in self.passages], show_progress=False)
+        index.index([words for document in self.documents for words in document.terms], show_progress=False)
         return index
 
 
-def add_vectors(document: Document, embedder: str) -> None:
-    if embedder not in document.vectors:
-        document.vectors[embedder] = embed(embedder, [passage.text() for passage in document.passages()])
+def add_vectors(documents: Sequence[Document], embedder: str) -> None:
+    """Short documents share passes of the model."""
+    texts = {d: [passage.text() for passage in d.passages()] for d in documents if embedder not in d.vectors}
+    if texts:
+        vectors = embed(embedder, list(itertools.chain.from_iterable(texts.values())))
+        ends = np.cumsum([len(own) for own in texts.values()])
+        for document, own in zip(texts, np.split(vectors, ends[:-1]), strict=True):
+            document.vectors[embedder] = own
 
 
 def _reciprocal_rank(scores: Vectors) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import itertools
 import os
@@ -16,8 +17,9 @@ from mstack.episode import Citation
 from mstack.errors import InputError
 from mstack.files import user_path
 from mstack.text.embeddings import Vectors
-from mstack.text.extract import SUFFIXES
+from mstack.text.folders import files_in
 from mstack.text.statements import Statement
+from mstack.text.words import terms
 
 Context = str | os.PathLike[str] | Mapping[str, Any] | Sequence[str | os.PathLike[str] | Mapping[str, Any]]
 
@@ -38,6 +40,11 @@ class Document:
         return Citation(
             self.id, statement.start, statement.end, hashlib.sha256(span.encode()).hexdigest(), span
         )
+
+    @functools.cached_property
+    def terms(self) -> list[list[str]]:
+        """Of each passage. They are kept, so that an edit of one file does not tokenise the others again."""
+        return [terms(passage.text()) or ["_"] for passage in self.passages()]
 
     def passages(self) -> Iterator[Passage]:
         """Runs of whole statements. A heading starts a new run once the last is half full."""
@@ -114,21 +121,7 @@ def _identify(found: list[tuple[str | None, str | Path]]) -> dict[str, str | Pat
 def _files(path: Path) -> list[tuple[str, Path]]:
     if not path.is_dir():
         return [(_printable(path.name), path)]
-
-    def fail(error: OSError) -> None:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
-
-    files: list[Path] = []
-    for folder, folders, names in os.walk(path, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        files += [
-            Path(folder, n) for n in names if n.lower().endswith(SUFFIXES) and not n.startswith((".", "~$"))
-        ]
-        if len(files) > FILES_LIMIT:
-            raise InputError(f"{path} holds more than the limit of {FILES_LIMIT:,} documents.")
-    if not files:
-        raise InputError(f"{path} holds no documents. M-Stack reads {', '.join(SUFFIXES)}.")
-    return [(_printable(file.relative_to(path).as_posix()), file) for file in sorted(files)]
+    return [(_printable(name), file) for name, file in files_in(path, FILES_LIMIT)]
 
 
 def _printable(name: str) -> str:

@@ -14,6 +14,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -24,31 +25,33 @@ from mstack.runtime.threads import checkpoint
 from mstack.text.corpus import Corpus, add_vectors
 from mstack.text.documents import Document
 from mstack.text.extract import extract
+from mstack.text.folders import Listed, Stamp, stamp
 from mstack.text.statements import Statement, statements
 
 log = logging.getLogger("mstack")
 
 VERSION = 1  # raise it when extraction, statements or passages change: old entries are then read again
 _KEPT = 16  # corpora kept in memory
-
-Stamp = list[int]
+_MOST_PASSAGES = 100_000  # in those together, unless the latest alone has more
+_TOGETHER = 16  # files that are embedded, and then stored, at a time
 
 
 class Index:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._recent: OrderedDict[object, Corpus] = OrderedDict()
+        self._held = WeakValueDictionary[object, Document]()  # the files of those corpora
 
     def corpus(self, sources: Mapping[str, str | Path], embedder: str, k: int) -> Corpus:
         """The sources, ready for searches of `k` passages. Strings are never written to the index."""
         stamps = {name: stamp_of(source) for name, source in sources.items() if isinstance(source, Path)}
         key = (embedder, k, *((name, source, *stamps.get(name, ())) for name, source in sources.items()))
-        if key not in self._recent:
-            self._recent[key] = self._build(sources, stamps, embedder, k)
-        self._recent.move_to_end(key)
-        if len(self._recent) > _KEPT:
+        corpus = self._recent[key] = self._recent.pop(key, None) or self._build(sources, stamps, embedder, k)
+        while len(self._recent) > 1 and (
+            len(self._recent) > _KEPT or sum(len(c.passages) for c in self._recent.values()) > _MOST_PASSAGES
+        ):
             self._recent.popitem(last=False)
-        return self._recent[key]
+        return corpus
 
     def _build(
         self, sources: Mapping[str, str | Path], stamps: dict[str, Stamp], embedder: str, k: int
@@ -62,9 +65,7 @@ class Index:
         with setup():
             report = _Progress("Reading", len(files))
             for name, path in files.items():
-                documents[name] = self._stored(name, path, stamps[name]) or self._read(
-                    name, path, stamps[name]
-                )
+                documents[name] = self._document(name, path, stamps[name])
                 report.step()
             corpus = Corpus([documents[name] for name in sources if documents[name].statements], embedder)
             if not corpus.documents:
@@ -72,11 +73,21 @@ class Index:
             if len(corpus.passages) > k:
                 lacking = [d for d in corpus.documents if d.id in files and embedder not in d.vectors]
                 report = _Progress("Indexing", len(lacking))
-                for document in lacking:
-                    add_vectors(document, embedder)
-                    self._store(document, files[document.id], stamps[document.id])
-                    report.step()
+                lacking.sort(key=lambda document: len(document.text))  # so that little is padding
+                for start in range(0, len(lacking), _TOGETHER):
+                    add_vectors(group := lacking[start : start + _TOGETHER], embedder)
+                    for document in group:
+                        self._store(document, files[document.id], stamps[document.id])
+                        report.step()
+                if len(files) == len(sources):  # strings are new each time, so their work is on the clock
+                    corpus.prepare()
         return corpus
+
+    def _document(self, name: str, path: Path, stamp: Stamp) -> Document:
+        key = (name, path, *stamp)
+        document = self._held.get(key) or self._stored(name, path, stamp) or self._read(name, path, stamp)
+        self._held[key] = document
+        return document
 
     def _entry(self, path: Path) -> Path:
         return self._folder / f"{hashlib.sha256(bytes(path.absolute())).hexdigest()}.json"
@@ -121,14 +132,14 @@ class Index:
 
 
 def stamp_of(path: Path) -> Stamp:
+    if isinstance(path, Listed) and path.stamp:
+        return path.stamp
     try:
-        info = path.stat()
+        return stamp(path.stat())
     except FileNotFoundError:
         raise InputError(f"The document {path} does not exist.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    # The change time catches an edit that keeps the size and restores the modification time.
-    return [info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino]
 
 
 class _Progress:
