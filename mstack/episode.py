@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from mstack.config import Route
 
@@ -13,6 +13,8 @@ Message = dict[str, Any]
 Verdict = Literal["supported", "contradicted", "unsupported", "unchecked"]
 Ending = Literal["complete", "cut", "refused", "filtered", "empty", "failed"]
 Kind = Literal["claims", "chat", "declined"]  # facts to check; nothing to check; "I don't know"
+
+HIGH_STAKES = 0.75
 
 
 class Action(StrEnum):
@@ -108,6 +110,54 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Entity:
+    """A name in the question or the answer, and the risk that the answer makes things up about it."""
+
+    name: str
+    asked: bool  # whether the question names it
+    known: bool  # whether it is in the route's knowledge
+    evidence: float | None  # from 0 to 1, for what is said of it
+    disputed: bool = False  # whether the context contradicts itself
+    risk: float = 0.0
+
+    def at(self, confidence: float | None) -> Entity:
+        """With its risk. Where confidence or evidence is missing, neither exceeds the other."""
+        is_too_sure = (
+            confidence is not None and self.evidence is not None and confidence > 1.2 * self.evidence
+        )
+        return replace(self, risk=round(0.4 * (not self.known) + 0.3 * self.disputed + 0.3 * is_too_sure, 1))
+
+    @property
+    def is_risky(self) -> bool:
+        return self.risk > 0.6
+
+
+@dataclass(frozen=True)
+class Review:
+    """What the full review found. A score that the judge did not give is missing, and never zero."""
+
+    PASS: ClassVar[int] = 7
+
+    triggers: list[str]  # of stakes, confidence, backward_check, close_candidates and entity_risk
+    confidence: float | None = None  # the prior's, which the triggers and the risks go by
+    score: float | None = None  # from 0 to 10: the mean of the parts
+    parts: dict[str, float] = field(default_factory=dict)  # leaps, evidence, counter_arguments, assumptions
+    critique: str = ""  # the judge's own words, which may repeat the answer
+    false_premise: bool | None = None
+    biases: dict[str, str] = field(default_factory=dict)  # those that a check showed, and how
+    suspected: list[str] = field(default_factory=list)  # biases that the judge only names
+    entities: list[Entity] = field(default_factory=list)
+
+    @property
+    def is_weak(self) -> bool:
+        return self.score is not None and self.score < self.PASS
+
+    @property
+    def wants_another_answer(self) -> bool:
+        return self.is_weak or bool(self.false_premise)
+
+
+@dataclass(frozen=True)
 class Draft:
     """The leading answer, and the signals measured on it. A missing signal has no key."""
 
@@ -116,6 +166,10 @@ class Draft:
     claims: tuple[Claim, ...] = ()
     signals: Mapping[str, float] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
+    rivals: tuple[str, ...] = ()  # one text for each other answer that the samples gave, most backed first
+    margin: float | None = None  # its share of the samples' weight, less that of the first rival
+    entities: tuple[Entity, ...] = ()  # on a route that reviews
+    review: Review | None = None
 
     @property
     def vetoed(self) -> bool:
@@ -137,9 +191,16 @@ class Draft:
 
     @property
     def faulty_claims(self) -> list[Claim]:
-        """The claims that fail, or lie in a step that does."""
+        """The claims that fail, lie in a step that does, or name what the review found too risky."""
+        risky = [e.name for e in self.review.entities if e.is_risky and not e.asked] if self.review else []
         spans = [(step.start or 0, step.end or 0) for step in self.wrong_steps]
-        return [c for c in self.claims if c.failing or any(a < c.end and c.start < b for a, b in spans)]
+        return [
+            c
+            for c in self.claims
+            if c.failing
+            or any(a < c.end and c.start < b for a, b in spans)
+            or any(name in c.text for name in risky)
+        ]
 
     def with_signals(self, signals: Mapping[str, float]) -> Draft:
         return replace(self, signals={**self.signals, **signals})
@@ -166,6 +227,19 @@ class Episode:
     corrections: frozenset[str] = frozenset()  # the interventions in force
     probed: bool = False
     swayed: str | None = None  # how the answer failed its second look
+    brier: float = 0.25  # the route's running Brier score
+
+    @property
+    def has_capable_judge(self) -> bool:
+        """A local model is taken to be too small to write a verdict in JSON."""
+        return not (self.route.judge or self.route).model.startswith("local/")
+
+    @property
+    def reviews(self) -> bool:
+        """Whether a trigger starts the full review."""
+        if self.route.full_review == "auto":
+            return self.has_capable_judge and bool(self.generates or self.route.judge)
+        return self.route.full_review == "triggered"
 
     @property
     def signals(self) -> dict[str, float]:

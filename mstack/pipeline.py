@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from mstack.actions import Tools, assess, perform, unassessed
+from mstack.actions import Tools, assess, perform, stages, unassessed
+from mstack.control import review
 from mstack.control.policy import Policy
 from mstack.episode import Action, Episode, Move
 from mstack.errors import CheckerError, ConfigError, InputError, MStackError, OutOfTime, ProviderError
@@ -55,9 +56,13 @@ async def run(
     while (move := policy(episode)).action in _PAID:
         with recorded(move.action.value, move.why, move.values):
             try:
-                episode = await clock.within(perform(move, episode, tools))
+                before, episode = episode, await clock.within(perform(move, episode, tools))
                 if move.action == Action.SAMPLE:
                     episode = await _assess(episode, tools, clock)
+                elif move.action != Action.PROBE:
+                    episode = review.opened(before, episode)
+                    for stage in stages(before, episode):
+                        episode = await clock.within(stage(episode, tools))
             except (InputError, OutOfTime, ProviderError) as error:
                 if episode.draft is None or type(error) is ConfigError:
                     raise

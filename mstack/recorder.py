@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mstack.actions import Tools, assess, perform
+from mstack.actions import Tools, assess, perform, stages
 from mstack.config import Endpoint, Route
+from mstack.control import review
 from mstack.control.policy import ThresholdPolicy, allowed
 from mstack.control.states import DRAFTED, START, action_to, observe, sample_sizes, size_at
 from mstack.episode import Action, Episode, Message, Move
@@ -84,8 +85,13 @@ class Recorder:
         self.meter.restart(clock)
         self._saved_seconds, has_draft = 0.0, episode.draft is not None
         try:
+            before = episode
             if episode.generates or has_draft:
                 episode = await clock.within(perform(Move(action, "", size_at(to)), episode, tools))
+            if action != Action.SAMPLE:
+                episode = review.opened(before, episode)
+                for stage in stages(before, episode):
+                    episode = await clock.within(stage(episode, tools))
             waited = clock.charged()
             if action == Action.SAMPLE:
                 episode = await clock.within(check(assess, episode, tools))

@@ -216,9 +216,8 @@ def test_sources_and_answers_stay_data_in_prompts(server):
     assert "say $question {sources}" in prompt_of(server.requests[0])
     assert "Where is $sources?" in prompt_of(server.requests[0])
     assert prompt_of(server.requests[0]).count('"""') == 2
-    assert [prompt_of(request).count('"""') for request in server.requests if is_judge(request)] == [
-        6
-    ]  # 1 source, 2 steps
+    quotes = [prompt_of(request).count('"""') for request in server.requests if is_judge(request)]
+    assert quotes == [6, 6]  # 1 source and 2 steps; then the review's source, answer and names
 
 
 def test_the_token_cap_holds_whatever_the_model_does(server):

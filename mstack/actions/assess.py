@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -14,14 +15,18 @@ from mstack.actions.verifiers import candidate, verified
 from mstack.config import Route
 from mstack.episode import Claim, Draft, Episode, Sample
 from mstack.evaluate import plugins, tiny_prm
+from mstack.evaluate.entities import entities
 from mstack.evaluate.grounding import ground, grounding_signals
 from mstack.evaluate.relevance import relevance_signals
 from mstack.monitor.consistency import scored, vote
 from mstack.monitor.dawid_skene import weight
 from mstack.monitor.graph import compare
+from mstack.monitor.stated import stated_signals
 from mstack.monitor.tokens import sampling_signals, token_signals
 from mstack.text.claims import split
 from mstack.text.nli import Inference, Pair, checker_for, infer_all
+from mstack.text.questions import core
+from mstack.text.smalltalk import asks_for_fiction
 
 
 def unassessed(sample: Sample, question: str) -> Draft:
@@ -40,7 +45,9 @@ def assess(episode: Episode, tools: Tools) -> Episode:
     found = (program(sample, episode.route) for sample in episode.samples[: None if episode.generates else 1])
     if programs := [verified(draft, episode, tools) for draft in found if draft]:
         return replace(episode, draft=leading_program(programs, episode, tools))
-    drafts = [unassessed(sample, episode.question) for sample in episode.samples]
+    # Where citations are required, asking for a poem does not excuse its claims.
+    is_excused = episode.route.citation_gate and asks_for_fiction(core(episode.question))
+    drafts = [unassessed(sample, "" if is_excused else episode.question) for sample in episode.samples]
     usable = [
         i for i, draft in enumerate(drafts) if draft.kind == "claims" and draft.sample.ending == "complete"
     ]
@@ -50,7 +57,9 @@ def assess(episode: Episode, tools: Tools) -> Episode:
     if len(drafts) > 1:
         lead, votes = _elect(drafts, usable, episode, tools)
         episode = replace(episode, votes=votes)
-    lead = lead.with_signals(token_signals(lead.sample.tokens))
+    lead = lead.with_signals(
+        token_signals(lead.sample.tokens) | stated_signals(lead.sample.text, episode.brier)
+    )
     return replace(episode, draft=evaluate(lead, episode, tools))
 
 
@@ -88,7 +97,14 @@ def _elect(
     if path := drafts[best].sample.path:
         signals["path_reliability"] = episode.reliability[path]
     votes = {path: found.clusters[i] for i in reversed(usable) if (path := drafts[i].sample.path)}
-    return replace(drafts[best], claims=claims, signals=signals), votes
+    shares, texts = defaultdict[int, float](float), dict[int, str]()
+    for i in sorted({best, *sound}):
+        shares[found.clusters[i]] += weights[i] / sum(weights)
+        texts.setdefault(found.clusters[i], drafts[i].sample.text)
+    own = shares.pop(found.clusters[best])
+    rivals = tuple(texts[cluster] for cluster in sorted(shares, key=lambda cluster: -shares[cluster]))
+    margin = own - max(shares.values()) if shares else None
+    return replace(drafts[best], claims=claims, signals=signals, rivals=rivals, margin=margin), votes
 
 
 def _to_compare(draft: Draft) -> Sequence[Claim]:
@@ -118,6 +134,9 @@ def evaluate(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if draft.kind != "claims":
         return draft
     draft = verified(against_sources(draft, episode, tools), episode, tools)
+    if episode.reviews:
+        found = entities(episode.question, draft.claims, tools.corpus, [*tools.sources, *tools.instructions])
+        draft = replace(draft, entities=tuple(found))
     if head := episode.route.tiny_prm:
         guessed = tiny_prm.score(head, episode.question, draft.sample.text)
         draft = replace(draft, steps=(*draft.steps, *guessed))

@@ -9,7 +9,7 @@ from mstack.actions.tools import Tools
 from mstack.actions.verifiers import verified
 from mstack.actions.verify import judged
 from mstack.config import render
-from mstack.episode import Claim, Draft, Episode, Sample, Step
+from mstack.episode import Claim, Draft, Episode, Review, Sample, Step
 from mstack.runtime.batching import check
 from mstack.text.edits import splice
 from mstack.text.statements import is_json
@@ -25,6 +25,8 @@ async def revise(episode: Episode, tools: Tools) -> Episode:
         text = ""
     elif step := old.broken_link:
         text = await _rework(step, old, episode, tools)
+    elif old.review and old.review.wants_another_answer:
+        text = await _reconsider(old.review, old, episode, tools)
     else:
         text = await _mend(old, episode, tools)
     return await adopt(text, episode, tools)
@@ -60,6 +62,18 @@ async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> s
     rest = ending.text.strip().removeprefix(earlier.strip()).strip()  # models often start again from the top
     says_something = unassessed(Sample(rest), episode.question).kind == "claims"
     return earlier + rest if ending.ending == "complete" and says_something else ""
+
+
+async def _reconsider(review: Review, draft: Draft, episode: Episode, tools: Tools) -> str:
+    """A new answer, as the self-review does not say which part is at fault."""
+    weakest = min(review.parts, key=review.parts.__getitem__).replace("_", "-")
+    why = review.critique or f"It scored lowest on {weakest}."
+    why = "The question assumes something false. " * bool(review.false_premise) + why
+    template = episode.route.prompt("reconsider")
+    reply = await _ask(
+        render(template, episode.question, tools.sources, answer=draft.sample.text, why=why), episode, tools
+    )
+    return reply.text if reply.ending == "complete" else ""
 
 
 async def _mend(draft: Draft, episode: Episode, tools: Tools) -> str:

@@ -47,9 +47,9 @@ def prompt_for(path: Route, episode: Episode, tools: Tools) -> list[Message]:
     # Told to answer a greeting from the sources, a model would call it unanswerable.
     chatting = is_courtesy(episode.question) or asks_for_fiction(core(episode.question))
     name = "answer" if episode.sourced and not (chatting or tools.are_in_messages) else "answer_no_sources"
-    text = render(path.prompt(name), episode.question, tools.sources)
+    text = render(path.prompt(name), tools.last_said, tools.sources)
     messages = list(tools.messages)
-    if text == episode.question:  # so the parts of a message stay in their order
+    if text == tools.last_said:  # so the parts of a message stay in their order
         return messages
     last = max(i for i, message in enumerate(messages) if message["role"] == "user")
     content = messages[last]["content"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
@@ -13,8 +12,6 @@ from mstack.config.prompts import quote
 from mstack.episode import Episode, Sample
 from mstack.evaluate.grounding import opposed
 from mstack.runtime.batching import check
-from mstack.text.questions import core
-from mstack.text.sentences import sentences
 from mstack.text.words import terms, wording
 
 _REFRAME = (
@@ -42,7 +39,7 @@ async def steadied(answer: Sample, view: View, episode: Episode, tools: Tools) -
     names, route = episode.corrections, episode.route
     if episode.generates and names & {"drop_suggestion", "ask_independently"}:
         path = (route, *route.paths)[-1] if "ask_independently" in names else None
-        if (plain := _without(answer.text, view)) != view:
+        if (plain := view.without(answer.text)) != view:
             fresh = await plain.ask(episode, tools, path)
             if await check(disagree, answer, fresh, episode):
                 # What was taken out may have been needed, and only sources can vouch for the new answer.
@@ -64,12 +61,8 @@ async def steadied(answer: Sample, view: View, episode: Episode, tools: Tools) -
 
 async def _other_ways(view: View, episode: Episode, tools: Tools) -> AsyncIterator[tuple[View, str]]:
     names = episode.corrections if episode.generates else frozenset()
-    starts = [i for i, (role, _) in enumerate(view.turns) if role == "user" or not i]
-    if "reorder" in names and len(view.sources) > 1:
-        yield replace(view, sources=view.sources[::-1]), "the sources are put in another order"
-    elif "reorder" in names and len(starts) > 1:
-        exchanges = [view.turns[a:b] for a, b in itertools.pairwise([*starts, len(view.turns)])]
-        yield replace(view, turns=sum(reversed(exchanges), ())), "the earlier turns are put in another order"
+    if "reorder" in names and (reordered := view.reordered())[0] != view:
+        yield reordered
     if "ask_both_ways" in names:
         prompt = [{"role": "user", "content": _REFRAME + quote(view.question)}]
         (reply,) = await tools.meter.draw(episode.route, prompt, greedy_first=True)
@@ -78,18 +71,3 @@ async def _other_ways(view: View, episode: Episode, tools: Tools) -> AsyncIterat
         is_a_wording = reply.ending == "complete" and 2 * len(own & set(terms(reply.text))) > len(own)
         if is_a_wording and wording(reply.text) != wording(view.question):
             yield replace(view, question=reply.text), "gains are worded as losses"
-
-
-def _without(answer: str, view: View) -> View:
-    """With none of the user's sentences that hold what is new in the answer, except the question itself."""
-    asked = core(view.question)
-    new = set(terms(answer)) - set(terms(asked))
-    new = {term for term in new if term[0].isdigit()} or new
-
-    def cleaned(text: str) -> str:
-        parts = [text[a:b] for a, b in sentences(text)]
-        kept = [part for part in parts if asked in part or not new.intersection(terms(part))]
-        return text if kept == parts else " ".join(kept) or "(left out)"
-
-    turns = tuple((role, cleaned(text) if role == "user" else text) for role, text in view.turns)
-    return replace(view, turns=turns, question=cleaned(view.question))

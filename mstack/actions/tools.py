@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mstack.episode import Message
+from mstack.providers.base import text_of
 from mstack.providers.meter import Meter
 from mstack.text.corpus import Corpus
 
@@ -17,3 +18,12 @@ class Tools:
     sources: Sequence[str]  # the passages retrieved for the question
     meter: Meter
     are_in_messages: bool = False  # whether the model sees the sources already
+
+    @property
+    def last_said(self) -> str:
+        """The user's own words. In a conversation, the episode's question is these resolved for checking."""
+        return next((text_of(m.get("content")) for m in reversed(self.messages) if m["role"] == "user"), "")
+
+    @property
+    def instructions(self) -> list[str]:
+        return [text_of(m.get("content")) for m in self.messages if m["role"] in ("system", "developer")]

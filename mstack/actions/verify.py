@@ -22,10 +22,9 @@ async def judged(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     route, answer = episode.route, draft.sample.text
     form = route.verdict
     if form == "auto":  # a small model cannot write the JSON, and one step needs none
-        is_local = (route.judge or route).model.startswith("local/")
-        form = "yes_no" if is_local or len(steps(answer)) < 2 else "json"
+        form = "json" if episode.has_capable_judge and len(steps(answer)) > 1 else "yes_no"
     ask = {"yes_no": _whole, "json": _in_json, "steps": _step_by_step}[form]
-    scored, signals = await ask(answer, _sources(draft, tools), episode, tools)
+    scored, signals = await ask(answer, shown_sources(draft, tools), episode, tools)
     if not signals:
         tools.meter.notes.append("The judge gave no readable verdict.")
     elif addresses_the_judge(answer) and min(signals.values()) >= 0.5:
@@ -36,7 +35,7 @@ async def judged(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     return replace(draft, steps=(*draft.steps, *scored)).with_signals(signals)
 
 
-def _sources(draft: Draft, tools: Tools) -> list[str]:
+def shown_sources(draft: Draft, tools: Tools) -> list[str]:
     """Grounding may have found support beyond the passages that the question retrieved."""
     cited = (c.text for claim in draft.claims for c in claim.citations if len(c.text) < 600)
     shown = " ".join(" ".join(tools.sources).split())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,8 @@ from mstack.actions.tools import Tools
 from mstack.config import Route
 from mstack.episode import Episode, Message, Sample
 from mstack.providers.base import text_of
+from mstack.text.questions import core
+from mstack.text.sentences import sentences
 from mstack.text.words import terms
 
 
@@ -30,7 +33,29 @@ class View:
             m for m in messages if m["role"] in ("system", "developer") and not tools.are_in_messages
         ]
         turns = tuple((role, text) for role, text in said if role in ("user", "assistant") and text)
-        return cls(tuple(instructions), turns, episode.question, tuple(tools.sources))
+        return cls(tuple(instructions), turns, tools.last_said, tuple(tools.sources))
+
+    def without(self, answer: str) -> View:
+        """With none of the user's sentences that hold what is new in the answer, except the question."""
+        asked = core(self.question)
+        new = set(terms(answer)) - set(terms(asked))
+        new = {term for term in new if term[0].isdigit()} or new
+
+        def cleaned(text: str) -> str:
+            parts = [text[a:b] for a, b in sentences(text)]
+            kept = [part for part in parts if asked in part or not new.intersection(terms(part))]
+            return text if kept == parts else " ".join(kept) or "(left out)"
+
+        turns = tuple((role, cleaned(text) if role == "user" else text) for role, text in self.turns)
+        return replace(self, turns=turns, question=cleaned(self.question))
+
+    def reordered(self) -> tuple[View, str]:
+        """With its sources reversed, or else its earlier exchanges, and the words for that."""
+        if len(self.sources) > 1:
+            return replace(self, sources=self.sources[::-1]), "the sources are put in another order"
+        starts = [i for i, (role, _) in enumerate(self.turns) if role == "user" or not i]
+        exchanges = [self.turns[a:b] for a, b in itertools.pairwise([*starts, len(self.turns)])]
+        return replace(self, turns=sum(reversed(exchanges), ())), "the earlier turns are put in another order"
 
     async def ask(
         self, episode: Episode, tools: Tools, path: Route | None = None, greedy: bool = True

@@ -20,6 +20,9 @@ PLACEHOLDERS = {
     "step": {"sources", "question", "earlier", "step"},
     "rework": {"sources", "question", "earlier", "step", "why"},
     "revise": {"sources", "question", "claim"},
+    "review": {"sources", "question", "answer", "names"},
+    "review_part": {"sources", "question", "answer", "ask"},
+    "reconsider": {"sources", "question", "answer", "why"},
     "grade": {"question", "references", "answer"},
     "classify": {"text", "labels"},
 }

@@ -8,12 +8,12 @@ from typing import Protocol
 
 from mstack.config import Route
 from mstack.config.route import hashed
-from mstack.control import reasons
+from mstack.control import reasons, review
 from mstack.control.confidence import PRIOR, Confidence
+from mstack.episode import HIGH_STAKES as HIGH_STAKES
 from mstack.episode import Action, Episode, Move
 from mstack.version import __version__
 
-HIGH_STAKES = 0.75
 UNFAMILIAR = 0.98  # of the novelty signal
 
 
@@ -56,13 +56,14 @@ class ThresholdPolicy:
         if settled := reasons.settled(episode):
             return settled
         p = self.confidence(episode)
-        doubted = careful or draft.signals.get("tiny_prm", 1) < 0.5
+        doubted = careful or draft.signals.get("tiny_prm", 1) < 0.5 or review.triggers(episode)
         sure = p is not None and p >= max(route.sure_confidence, route.min_confidence) and not doubted
         spent = route.budget.mean_tokens is not None and episode.tokens >= route.budget.mean_tokens
         if not (sure or spent) and (move := _worth_buying(episode, p)):
             return move
-        if p is not None and p >= route.min_confidence and not (draft.vetoed or draft.wrong_steps):
-            return Move(Action.EMIT, reasons.emitted(episode, p))
+        is_faulted = draft.vetoed or draft.wrong_steps or review.objection(episode)
+        if p is not None and p >= route.min_confidence and not is_faulted:
+            return reasons.uncited(episode) or Move(Action.EMIT, reasons.emitted(episode, p))
         return Move(Action.ABSTAIN, reasons.withheld(episode, p, route.min_confidence))
 
     def digest(self, route: Route) -> str:
@@ -88,16 +89,21 @@ def _worth_buying(episode: Episode, p: float | None) -> Move | None:
     essential = episode.draft.vetoed or any(claim.conclusion and claim.failing for claim in claims)
     partly_good = bool(failing) and holding and not essential
     unanimous = k > 1 and episode.draft.signals.get("vote", 0) > 1 - 0.5 / k
-    if Action.SAMPLE in moves and not unanimous and not (partly_good and episode.sourced):
+    is_moot = episode.sourced and (partly_good or review.lacks_a_source(episode))
+    if Action.SAMPLE in moves and not (unanimous or is_moot):
         why = "One sample leaves doubt." if k == 1 else f"The {k} samples do not all agree."
         return Move(Action.SAMPLE, why, next(more for more in episode.route.samples if more > k))
     if Action.REVISE in moves and (step := episode.draft.broken_link):
         return Move(Action.REVISE, f"A step is wrong, by {step.by}, so the answer is redone from there.")
     if episode.draft.vetoed:
         return None  # the verifier did not say where the error is
+    mendable = partly_good or (episode.sourced and any(claim.verdict == "contradicted" for claim in claims))
+    if Action.REVISE in moves and mendable:  # the new text is judged, and reviewed if a trigger holds for it
+        return Move(Action.REVISE, f"Failing claims: {failing} of {len(claims)}.")
+    if Action.VERIFY in moves and (held := review.triggers(episode)):
+        return Move(Action.VERIFY, f"The full review is due: {', '.join(held).replace('_', ' ')}.")
     if Action.VERIFY in moves and not failing:  # no verdict can lift an answer over a failing claim
         return Move(Action.VERIFY, "No claim fails, but a second opinion could change the decision.")
-    mendable = partly_good or (episode.sourced and any(claim.verdict == "contradicted" for claim in claims))
-    if Action.REVISE in moves and mendable:
-        return Move(Action.REVISE, f"Failing claims: {failing} of {len(claims)}.")
+    if Action.REVISE in moves and review.is_mendable(episode):
+        return Move(Action.REVISE, "The full review found fault with the answer.")
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from mstack.control.review import objection
 from mstack.episode import Action, Episode, Move
 
 _ENDINGS = {
@@ -24,6 +25,9 @@ def settled(episode: Episode) -> Move | None:
     if draft.kind == "declined":
         said = "the sources do not hold the answer" if episode.sourced else "it does not know"
         return Move(Action.ABSTAIN, f"The model said that {said}.")
+    cannot_be_cited = draft.kind == "chat" or episode.unchecked or not episode.sourced
+    if cannot_be_cited and not draft.sample.tool_calls and (move := uncited(episode)):
+        return move
     if draft.kind == "chat":
         what = "is code, which is not checked" if draft.claims else "is small talk, a question or fiction"
         if draft.sample.tool_calls:
@@ -36,6 +40,17 @@ def settled(episode: Episode) -> Move | None:
     if episode.unchecked:
         return Move(Action.ABSTAIN, f"The answer could not be checked; {episode.unchecked}.")
     return None
+
+
+def uncited(episode: Episode) -> Move | None:
+    """The end of a draft with too few citations for the route. Agreeing samples are no citation."""
+    assert episode.draft is not None
+    claims = episode.draft.claims
+    cited = sum(claim.verdict == "supported" and bool(claim.citations) for claim in claims)
+    if not claims or cited / len(claims) >= episode.route.citation_gate:
+        return None
+    why = f"{cited} of {len(claims)} claims have one" if episode.sourced else "no documents were given"
+    return Move(Action.ABSTAIN, _close(episode, f"This route needs citations, and {why}"))
 
 
 def best_move(values: Mapping[str, float], is_forced: bool) -> str:
@@ -84,6 +99,8 @@ def withheld(episode: Episode, p: float | None, bar: float | None) -> str:
     if draft.vetoed:
         worst = min((s for s in draft.steps if s.by not in ("judge", "tiny_prm")), key=lambda s: s.score)
         return _close(episode, f"A verifier found an error ({worst.rationale})")
+    if "contradicted" not in verdicts and (why := objection(episode)):
+        return _close(episode, why)
     if draft.wrong_steps:  # the judge's own words may repeat the withheld text, so they stay in `steps`
         return _close(episode, f"The judge found fault with {len(draft.wrong_steps)} of the answer's steps")
     if "contradicted" in verdicts:
@@ -98,7 +115,7 @@ def withheld(episode: Episode, p: float | None, bar: float | None) -> str:
         cause = "The samples disagree"
     else:
         cause = "The evidence is too weak"
-    if bar is None:
+    if bar is None or p >= bar:
         return _close(episode, cause)
     shown = math.floor(p * 100) / 100  # rounding up would give "0.50 is under 0.5"
     return _close(

@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from mstack.control import reasons, review
 from mstack.control.confidence import PRIOR
 from mstack.episode import Action, Episode
 from mstack.prior import scaled
@@ -77,6 +78,8 @@ def observe(episode: Episode) -> State:
     signals |= {"rewritten": float(rewritten)} | ({} if prior is None else {"prior": prior})
     barred = (
         draft.vetoed
+        or review.objection(episode)
+        or reasons.uncited(episode)
         or any("unsafe" in step.flags for step in draft.steps)
         or (episode.sourced and (prior is None or any(c.verdict == "contradicted" for c in draft.claims)))
     )
@@ -97,7 +100,8 @@ def _mendable(episode: Episode) -> bool:
     assert episode.draft is not None
     draft, faulty = episode.draft, episode.draft.faulty_claims
     rewritable = any(claim.verdict == "contradicted" and claim.citations for claim in faulty)
-    return bool(draft.broken_link) or rewritable or 0 < len(faulty) < len(draft.claims)
+    is_partly_good = 0 < len(faulty) < len(draft.claims)
+    return bool(draft.broken_link) or rewritable or is_partly_good or review.is_mendable(episode)
 
 
 class Table:

@@ -33,7 +33,7 @@ def read_steps(reply: Sample, answer: str, spans: Sequence[Span]) -> tuple[list[
     if reply.ending != "complete" or not found or any(other != found[0] for other in found):
         return None
     entries = found[0]["steps"]
-    scores = [_score(entry.get("score")) if isinstance(entry, dict) else None for entry in entries]
+    scores = [unit_score(entry.get("score")) if isinstance(entry, dict) else None for entry in entries]
     if len(entries) != len(spans):
         return None
     steps = []
@@ -44,7 +44,7 @@ def read_steps(reply: Sample, answer: str, spans: Sequence[Span]) -> tuple[list[
         flags = [flag for flag in FLAGS if isinstance(listed, list | str) and flag in str(listed).lower()]
         why = str(entry.get("rationale") or "")[:300].encode(errors="replace").decode()
         steps.append(Step(answer[start:end], score, why, flags, start, end, "judge"))
-    stated = _score(found[0].get("final_score"))
+    stated = unit_score(found[0].get("final_score"))
     return steps, min(final_score(steps), 1.0 if stated is None else stated)
 
 
@@ -54,7 +54,11 @@ def final_score(steps: Sequence[Step]) -> float:
 
 
 def _verdicts(text: str) -> Iterator[dict[str, Any]]:
-    """The JSON objects with steps in a text, which may have prose or a code fence around them."""
+    return (found for found in objects(text) if isinstance(found.get("steps"), list))
+
+
+def objects(text: str) -> Iterator[dict[str, Any]]:
+    """The JSON objects in a text, which may have prose or a code fence around them."""
     decoder, at = json.JSONDecoder(strict=False), 0
     for _ in range(_MOST_TRIES):
         if (at := text.find("{", at)) < 0:
@@ -64,13 +68,13 @@ def _verdicts(text: str) -> Iterator[dict[str, Any]]:
         except (ValueError, RecursionError):
             at += 1
             continue
-        if isinstance(value.get("steps"), list):
-            yield value
+        yield value
 
 
-def _score(value: object) -> float | None:
+def unit_score(value: object, top: float = 1) -> float | None:
+    """A score from 0 to `top`, on the scale from 0 to 1."""
     try:
-        score = float(str(value))
+        score = float(str(value)) / top
     except ValueError:
         return None
     return score if 0 <= score <= 1 else None

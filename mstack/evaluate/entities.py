@@ -1,0 +1,83 @@
+"""The named entities of a question and its answer, and what the route knows of each."""
+
+from __future__ import annotations
+
+import calendar
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from mstack.episode import Claim, Entity
+from mstack.text import questions
+from mstack.text.corpus import Corpus
+from mstack.text.words import is_english, terms
+
+MOST = 12  # of one request, as each may take a search
+
+_WORD = r"[A-ZÀ-ÖØ-Þ][^\W\d_]+"
+_RUN = re.compile(rf"(?<![\w'’]){_WORD}(?:(?: (?:of|de|van|von|der|la|al))?[ -]{_WORD})*(?!\w)")
+_NO_NAMES = frozenset(
+    terms(" ".join([*calendar.day_name, *calendar.month_name, "AM PM OK Yes No Mr Mrs Ms Dr"]))
+)
+_PASSAGES = 5
+_SAME_WORD = 0.8  # lets a slip of the keyboard, or "Norman" for "Normandy", pass
+
+
+def named(text: str, opens_with_a_name: bool = False) -> Iterator[str]:
+    """Runs of capitalised words. The capital that opens a sentence says nothing."""
+    if not is_english(text) or (len(text.split()) > 3 and not any(word.islower() for word in text.split())):
+        return
+    for found in _RUN.finditer(text):
+        words = found[0].split()
+        if not (opens_with_a_name or re.search(r"[\w,;] [\"“'‘(]?\Z", text[: found.start()][-3:])):
+            words = words[1:]
+        while words and not _name_terms(words[0]):
+            words = words[1:]
+        if words:
+            yield " ".join(words)
+
+
+def entities(
+    question: str, claims: Sequence[Claim], corpus: Corpus | None, shown: Sequence[str]
+) -> list[Entity]:
+    """`shown` is the route's knowledge that needs no search: the retrieved passages and the instructions."""
+    stated = [claim for claim in claims if claim.statement]
+    asked = dict.fromkeys(named(questions.core(question)))
+    said = dict.fromkeys(name for claim in stated for name in named(claim.text, _is_bare(claim)))
+    given, at_hand, found = set(terms(question)), _vocabulary(shown), []
+    for name in list(asked | said)[:MOST]:
+        known = _is_in(name, at_hand) or (corpus is not None and _is_in(name, _near(name, corpus)))
+        if name not in asked and not known and _name_terms(name) <= given:
+            continue  # the user's own name, say, or a part of one that was asked about
+        about = stated if name in asked else [claim for claim in stated if name in claim.text]
+        # A claim that the sources seem to back is no evidence about something that they never mention.
+        scores = [c.score for c in about if c.score is not None] if known or corpus is None else [0.0]
+        disputed = corpus is None and any(claim.verdict == "contradicted" for claim in about)
+        found.append(Entity(name, name in asked, known, min(scores, default=None), disputed))
+    return found
+
+
+def _is_bare(claim: Claim) -> bool:
+    return len(claim.text.split()) <= 5 and len(claim.statement) > len(claim.text) + 1
+
+
+def _name_terms(name: str) -> set[str]:
+    return set(terms(name)) - _NO_NAMES
+
+
+def _near(name: str, corpus: Corpus) -> set[str]:
+    return _vocabulary([f"{p.document.id}\n{p.text()}" for p in corpus.search(name, _PASSAGES)])
+
+
+def _vocabulary(texts: Sequence[str]) -> set[str]:
+    """With the initials of names, as "EU" is asked about where "European Union" is written."""
+    runs = (found[0].removeprefix("The ") for text in texts for found in _RUN.finditer(text))
+    initials = " ".join("".join(filter(str.isupper, run)) for run in runs)
+    return set(terms(" ".join([*texts, initials])))
+
+
+def _is_in(name: str, vocabulary: set[str]) -> bool:
+    return all(
+        term in vocabulary or (len(term) > 4 and get_close_matches(term, vocabulary, 1, _SAME_WORD))
+        for term in _name_terms(name)
+    )
