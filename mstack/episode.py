@@ -107,6 +107,9 @@ class Candidate:
     text: str
     claims: tuple[Claim, ...]
     sources: tuple[str, ...]  # the passages retrieved for the question
+    documents: tuple[tuple[str, str], ...] = ()  # the id and whole text of each Python document
+    steps: tuple[Step, ...] = ()  # for a signal: what the verifiers found
+    tool_calls: tuple[dict[str, Any], ...] = ()  # only for a route's tool_verifiers
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def assess(episode: Episode, tools: Tools) -> Episode:
     # With no sources, the evidence is in the picture, and the judge and the other samples can add little.
     if first.tool_calls or (episode.unseen and episode.generates and not episode.sourced):
         draft = unassessed(first, episode.question)
+        if first.tool_calls and episode.route.tool_verifiers:
+            draft = verified(draft, episode, tools)
         return replace(episode, draft=replace(draft, kind="chat") if draft.kind == "claims" else draft)
     found = (program(sample, episode.route) for sample in episode.samples[: None if episode.generates else 1])
     if programs := [verified(draft, episode, tools) for draft in found if draft]:

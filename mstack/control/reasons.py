@@ -28,7 +28,12 @@ def settled(episode: Episode) -> Move | None:
     cannot_be_cited = draft.kind == "chat" or episode.unchecked or not episode.sourced
     if cannot_be_cited and not draft.sample.tool_calls and (move := uncited(episode)):
         return move
-    if draft.kind == "chat":
+    is_guarded = bool(draft.sample.tool_calls and episode.route.tool_verifiers)
+    if is_guarded and draft.vetoed:
+        return Move(Action.ABSTAIN, next(step.rationale for step in draft.steps if step.score < 0.5))
+    if is_guarded and draft.steps:
+        return Move(Action.EMIT, "The reply's tool calls pass the route's verifiers.")
+    if draft.kind == "chat" and not (is_guarded and episode.unchecked):
         what = "is code, which is not checked" if draft.claims else "is small talk, a question or fiction"
         if draft.sample.tool_calls:
             what = "calls a tool"
