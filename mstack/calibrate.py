@@ -1,4 +1,4 @@
-"""The offline loop: record every state, grade, fit, solve, certify and activate."""
+"""The offline loop: record every state, grade, fit, solve, certify and propose."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ from mstack.errors import InputError
 from mstack.learn.certify import check_share
 from mstack.learn.graders import check_grader, grader_name
 from mstack.learn.solver import Goal
+from mstack.offline import proposing
 from mstack.offline.certifier import Certifier
 from mstack.offline.collect import Collector, Watch
 from mstack.offline.examples import from_draws, from_file
+from mstack.offline.proposal import is_looser
 from mstack.offline.report import Report
 from mstack.offline.review import kind_of
+from mstack.store.registry import HAND
 from mstack.text.documents import Context
 
 
@@ -38,7 +41,9 @@ class Job:
 async def calibrate(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> Report:
     # Two runs at once could each take the same share of delta.
     with engine.log.only_one(f"calibrate {name}", f"The route '{name}' is already being calibrated."):
-        return await _calibrate(engine, name, route, job, watch)
+        route = await asyncio.to_thread(engine.changes.applied, name, route)
+        report = await _calibrate(engine, name, route, job, watch)
+        return await asyncio.to_thread(_propose, engine, route, job, report)
 
 
 async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> Report:
@@ -65,7 +70,7 @@ async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: W
     if job.dry_run:
         return Report("dry run", collector.estimate())
     watch.tell(collector.estimate())
-    await collector.record(goal)
+    certifier.pin = await collector.record(goal)
     rows = await collector.label()
     if collector.unlabelled:
         watch.tell(
@@ -76,6 +81,18 @@ async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: W
     graders = ["the labels given"] * by_people + [grader_name(route)] * collector.used_grader
     report = await asyncio.to_thread(certifier.run, rows, " and ".join(graders))
     return replace(report, tokens=collector.tokens)
+
+
+def _propose(engine: Engine, route: Route, job: Job, report: Report) -> Report:
+    """Running it by hand is approval. Unattended, it needs the route's leave, and cannot loosen its cap."""
+    if not (report.id and report.calibration):
+        return report
+    if not job.scheduled:
+        return replace(report, proposal=proposing.policy(engine, report.id, "calibrate", HAND))
+    has_leave = "policy" in route.auto_approve and not is_looser(report.calibration, route)
+    id = proposing.policy(engine, report.id, "schedule", proposing.AUTO if has_leave else None)
+    is_active = engine.log.registry.active(report.calibration.route, report.calibration.kind) == report.id
+    return replace(report, outcome="certified" if is_active else "proposed", proposal=id)
 
 
 def _aim(route: Route, job: Job) -> tuple[Goal, float]:

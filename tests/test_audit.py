@@ -90,7 +90,7 @@ def test_a_record_holds_the_claims_citations_moves_models_and_policy_and_no_text
             "Record 2 was edited or moved",
         ),
         (
-            "INSERT INTO feedback SELECT 9, request_id, time, 'review', 1, NULL FROM feedback",
+            "INSERT INTO feedback SELECT 9, request_id, time, 'review', 1, NULL, route FROM feedback",
             "feedback/9 has no record",
         ),
     ],
@@ -213,7 +213,7 @@ def test_a_version_2_log_opens_with_its_certificate_and_gains_a_chain(certified,
     for name in ("signing.key", "signing.pub"):
         (home / name).unlink()
     assert stack().answer(world.question(505)).guarantee.certificate == before.guarantee.certificate
-    assert (stack().audit.verify().records, stack().audit.verify().problems) == (5, [])
+    assert (stack().audit.verify().records, stack().audit.verify().problems) == (7, [])
 
 
 def test_an_export_holds_the_period_and_can_be_checked_without_m_stack(certified, home, cli):

@@ -74,9 +74,7 @@ def test_brier_is_of_the_confidence_given_at_the_time_and_survives_a_restart(mon
     assert json.loads(json.dumps(found.to_dict()))["brier"] == found.brier
 
 
-@pytest.mark.parametrize("few", [0, 100], ids=["a large route", "a small route"])
-def test_a_reference_is_an_outcome_and_other_routes_are_apart(monkeypatch, few):
-    monkeypatch.setattr("mstack.store.history._FEW", few)
+def test_a_reference_is_an_outcome_and_other_routes_are_apart():
     stack = mstack.Stack({"routes": {"default": {}, "other": {}}})
     stack.feedback(stack.check("It is open.", context="It is open.", route="other").id, correct=True)
     first, second = agreed(stack, 1), agreed(stack, 2)

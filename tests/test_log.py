@@ -30,7 +30,7 @@ def test_a_request_is_logged_whole(server, home):
     assert json.loads(request)["messages"][0]["content"] == question
     assert (rows(home, "PRAGMA journal_mode"), rows(home, VERSION)) == (
         [("wal",)],
-        [("4",)],
+        [("5",)],
     )
     assert (home / "log.db").stat().st_mode & 0o077 == 0
 
@@ -70,8 +70,8 @@ def test_bad_feedback(arguments, message):
 
 def test_a_newer_or_damaged_log_is_left_alone_and_nothing_is_spent(server, home):
     mstack.Stack().check("Hello!")
-    rows(home, "UPDATE meta SET value = '5' WHERE key = 'version'")
-    with pytest.raises(mstack.StoreError, match="format version 5"):
+    rows(home, "UPDATE meta SET value = '6' WHERE key = 'version'")
+    with pytest.raises(mstack.StoreError, match="format version 6"):
         mstack.Stack().answer("Hi")
     (home / "log.db").write_text("not a database, but somebody's file")
     with pytest.raises(mstack.StoreError, match="not a database"):
@@ -96,5 +96,5 @@ def test_a_version_1_log_opens_whole(home):
     stack.check("Hello!")
     assert rows(home, "SELECT * FROM requests")[:-1] == before
     assert stack.log.get(before[0][0])["feedback"][0]["correct"] is False
-    assert (rows(home, VERSION), rows(home, "SELECT * FROM draws")) == ([("4",)], [])
+    assert (rows(home, VERSION), rows(home, "SELECT * FROM draws")) == ([("5",)], [])
     assert stack.audit.verify().is_intact

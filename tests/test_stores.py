@@ -50,7 +50,7 @@ def run(url, statement):
 def test_the_migrations_make_the_tables_that_the_code_uses(either):
     with stack().log.transaction() as db:
         context = MigrationContext.configure(db, opts={"version_table": "mstack_revision"})
-        assert (compare_metadata(context, schema), context.get_current_revision()) == ([], "4")
+        assert (compare_metadata(context, schema), context.get_current_revision()) == ([], "5")
 
 
 def test_any_text_comes_back_as_it_went_in_and_breaks_no_query(either):

@@ -17,7 +17,7 @@ from mstack.errors import InputError
 from mstack.store import chain, tables
 from mstack.store.keys import PUBLIC_FILE, Public
 from mstack.store.log import Log
-from mstack.store.tables import feedback, requests, streamed
+from mstack.store.tables import decisions, feedback, proposals, recorded, requests, streamed
 
 VERSION = 1
 
@@ -51,14 +51,24 @@ def _fill(bundle: zipfile.ZipFile, db: sql.Connection, key: Public, since: str, 
 
     in_period = sql.and_(requests.c.time >= since, requests.c.time < until)
     own = sql.select(requests.c.id).where(in_period)
-    lines(
-        "requests",
-        db.execute(streamed(requests.select().where(in_period).order_by(requests.c.time))).mappings(),
-    )
-    lines("feedback", db.execute(feedback.select().where(feedback.c.request_id.in_(own))).mappings())
     for table in (tables.calibrations, tables.signatures, tables.activations, tables.attempts, tables.events):
         lines(table.name, db.execute(streamed(table.select())).mappings())
-    lines("chain", _records(db, own))
+    # One that never took effect explains no decision, and may hold the text of a request from another time.
+    took_effect = proposals.c.id.in_(
+        sql.select(decisions.c.proposal).filter_by(move="approve").correlate(None)
+    )
+    is_of_then = (proposals.c.time >= since) & (proposals.c.time < until)
+    proposed = sql.select(proposals.c.id).where(took_effect | is_of_then)
+    inside: dict[sql.Table, sql.Select[Any]] = {
+        requests: own,
+        feedback: sql.select(feedback.c.id).where(feedback.c.request_id.in_(own)),
+        proposals: proposed,
+        decisions: sql.select(decisions.c.id).where(decisions.c.proposal.in_(proposed)),
+    }
+    for table, ids in inside.items():
+        rows = recorded(table).where(table.c.id.in_(ids.correlate(None))).order_by(table.c.time)
+        lines(table.name, db.execute(streamed(rows)).mappings())
+    lines("chain", _records(db, inside))
     verdict, last = verdict_on(db, key), latest(db)
     summary = {
         "version": VERSION,
@@ -74,14 +84,12 @@ def _fill(bundle: zipfile.ZipFile, db: sql.Connection, key: Public, since: str, 
     return summary
 
 
-def _records(db: sql.Connection, own: sql.Select[Any]) -> Iterable[Mapping[Any, Any]]:
+def _records(db: sql.Connection, inside: Mapping[sql.Table, sql.Select[Any]]) -> Iterable[Mapping[Any, Any]]:
     """The whole chain, which holds no text. Salts go only with the rows that are in the bundle."""
-    labels = db.scalars(sql.select(feedback.c.id).where(feedback.c.request_id.in_(own)))
-    inside = {chain.subject(feedback, id) for id in labels} | {
-        chain.subject(requests, id) for id in db.scalars(own)
-    }
+    given = {chain.subject(table, id) for table, ids in inside.items() for id in db.scalars(ids)}
+    with_text = tuple(f"{table.name}/" for table in inside)
     for one in db.execute(streamed(tables.chain.select().order_by(tables.chain.c.seq))).mappings():
-        is_private = one["subject"].startswith(("requests/", "feedback/")) and one["subject"] not in inside
+        is_private = one["subject"].startswith(with_text) and one["subject"] not in given
         yield {**one, "salt": None if is_private else one["salt"]}
 
 

@@ -102,6 +102,10 @@ def _rows(db: sql.Connection, key: Public) -> Iterator[str]:
     for table in chain.COVERED:
         for id in chain.unrecorded(db, table):
             yield f"The row {chain.subject(table, id)} has no record."
+    labels, asked = tables.feedback.c, tables.requests.c
+    own = sql.select(labels.id).join_from(tables.feedback, tables.requests)
+    for id in db.scalars(own.where(labels.route.is_distinct_from(asked.route))):
+        yield f"The row {chain.subject(tables.feedback, id)} is not filed under its request's route."
     policies = sql.select(tables.calibrations, tables.signatures.c.signature)
     for policy in db.execute(policies.outerjoin_from(tables.calibrations, tables.signatures)):
         if not key.signed(chain.POLICY + str(policy.data), policy.signature):

@@ -11,9 +11,10 @@ from mstack.cli.show import inert
 from mstack.errors import InputError, StoreError
 from mstack.learn.fingerprint import changed, fingerprint
 from mstack.learn.replay import Figures
+from mstack.offline import proposing
 from mstack.offline.report import Report
 from mstack.stack import Stack
-from mstack.store.registry import Entry
+from mstack.store.registry import HAND, Entry
 
 _LISTED = ("id", "time", "route", "kind", "alpha", "n", "coverage", "tokens", "status")
 
@@ -40,13 +41,13 @@ class _Policies:
             except StoreError:  # the others must still be listed, to find one to go back to
                 found.append({**entry._asdict(), "status": "damaged"})
         rows = [[_shown(about.get(key, "")) for key in _LISTED] for about in found]
-        return found, _table(
+        return found, table(
             [_LISTED, *rows]
         ) if found else "No route has been calibrated. See mstack calibrate."
 
     def show(self) -> tuple[Any, str]:
         about = self._about(self._registry.find(self._args.id or self._active()[2]))
-        return about, _table([(key, _shown(value)) for key, value in about.items() if key != "fingerprint"])
+        return about, table([(key, _shown(value)) for key, value in about.items() if key != "fingerprint"])
 
     def diff(self) -> tuple[Any, str]:
         first = self._registry.find(self._args.id)
@@ -57,15 +58,15 @@ class _Policies:
         parts = changed(old.pop("fingerprint"), new.pop("fingerprint"))
         differs = {key: [old[key], new[key]] for key in old if old[key] != new[key] and key != "promise"}
         rows = [(key, *map(_shown, values)) for key, values in differs.items()]
-        text = _table(rows) if rows else "They are the same policy."
+        text = table(rows) if rows else "They are the same policy."
         return differs | {"changed": parts}, text + (
             f"\nChanged between them: {', '.join(parts)}." if parts else ""
         )
 
     def activate(self) -> tuple[Any, str]:
         entry = self._registry.find(self._args.id)
-        self._standings.load(entry.id)  # one that cannot be read never takes over
-        about = self._about(self._registry.activate(entry.id))
+        proposing.policy(self._stack.engine, entry.id, HAND, HAND)
+        about = self._about(entry)
         return about, f"The policy {entry.id} of the route '{entry.route}' is {about['status']}."
 
     def rollback(self) -> tuple[Any, str]:
@@ -93,10 +94,10 @@ class _Policies:
     def _about(self, entry: Entry) -> dict[str, Any]:
         calibration, config = self._standings.load(entry.id), self._stack.config
         status = "active" if self._registry.active(entry.route, entry.kind) == entry.id else "inactive"
-        if entry.route in ("default", *config.routes) and (
-            moved := changed(calibration.fingerprint, fingerprint(config.route(entry.route)[1]))
-        ):
-            status += f", and void: the {' and the '.join(moved)} changed"
+        if entry.route in ("default", *config.routes):
+            route = self._stack.engine.changes.applied(*config.route(entry.route))
+            if moved := changed(calibration.fingerprint, fingerprint(route)):
+                status += f", and void: the {' and the '.join(moved)} changed"
         return {"id": entry.id, "time": entry.time[:19], "status": status, **calibration.summary()}
 
 
@@ -110,16 +111,16 @@ def report(found: Report, as_json: bool) -> None:
             ("before", *_figures(found.before)),
             *([("after", *_figures(found.after))] if found.after else []),
         ]
-        parts.append(_table([(f"{found.before.n} certifying rows", *_HEADS), *rows]))
+        parts.append(table([(f"{found.before.n} certifying rows", *_HEADS), *rows]))
     if found.previews:
         rows = [
             (f"alpha {one.alpha:g}, budget {one.mean_tokens or 'none'}", *_figures(one.did))
             for one in found.previews
         ]
-        parts.append(_table([("a next test, by the fitting rows", *_HEADS), *rows]))
-    parts.append(
-        f"The policy {found.id} is certified and active. {found.reason}" if found.id else found.reason
-    )
+        parts.append(table([("a next test, by the fitting rows", *_HEADS), *rows]))
+    state = {"certified": "active", "proposed": f"not active: see mstack proposal show {found.proposal}"}
+    head = f"The policy {found.id} is certified and {state[found.outcome]}. " if found.id else ""
+    parts.append(head + found.reason)
     print(inert("\n\n".join(parts)))
 
 
@@ -149,6 +150,6 @@ def _shown(value: object) -> str:
     )
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

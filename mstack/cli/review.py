@@ -21,7 +21,7 @@ def run(args: Namespace) -> None:
     if args.count is not None and args.count < 0:
         raise InputError("--count cannot be negative.")
     stack = Stack.from_config(args.config)
-    review = Review(stack.log, *stack.config.route(args.route), args.kind)
+    review = Review(stack.engine, *stack.config.route(args.route), args.kind)
     listing = review.queue if args.queue else review.items
     if args.export:
         if args.export.suffix.lower() != ".csv":
@@ -45,6 +45,8 @@ def run(args: Namespace) -> None:
             for item in listing(args.count):
                 (_answer if args.queue else _label)(review, item)
         print()
+    if review.proposed:
+        _say(f"{len(review.proposed)} of the answers are proposed as beliefs. See mstack proposal list.")
     print(json.dumps(review.status()) if args.json else _status(review.status()))
 
 

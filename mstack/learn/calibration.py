@@ -55,6 +55,7 @@ class Calibration:
     passed: list[Passed]
     version: Literal[1] = 1
     words: list[int] = field(default_factory=list)  # hashed counts, from the fitting questions
+    pin: str | None = None  # a hash of the questions that novelty was measured against
 
     @property
     def n(self) -> int:

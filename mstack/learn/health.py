@@ -126,6 +126,14 @@ def health(log: Log, name: str, route: Route, under: str, since: Mapping[str, st
     )
 
 
+def unused(name: str) -> Health:
+    """Of a route with no log."""
+    unknown = dict.fromkeys(
+        ("brier", "reliability", "resolution", "uncertainty", "coherence", "load", "depth", "composite")
+    )
+    return Health(name, 0, 0, deciles=deciles(*_columns([])), biases=[], measured=[], trend=[], **unknown)
+
+
 def composite(brier: float | None, coherence: float | None, load: float | None, alerts: int) -> float | None:
     """0.3 (1 - Brier) + 0.3 coherence + 0.2 (1 - min(load, 1)) + 0.2 max(0, 1 - 0.1 alerts).
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mstack.config import Route
+from mstack.config.route import hashed
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.states import observe, sample_sizes
 from mstack.episode import Episode
 from mstack.learn import drift, online
 from mstack.learn.calibration import Calibration
 from mstack.learn.fingerprint import changed, of_recordings
+from mstack.learn.known import Known
 from mstack.result import Guarantee
 from mstack.store.log import Log
 from mstack.store.registry import Registry
@@ -33,6 +35,14 @@ class Standing:
     caveat: str | None = None  # a clause for the result's reason
     recorded_under: str | None = None
     active: str | None = None  # the route's certificate, whether or not it covers the request
+    pin: str | None = None  # a hash of the questions that it measured novelty against
+
+    def given(self, known: Known, route: Route) -> Standing:
+        """Erasing one of those questions ends the guarantee, even if others have been pinned since."""
+        is_same = known.is_pinned and self.pin in (None, hashed(known.questions)[:16])
+        if self.guarantee and route.novelty and not is_same:
+            return self.without("the questions that novelty was calibrated on were erased")
+        return self
 
     def without(self, cause: str) -> Standing:
         return replace(_without(self.policy, cause), active=self.active)
@@ -83,7 +93,7 @@ class Standings:
                 if route.risk
                 else Standing()
             )
-        return replace(self._under(id, route, parts, kind, traffic), active=id)
+        return replace(self._under(id, route, parts, kind, traffic), active=id, pin=self.load(id).pin)
 
     def alarm(self, id: str, looks_afresh: bool = False) -> str | None:
         """What has drifted since a certificate was made, if anything."""

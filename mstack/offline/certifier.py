@@ -1,4 +1,4 @@
-"""Fitting, testing and activating, once the rows are recorded and graded. It keeps the account of delta."""
+"""Fitting, testing and storing a policy, from recorded and graded rows. It keeps the account of delta."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ class Certifier:
     examples: Examples
     goal: Goal
     delta: float
+    pin: str | None = None  # a hash of the questions that novelty was measured against
 
     def __post_init__(self) -> None:
         self._registry, self._parts = Registry(self.log), fingerprint(self.route)
@@ -129,8 +130,9 @@ class Certifier:
             estimates=plan.estimates,
             passed=[with_usual(one, board, asked, words) for one in passed],
             words=words,
+            pin=self.pin,
         )
-        id = self._registry.activate(self._registry.add(self.name, examples.kind, calibration.to_json())).id
+        id = self._registry.add(self.name, examples.kind, calibration.to_json())
         after = passed[calibration.first_choice].certifying
         return replace(
             report,
@@ -143,14 +145,14 @@ class Certifier:
 
     def _volunteered(self) -> list[Verdict]:
         """Users' verdicts on requests that can never certify, and that ask no certifying question."""
-        under, drawn = of_recordings(self._parts), {example.group for example in self.examples.all}
+        under, drawn = of_recordings(self._parts), {example.drawn for example in self.examples.all}
         asked = {example.request.question for example in self.examples.certifying if not self.examples.draws}
         return [
             (state["node"], State(state["signals"], state["status"]), right)
-            for id, (question, state, right) in self.log.volunteered(
+            for id, (group, question, state, right) in self.log.volunteered(
                 self.name, self.examples.kind, _VOLUNTEERED
             ).items()
-            if testing.is_fitting(id) and id not in drawn and question not in asked
+            if testing.is_fitting(group) and id not in drawn and question not in asked
             if state["under"] == under and state["status"] in DRAFTED
         ]
 

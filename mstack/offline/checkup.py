@@ -10,7 +10,7 @@ from mstack.config import Route
 from mstack.engine import Engine
 from mstack.errors import InputError, did_you_mean
 from mstack.learn.fingerprint import fingerprint
-from mstack.learn.health import PROBED, SPANS, Health
+from mstack.learn.health import PROBED, SPANS, Health, unused
 from mstack.learn.interventions import regime
 from mstack.offline.collect import Watch, workers_for
 from mstack.offline.review import draft_of
@@ -21,6 +21,9 @@ MOST_PROBED = 200  # the tests read no more
 
 
 def health(engine: Engine, name: str, route: Route, under: str | None = None, spans: int = SPANS) -> Health:
+    if not engine.log.exists():  # asking must not make one
+        return unused(name)
+    route = engine.changes.applied(name, route)
     now = engine.interventions.health(name, route, under or engine.interventions.latest(name), spans)
     active = (
         engine.standings.registry.active(name, kind) for kind in ("answer", "check") if route.watch_drift
@@ -44,13 +47,14 @@ async def probe(
             f"The route '{name}' has no logged answers that can be asked for again. Answer some questions "
             "first. Context that is passed as text is kept only if the route sets probe_rate."
         )
+    served = await asyncio.to_thread(engine.changes.applied, name, route)
     spent, gone = list[int](), list[str]()
 
     async def one(id: str) -> None:
         request, row = await asyncio.to_thread(lambda: (from_log(engine.log, id), engine.log.get(id)))
         if request.has_lost_a_file:
             return gone.append(id)
-        spent.append(await engine.probe(id, request, draft_of(row), name, route, biases))
+        spent.append(await engine.probe(id, request, draft_of(row), name, served, biases))
 
     with watch.progress(len(ids), 0) as advance:
         await each(one, ids, workers_for(route), advance)

@@ -78,11 +78,13 @@ class Collector:
 
     def _prompt_tokens(self, example: Example) -> int:
         request, most = example.request, self._route.passages * _PASSAGE
-        sources = self._route.docs if request.sources is None else request.sources.values()
+        own = request.sources
+        sources = [*self._route.docs, *self._route.beliefs.values()] if own is None else own.values()
         shown = min(sum(most if isinstance(source, Path) else len(source) for source in sources), most)
         return _TEMPLATE + (len(str(request.messages)) + shown) // 4
 
-    async def record(self, goal: Goal) -> None:
+    async def record(self, goal: Goal) -> str | None:
+        """It returns a hash of the questions that novelty was measured against, if it was."""
         known = await asyncio.to_thread(self._engine.traffic.pin, self._name, self._route, self._under)
         failures, in_a_row, before = list[MStackError](), 0, len(self._recordings)
 
@@ -97,9 +99,8 @@ class Collector:
                 if is_final or in_a_row >= _FAILURES_IN_A_ROW:
                     raise
                 return
-            await asyncio.to_thread(
-                self._engine.log.keep, {key_of(self._under, example.id): recording.to_dict()}
-            )
+            entry = {key_of(self._under, example.id): recording.to_dict()}
+            await asyncio.to_thread(self._engine.log.keep, entry, example.drawn)
             self._recordings[example.id], self.tokens, in_a_row = recording, self.tokens + tokens, 0
             if len(self._recordings) == _PILOT:
                 self._check(goal)
@@ -119,6 +120,7 @@ class Collector:
             raise failures[-1]
         if failures:
             self._watch.tell(f"{len(failures)} rows failed, and count as not answered. {failures[-1]}")
+        return hashed(known.questions)[:16] if self._route.novelty else None
 
     def _check(self, goal: Goal) -> None:
         """A budget under even the cheapest first sample is refused before the rest is paid for."""
@@ -148,7 +150,7 @@ class Collector:
             if unsettled and self._examples.draws:
                 self.unlabelled += len(unsettled)
                 await asyncio.to_thread(
-                    self._examples.draws.update, example.group, dict.fromkeys(unsettled), None
+                    self._examples.draws.update, example.drawn, dict.fromkeys(unsettled), None
                 )
             # Leaving them out of the fit would hide just the rows where the first answer was wrong.
             right = {

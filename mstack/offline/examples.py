@@ -15,6 +15,7 @@ from mstack.request import Request, content_hash, from_log, from_row, label_of
 from mstack.rows import Row, read_rows, refuse
 from mstack.store.draws import Draws
 from mstack.store.log import Log
+from mstack.store.registry import belief_key
 from mstack.text.documents import Context, gather, sources_of
 
 
@@ -26,6 +27,7 @@ class Example:
     verdicts: dict[str, bool]  # people's, by answer
     reference: list[str] | None
     question: str = ""  # a hash that knows the row again when its group or context was edited
+    drawn: str = ""  # the id of its request, if it is from the log
 
     @property
     def is_labelled(self) -> bool:
@@ -63,20 +65,27 @@ def _split(examples: list[Example], kind: str, source: str, unit: str, notes: li
 
 
 def from_draws(log: Log, name: str, route: Route, kind: str) -> Examples:
-    """An example's group is its request's id."""
     draws, examples, gone = Draws(log, name, kind), [], 0
-    for id, answers, reference in draws.all():
+    for id, answers, reference, group in draws.all():
         verdicts = {text: right for text, right in answers.items() if right is not None}
         if (request := from_log(log, id)).has_lost_a_file:
             gone += 1
-        else:
-            examples.append(Example(request.recorded_as(id, route), id, request, verdicts, reference))
+            continue
+        # A new request finds no answer of its own among the sources, so a draw must not either.
+        if (own := belief_key(id).removeprefix("beliefs.")) in route.beliefs and request.sources is None:
+            request = replace(request, sources={k: v for k, v in sources_of(route).items() if k != own})
+        examples.append(
+            Example(request.recorded_as(id, route), group, request, verdicts, reference, drawn=id)
+        )
     notes = [f"{gone} draws are left out, as a file of their context is gone."] if gone else []
     if not examples:
         raise InputError(
             f"The log has no labelled draws for the route '{name}'. Run mstack review, or pass --data FILE."
         )
-    return replace(_split(examples, kind, "random draws from the log", "request", notes), draws=draws)
+    unit = "request" if len({example.group for example in examples}) == len(examples) else "group"
+    if unit == "group":
+        notes.append("Some draws are turns of one conversation. One turn of each certifies.")
+    return replace(_split(examples, kind, "random draws from the log", unit, notes), draws=draws)
 
 
 def from_file(path: Path, route: Route, context: Context | None) -> Examples:

@@ -12,9 +12,9 @@ from mstack.learn.replay import Figures
 
 @dataclass(frozen=True)
 class Report:
-    """Unless `outcome` is "certified", the route's policy is as it was."""
+    """Unless `outcome` is "certified", the route's policy is as it was. "proposed" waits for approval."""
 
-    outcome: Literal["certified", "not passed", "not due", "dry run"]
+    outcome: Literal["certified", "proposed", "not passed", "not due", "dry run"]
     reason: str
     id: str | None = None
     calibration: Calibration | None = None
@@ -22,12 +22,14 @@ class Report:
     after: Figures | None = None
     previews: list[Preview] = field(default_factory=list)
     tokens: int = 0  # spent on recording
+    proposal: str | None = None  # its id
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "outcome": self.outcome,
             "reason": self.reason,
             "id": self.id,
+            "proposal": self.proposal,
             "certificate": self.calibration and self.calibration.summary(),
             "before": self.before and self.before.summary(),
             "after": self.after and self.after.summary(),

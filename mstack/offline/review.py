@@ -10,11 +10,13 @@ import numpy as np
 
 from mstack.config import Route
 from mstack.config.route import Risk
+from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.learn import testing
 from mstack.learn.fingerprint import fingerprint, of_recordings
 from mstack.learn.match import matches
 from mstack.learn.recordings import Recording, key_of
+from mstack.offline import proposing
 from mstack.providers.base import text_of
 from mstack.request import from_log
 from mstack.store.draws import Draw, Draws, kinds
@@ -45,10 +47,11 @@ def kind_of(log: Log, name: str, kind: str | None) -> str:
 
 
 class Review:
-    def __init__(self, log: Log, name: str, route: Route, kind: str | None = None) -> None:
-        self._log, self._name, self._route = log, name, route
-        self.kind = kind_of(log, name, kind)
-        self._draws, self._under = Draws(log, name, self.kind), of_recordings(fingerprint(route))
+    def __init__(self, engine: Engine, name: str, route: Route, kind: str | None = None) -> None:
+        self._engine, self._log, self._name, self._configured = engine, engine.log, name, route
+        self._route, self.kind = engine.changes.applied(name, route), kind_of(self._log, name, kind)
+        self._draws, self._under = Draws(self._log, name, self.kind), of_recordings(fingerprint(self._route))
+        self.proposed: set[str] = set()  # the beliefs that the answers given here have led to
 
     def items(self, count: int | None = None) -> Iterator[Item]:
         """Draws that still lack a label, then up to `count` new ones. One is drawn as it is handed out.
@@ -100,12 +103,14 @@ class Review:
             self._log.add_label(id, "queue", True, [draft_of(self._log.get(id))])
         else:
             self._log.add_label(id, "queue", None, reference)
+        if made := proposing.belief(self._engine, self._configured, self._log.get(id), "review"):
+            self.proposed.add(made)
 
     def status(self) -> dict[str, Any]:
         draws, risk = self._draws.all(), self._route.risk or Risk(alpha=0.1)
         done = [draw for draw in draws if not _open(draw)]
         attempts = Registry(self._log).attempts(self._name, self.kind)
-        level = testing.level(risk.delta, testing.overlapping(attempts, {draw.request_id for draw in draws}))
+        level = testing.level(risk.delta, testing.overlapping(attempts, {draw.group for draw in draws}))
         fewest = testing.labels_needed([(1.0, 0.0)], risk.alpha, level) if level > 0 else None
         likely = testing.labels_needed(self._rates(done), risk.alpha, level) if level > 0 else None
         return {
@@ -123,9 +128,7 @@ class Review:
 
     def _rates(self, done: list[Draw]) -> list[tuple[float, float]]:
         """Coverage and risk at thresholds on the logged confidence. Certifying rows are not looked at."""
-        fitting = [
-            (draw, self._log.get(draw.request_id)) for draw in done if testing.is_fitting(draw.request_id)
-        ]
+        fitting = [(draw, self._log.get(draw.request_id)) for draw in done if testing.is_fitting(draw.group)]
         found = [(row["confidence"] or 0, _verdict(draw, row)) for draw, row in fitting]
         p, right = np.array([one for one in found if one[1] is not None], float).reshape(-1, 2).T
         return [

@@ -28,12 +28,12 @@ def run(stack: Stack, host: str, port: int, most: int, tell: Callable[[str], Non
         raise InputError("--queue must be at least 1.")
     stack.log.open()
     for name in stack.config.routes or ["default"]:
-        route = stack.config.route(name)[1]
+        route = stack.engine.changes.applied(*stack.config.route(name))
         for endpoint in filter(
             None, (route.endpoint(), route.judge, *(path.endpoint() for path in route.paths))
         ):
             stack.engine.provider(endpoint)
-        if route.docs:
+        if route.docs or route.beliefs:
             wait(stack.aindex(route=name))
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -21,7 +21,10 @@ VERSION = 1
 FIRST = "0" * 64  # in place of the first record's previous hash
 POLICY = "mstack policy\n"  # before a policy's JSON, so that no other signature can pass for one
 ERASED, EDITED = "erased", "erased after an edit"  # the only events that may follow a row's first
-COVERED = (tables.calibrations, tables.activations, tables.requests, tables.feedback, tables.events)
+COVERED = (
+    *(tables.calibrations, tables.activations, tables.proposals, tables.decisions),
+    *(tables.requests, tables.feedback, tables.events),
+)
 
 Row = Mapping[Any, Any]
 
@@ -52,7 +55,7 @@ def add(db: sql.Connection, key: Key, table: sql.Table, ids: Sequence[Any], even
     chain = tables.chain
     last = db.execute(sql.select(chain.c.seq, chain.c.hash).order_by(chain.c.seq.desc()).limit(1)).first()
     (seq, hash), records = last or (0, FIRST), []
-    query = table.select().where(table.c.id.in_(ids)).order_by(table.c.time, table.c.id)
+    query = tables.recorded(table).where(table.c.id.in_(ids)).order_by(table.c.time, table.c.id)
     for row in db.execute(query).mappings().all():
         seq, salt, name = seq + 1, secrets.token_hex(16), subject(table, row["id"])
         head = {"version": VERSION, "seq": seq, "time": tables.now(), "subject": name, "event": event}
@@ -65,6 +68,12 @@ def add(db: sql.Connection, key: Key, table: sql.Table, ids: Sequence[Any], even
             signature = key.sign(POLICY + row["data"])
             db.execute(tables.signatures.insert().values(calibration=row["id"], signature=signature))
     db.execute(chain.insert(), records)
+
+
+def insert(db: sql.Connection, key: Key, table: sql.Table, /, **row: Any) -> None:
+    """Add a row and its record. The transaction must hold the lock."""
+    id = db.scalar(table.insert().values(time=tables.now(), **row).returning(table.c.id))
+    add(db, key, table, [id])
 
 
 def unrecorded(db: sql.Connection, table: sql.Table) -> Sequence[Any]:
@@ -87,7 +96,7 @@ def problem(db: sql.Connection, record: Any) -> str | None:
     try:
         (table,) = (table for table in COVERED if table.name == name)
         id = table.c.id.type.python_type(written)
-        if (row := db.execute(table.select().filter_by(id=id)).mappings().first()) is None:
+        if (row := db.execute(tables.recorded(table).filter_by(id=id)).mappings().first()) is None:
             return f"The row {record.subject}, of record {record.seq}, was removed."
         # Of two equal keys Python reads the last and SQLite the first, so the text has to be checked too.
         texts = (sql.cast(column, sql.Text) for column in table.c if isinstance(column.type, sql.JSON))

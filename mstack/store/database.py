@@ -53,6 +53,8 @@ class Database:
         """Whether there is a log already. Asking makes none."""
         if self.backend.is_gone():
             return False
+        if self._own.engine:
+            return True
         with self._errors(), ExitStack() as stack:
             engine = self.backend.connect()
             stack.callback(engine.dispose)

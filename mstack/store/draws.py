@@ -9,13 +9,14 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from mstack.store.database import Database
-from mstack.store.tables import HAS_TEXT, draws, feedback, requests
+from mstack.store.tables import GROUP, HAS_TEXT, draws, feedback, requests
 
 
 class Draw(NamedTuple):
     request_id: str
     answers: dict[str, bool | None]  # each answer that the request may give, and a person's verdict on it
     reference: list[str] | None
+    group: str  # its conversation, or else its request's id
 
 
 class Draws:
@@ -23,7 +24,11 @@ class Draws:
         self._database, self._own = database, {"route": route, "kind": kind}
 
     def all(self) -> list[Draw]:
-        query = sql.select(*(draws.c[name] for name in Draw._fields)).filter_by(**self._own)
+        return self._read(**self._own)
+
+    def _read(self, **where: str) -> list[Draw]:
+        query = sql.select(draws.c.request_id, draws.c.answers, draws.c.reference, GROUP).select_from(draws)
+        query = query.join(requests).where(*(draws.c[name] == value for name, value in where.items()))
         return [Draw(*row) for row in self._database.select(query.order_by(draws.c.id))]
 
     def undrawn(self) -> list[str]:
@@ -55,7 +60,7 @@ class Draws:
 
     def add(self, request_id: str, answers: Mapping[str, bool | None]) -> Draw:
         self._database.insert(draws, request_id=request_id, answers=dict(answers), **self._own)
-        return Draw(request_id, dict(answers), None)
+        return self._read(request_id=request_id)[0]
 
     def update(
         self, request_id: str, answers: Mapping[str, bool | None], reference: list[str] | None
@@ -66,9 +71,12 @@ class Draws:
             db.execute(own.values(request_id=request_id))  # takes the write lock before reading
             old = db.execute(draws.select().filter_by(request_id=request_id)).one()
             new = {text: old.answers.get(text) if y is None else y for text, y in answers.items()}
-            draw = Draw(request_id, old.answers | new, old.reference if reference is None else reference)
-            db.execute(own.values(answers=draw.answers, reference=draw.reference))
-        return draw
+            db.execute(
+                own.values(
+                    answers=old.answers | new, reference=old.reference if reference is None else reference
+                )
+            )
+        return self._read(request_id=request_id)[0]
 
     def abstained(self, answered_too: bool = False) -> list[str]:
         """Abstentions that nobody has answered: highest stakes first, then oldest."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from mstack.store import chain, tables
+from mstack.store import chain, registry, tables
 from mstack.store.database import Database
 from mstack.store.keys import Key
 from mstack.store.tables import HAS_TEXT, draws, feedback, kept, requests
@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 _BATCH = 200  # requests in a transaction, so that a server is never kept waiting long
 # What stays is listed, so that a field which is added later cannot keep text by oversight.
-_OF_A_REQUEST = ("stakes", "votes", "mode", "owner", "models", "whole", "measures")
+_OF_A_REQUEST = ("stakes", "votes", "mode", "owner", "models", "whole", "measures", "group")
 _OF_A_RESULT = (
     "id",
     "route",
@@ -24,6 +24,8 @@ _OF_A_RESULT = (
     "policy",
     "action",
     "confidence",
+    "raw_confidence",
+    "directive",
     "checked",
     "signals",
     "usage",
@@ -52,6 +54,7 @@ def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
                 for id in db.scalars(labels.where(feedback.c.reference.is_not(None))).all():
                     _replace(db, key, feedback, id, reference=None)
             _erase_copies(db, rows)
+            _erase_beliefs(db, key, [row.id for row in rows])
         erased += len(rows)
     with database.transaction() as db:
         database.backend.scrub(db)
@@ -64,6 +67,15 @@ def _replace(db: sql.Connection, key: Key, table: sql.Table, id: object, **value
     db.execute(table.update().filter_by(id=id).values(**values))
     db.execute(tables.chain.update().filter_by(subject=chain.subject(table, id)).values(salt=None))
     chain.add(db, key, table, [id], event)
+
+
+def _erase_beliefs(db: sql.Connection, key: Key, ids: Sequence[str]) -> None:
+    """What was learnt from these requests goes with them: each version of it, and what was said of those."""
+    for one in registry.withdraw(db, key, [registry.belief_key(id) for id in ids]):
+        _replace(db, key, tables.proposals, one.id, data={"erased": True})
+        for decision in one.decisions:
+            if decision.reason:
+                _replace(db, key, tables.decisions, decision.id, data={})
 
 
 def _erase_copies(db: sql.Connection, rows: Sequence[Any]) -> None:

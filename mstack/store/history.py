@@ -10,7 +10,6 @@ from mstack.store.database import Database
 from mstack.store.tables import events, feedback, requests
 
 _row = requests.c
-_FEW = 20_000  # requests of a route
 
 
 class Trace(NamedTuple):
@@ -58,7 +57,8 @@ class History:
 
     def outcomes(self, route: str, latest: int, source: str | None = None) -> list[Outcome]:
         """Each request once, in the order of its last feedback. A verdict wins over a reference."""
-        query = feedback.select().where(self._is_on(route))
+        confidence = sql.select(_row.confidence).where(_row.id == feedback.c.request_id).scalar_subquery()
+        query = feedback.select().filter_by(route=route).where(confidence.is_not(None))
         query = query.filter_by(source=source) if source else query
         labels, before = dict[str, Any](), 2**62
         while len(labels) < latest:
@@ -74,13 +74,6 @@ class History:
         facts = sql.select(_row.id, _row.time, _row.action, _row.confidence, _row.request["measures"], *texts)
         rows = {row.id: row for row in self._database.select(facts.where(_row.id.in_(ids)))}
         return [_outcome(rows[id], labels[id]) for id in reversed(ids)]
-
-    def _is_on(self, route: str) -> sql.ColumnElement[bool]:
-        """Of feedback. A small route's is found from its requests, as it may lie behind all the others'."""
-        is_ours = (_row.route == route) & _row.confidence.is_not(None)
-        if self._database.select(sql.select(_row.route).filter_by(route=route).offset(_FEW).limit(1)):
-            return sql.select(is_ours).where(_row.id == feedback.c.request_id).scalar_subquery()
-        return feedback.c.request_id.in_(sql.select(_row.id).where(is_ours))
 
     def add(self, route: str, kind: str, name: str, facts: dict[str, Any]) -> None:
         """`facts` hold no user's text, as erasing does not reach them."""

@@ -12,7 +12,8 @@ from mstack.errors import InputError
 from mstack.store.database import Database
 from mstack.store.erasure import without_text
 from mstack.store.history import History
-from mstack.store.tables import feedback, kept, requests
+from mstack.store.registry import Registry
+from mstack.store.tables import GROUP, feedback, has_text, kept, recorded, requests
 
 TRUSTED = ("review", "file")  # sources of labels that nobody volunteered
 
@@ -31,6 +32,10 @@ class Log(Database):
     def history(self) -> History:
         return History(self)
 
+    @property
+    def registry(self) -> Registry:
+        return Registry(self)
+
     def add(self, kind: str, request: dict[str, Any], result: dict[str, Any]) -> None:
         """Store one request. The columns repeat the parts of `result` that queries filter on."""
         if request.get("erased"):
@@ -46,13 +51,15 @@ class Log(Database):
     def add_feedback(
         self, request_id: str, source: str, correct: bool | None, reference: list[str] | None
     ) -> None:
-        if self.get(request_id)["request"].get("erased") and reference:
+        row = self.get(request_id)
+        if row["request"].get("erased") and reference:
             if correct is None:
                 raise InputError(
                     "This request keeps no text, so it takes no reference. Say if it was correct."
                 )
             reference = None
-        self.insert(feedback, request_id=request_id, source=source, correct=correct, reference=reference)
+        label = {"source": source, "correct": correct, "reference": reference}
+        self.insert(feedback, request_id=request_id, route=row["route"], **label)
 
     def add_label(
         self, request_id: str, source: str, correct: bool | None, reference: list[str] | None
@@ -74,13 +81,16 @@ class Log(Database):
             row = db.execute(query).mappings().first() if request_id.isprintable() else None
             if row is None:
                 raise InputError(f"No request has the id '{request_id}' in {self.backend.name}.")
-            entries = db.execute(feedback.select().filter_by(request_id=request_id).order_by(feedback.c.id))
+            entries = db.execute(recorded(feedback).filter_by(request_id=request_id).order_by(feedback.c.id))
             return {**row, "feedback": [dict(entry) for entry in entries.mappings()]}
 
-    def keep(self, entries: Mapping[str, Any]) -> None:
-        """Store data under a hash of what determines it. An entry that is there already stays."""
-        if entries:
-            with self.transaction() as db:
+    def keep(self, entries: Mapping[str, Any], of: str | None = None) -> None:
+        """Store data under a hash of what determines it. An entry that is there already stays.
+
+        What was made `of` a logged request is dropped if that has been erased meanwhile.
+        """
+        with self.writing() if of else self.transaction() as db:
+            if entries and (not of or has_text(db, of)):
                 rows = [{"key": key, "data": data} for key, data in entries.items()]
                 db.execute(self.backend.insert_new(kept), rows)
 
@@ -132,16 +142,22 @@ class Log(Database):
         found = self.select(query.where(row.policy.in_(list(policies)), row.action != "error"))
         return [Served(*one) for one in reversed(found)]
 
-    def volunteered(self, route: str, kind: str, latest: int) -> dict[str, tuple[str, dict[str, Any], bool]]:
-        """By request id: the question, the `state` that it ended in, and a user's last verdict on it."""
-        asked = requests.c.request
+    def volunteered(
+        self, route: str, kind: str, latest: int
+    ) -> dict[str, tuple[str, str, dict[str, Any], bool]]:
+        """By request id: its group, the question, the `state` that it ended in, and a user's last verdict."""
+        own = requests.c.request
         query = (
-            _latest(route, latest, requests.c.id, asked["question"], asked["state"], feedback.c.correct)
+            _latest(route, latest, requests.c.id, GROUP, own["question"], own["state"], feedback.c.correct)
             .join_from(requests, feedback)
             .where(requests.c.kind == kind, feedback.c.source == "user", feedback.c.correct.is_not(None))
             .order_by(feedback.c.id.desc())
         )
-        return {id: (question, state, y) for id, question, state, y in reversed(self.select(query)) if state}
+        return {
+            id: (group, asked, state, y)
+            for id, group, asked, state, y in reversed(self.select(query))
+            if state
+        }
 
 
 def _latest(route: str, count: int, *columns: Any) -> sql.Select[Any]:

@@ -12,7 +12,11 @@ from mstack.store.database import Database
 def copy(source: Database, url: str) -> int:
     """How many rows were copied. It is one transaction, so a failure leaves the target empty."""
     source.ready()  # with no key, opening the target would make another
-    target, copied = Database(source.path, url), 0
+    return copy_into(source, Database(source.path, url))
+
+
+def copy_into(source: Database, target: Database) -> int:
+    copied = 0
     own = [table for table in tables.schema.sorted_tables if table is not tables.meta]
     target.ready()
     with source.snapshot() as old, target.writing() as new:

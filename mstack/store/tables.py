@@ -56,6 +56,8 @@ feedback = sql.Table(
     _needed("source", sql.String),
     sql.Column("correct", sql.Boolean),
     sql.Column("reference", sql.JSON(none_as_null=True)),
+    sql.Column("route", sql.String),  # a copy of its request's, for the index
+    sql.Index("ix_feedback_route_id", "route", "id"),
 )
 kept = sql.Table("kept", schema, _needed("key", sql.String, primary_key=True), _needed("data", sql.JSON))
 draws = sql.Table(
@@ -81,6 +83,27 @@ activations = sql.Table(
     *_of_a_route(),
     _needed("move", sql.String),
     sql.Column("calibration", sql.ForeignKey("calibrations.id")),
+)
+proposals = sql.Table(
+    "proposals",
+    schema,
+    _needed("id", sql.String, primary_key=True),
+    *_of_a_route(),
+    _needed("key", sql.String, index=True),
+    _needed("source", sql.String),
+    sql.Column("follows", sql.String),
+    _needed("evidence", sql.JSON),
+    _needed("data", sql.JSON),
+)
+decisions = sql.Table(
+    "decisions",
+    schema,
+    _serial(),
+    *(_needed(name, sql.String) for name in ("time", "route")),
+    _needed("proposal", sql.ForeignKey("proposals.id"), index=True),
+    *(_needed(name, sql.String) for name in ("move", "decider")),
+    _needed("data", sql.JSON),
+    sql.Index("ix_decisions_route_id", "route", "id"),
 )
 attempts = sql.Table(
     "attempts",
@@ -118,6 +141,18 @@ chain = sql.Table(
 )
 
 HAS_TEXT = requests.c.request["erased"].as_boolean().is_not(True)
+GROUP = sql.func.coalesce(
+    requests.c.request["group"].as_string(), requests.c.id
+)  # a conversation's turns share one
+
+
+def has_text(db: sql.Connection, request_id: str) -> bool:
+    return db.execute(sql.select(requests.c.id).filter_by(id=request_id).where(HAS_TEXT)).first() is not None
+
+
+def recorded(table: sql.Table) -> sql.Select[Any]:
+    """The columns that a row's record commits to. Feedback's route is a copy, and came after its records."""
+    return sql.select(*(column for column in table.c if column is not feedback.c.route))
 
 
 def streamed(query: Query) -> Query:

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 
 from mstack.store.tables import meta
 
-VERSIONS = ("1", "2", "3", "4")
+VERSIONS = ("1", "2", "3", "4", "5")
 LATEST = VERSIONS[-1]
 
 _lock = threading.Lock()  # Alembic keeps its context in a module
