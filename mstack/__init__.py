@@ -11,29 +11,38 @@ from mstack.version import __version__
 if TYPE_CHECKING:
     from mstack import classify
     from mstack.api import aanswer, acheck, afeedback, answer, check, feedback, wrap
-    from mstack.episode import Candidate, Citation, Claim, Step
+    from mstack.conversation import Conversation
+    from mstack.episode import Candidate, Citation, Claim, Review, Step
+    from mstack.evaluate.plans import PlanCheck, verify_plan
     from mstack.learn.certify import Certificate, certify
     from mstack.learn.health import Health
-    from mstack.result import Event, Guarantee, Result, Usage
+    from mstack.result import Conflict, Discrepancy, Event, Guarantee, Result, Usage
+    from mstack.reviewing import StepReview
+    from mstack.simulate import Simulator
     from mstack.stack import Stack
     from mstack.text.extract import extract
 
 # These load on first use, which keeps `import mstack` and `mstack --help` instant.
 _LAZY = {
     "api": ("aanswer", "acheck", "afeedback", "answer", "check", "feedback", "wrap"),
-    "episode": ("Candidate", "Citation", "Claim", "Step"),
+    "conversation": ("Conversation",),
+    "episode": ("Candidate", "Citation", "Claim", "Review", "Step"),
+    "evaluate.plans": ("PlanCheck", "verify_plan"),
     "learn.certify": ("Certificate", "certify"),
     "learn.health": ("Health",),
-    "result": ("Event", "Guarantee", "Result", "Usage"),
+    "result": ("Conflict", "Discrepancy", "Event", "Guarantee", "Result", "Usage"),
+    "reviewing": ("StepReview",),
+    "simulate": ("Simulator",),
     "stack": ("Stack",),
     "text.extract": ("extract",),
 }
 
 __all__ = [
-    "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Event", "Guarantee", "Health",
-    "InputError", "MStackError", "OutOfTime", "ProviderError", "Result", "Stack", "Step", "StoreError",
-    "Usage", "__version__", "aanswer", "acheck", "afeedback", "answer", "certify", "check", "classify",
-    "extract", "feedback", "wrap",
+    "Candidate", "Certificate", "Citation", "Claim", "ConfigError", "Conflict", "Conversation", "Discrepancy",
+    "Event", "Guarantee", "Health", "InputError", "MStackError", "OutOfTime", "PlanCheck", "ProviderError",
+    "Result", "Review", "Simulator", "Stack", "Step", "StepReview", "StoreError", "Usage", "__version__",
+    "aanswer", "acheck", "afeedback", "answer", "certify", "check", "classify", "extract", "feedback",
+    "verify_plan", "wrap",
 ]  # fmt: skip
 
 
