@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from mstack.actions.tools import Tools
-from mstack.actions.verifiers import candidate
+from mstack.actions.verifiers import candidate, verified
 from mstack.config import Route
 from mstack.episode import Claim, Draft, Episode, Sample
 from mstack.evaluate import code, plugins
@@ -21,17 +21,33 @@ def program(sample: Sample, route: Route) -> Draft | None:
 
 
 def leading_program(programs: list[Draft], episode: Episode, tools: Tools) -> Draft:
-    """The one that passes the most checks, and then the one that the most samples repeat."""
-    shapes = [shape(sample.text) for sample in episode.samples]
-
-    def measured(draft: Draft) -> Draft:
-        signals = {"checks_passed": math.log1p(sum(not step.failing for step in draft.steps))}
-        if len(shapes) > 1:
-            signals["vote"] = shapes.count(shape(draft.sample.text)) / len(shapes)
-        if len(programs) > 1:
-            signals["passing_share"] = sum(not other.vetoed for other in programs) / len(shapes)
-        return draft.with_signals(signals | token_signals(draft.sample.tokens))
-
+    """The one that passes the most checks, and then the one that the most samples agree with."""
+    rivals = programs
+    if not episode.generates:
+        given = filter(None, (program(sample, episode.route) for sample in episode.samples[1:]))
+        rivals = [*programs, *(verified(draft, episode, tools) for draft in given)]
+    drafts = [
+        measured(draft, [*rivals[:i], *rivals[i + 1 :]], len(episode.samples), episode, tools)
+        for i, draft in enumerate(programs)
+    ]
     ranking = ("verified", "checks_passed", "vote", "token_probability")
-    lead = max(map(measured, programs), key=lambda draft: [draft.signals.get(name, 0) for name in ranking])
-    return lead.with_signals(plugins.own_signals(episode.route, candidate(lead, episode, tools)))
+    return max(drafts, key=lambda draft: [draft.signals.get(name, 0) for name in ranking])
+
+
+def measured(draft: Draft, others: list[Draft], k: int, episode: Episode, tools: Tools) -> Draft:
+    """With its signals. It is one of `k` samples, of which `others` are the other programs."""
+    ours, sound = candidate(draft, episode, tools), [other for other in others if not other.vetoed]
+    signals = {"checks_passed": math.log1p(sum(not step.failing for step in draft.steps))}
+    alike = sum(shape(other.sample.text) == shape(ours.text) for other in others)
+    if "python_tests" in episode.route.verifiers and sound and not draft.vetoed:
+        # A sample that is known to be wrong says nothing of this one.
+        told = code.behave_alike(ours, [other.sample.text for other in sound])
+        alike, compared = told.count(True), len(told) - told.count(None)
+        if compared:
+            signals["agreement"] = (alike + 1) / (compared + 2)  # a few samples never make it certain
+    if k > 1:
+        signals["vote"] = (alike + 1) / k
+    if others:
+        signals["passing_share"] = (len(sound) + (not draft.vetoed)) / k
+    signals |= token_signals(draft.sample.tokens)
+    return draft.with_signals(signals | plugins.own_signals(episode.route, ours))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mstack.actions.assess import against_sources, assess, evaluate, unassessed
+from mstack.actions.programs import program
+from mstack.actions.repair import repair
 from mstack.actions.tools import Tools
 from mstack.actions.verifiers import verified
 from mstack.actions.verify import judged
@@ -21,6 +23,8 @@ _MOST_REWRITES = 4
 async def revise(episode: Episode, tools: Tools) -> Episode:
     old = episode.draft
     assert old is not None
+    if program(old.sample, episode.route):
+        return await repair(episode, tools)
     if is_json(old.sample.text):  # any change could break its form
         text = ""
     elif step := old.broken_link:

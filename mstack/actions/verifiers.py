@@ -19,4 +19,12 @@ def verified(draft: Draft, episode: Episode, tools: Tools) -> Draft:
 
 
 def candidate(draft: Draft, episode: Episode, tools: Tools) -> Candidate:
-    return Candidate(episode.question, draft.sample.text, draft.claims, tuple(tools.sources))
+    return Candidate(
+        episode.question,
+        draft.sample.text,
+        draft.claims,
+        tuple(tools.sources),
+        tools.corpus.python if tools.corpus else (),
+        draft.steps,
+        draft.sample.tool_calls,
+    )

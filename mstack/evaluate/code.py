@@ -1,38 +1,51 @@
-"""Verifiers for an answer in Python."""
+"""Verifiers for an answer in Python. A failing step holds the function at fault, so that it can be redone."""
 
 from __future__ import annotations
 
 import ast
 import functools
+import inspect
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from mstack.episode import Candidate, Step
+from mstack.runtime import trials
 from mstack.runtime.sandbox import run_python
-from mstack.text.code import definitions, examples, joined, parsed, python_in
+from mstack.text.cases import aimed_at, calls, tests_in
+from mstack.text.code import (
+    NAMED,
+    Example,
+    blocks,
+    definitions,
+    examples,
+    parsed,
+    parts,
+    python_in,
+    shape,
+    top_level,
+)
 
-NAMES = ("python", "python_examples")
+NAMES = ("python", "python_imports", "python_examples", "python_tests")
 
-_TRIAL = """
-def _mstack_trial(call, wanted):
-    import math
-    got = eval(call)
-    numbers = all(type(value) in (int, float) for value in (got, wanted))
-    if not (math.isclose(got, wanted, rel_tol=1e-6, abs_tol=1e-9) if numbers else got == wanted):
-        raise AssertionError(f"{call} gave {got!r:.100}, not {wanted!r}")
-"""
+_COMPILES = "The code compiles."
+_TESTS_S = 10  # of processor time, as a test runner has to start too
 
 
 def python(candidate: Candidate) -> list[Step]:
     """Whether the code compiles, and is more than an empty stub. It runs nothing."""
-    trees = [parsed(code) for code in python_in(candidate.text)]
-    if not trees:
-        return []
-    # A later block often shows the output, which need not be Python.
-    if isinstance(trees[0], str):
-        return [Step("", 0.0, trees[0])]
-    functions = [node for node in trees[0].body if isinstance(node, ast.FunctionDef)]
+    codes = python_in(candidate.text)
+    for (start, end), code in zip(blocks(candidate.text), codes, strict=True):
+        # A later block often shows the output, which need not be Python.
+        is_code = code is codes[0] or re.search(r"^(?:def|class) \w", code, re.MULTILINE)
+        if is_code and isinstance(why := parsed(code), str):
+            return [Step(candidate.text[start:end], 0.0, why, [], start)]
+    functions = [node for node in top_level(candidate.text) if isinstance(node, ast.FunctionDef)]
     if functions and all(_does_nothing(node) for function in functions for node in function.body):
-        return [Step("", 0.0, f"{functions[-1].name} has no body")]
-    return [Step("", 1.0, "The code compiles.")]
+        return [_blaming(functions[-1].name, candidate.text, f"{functions[-1].name} has no body")]
+    return [Step("", 1.0, _COMPILES)] if codes else []
 
 
 def _does_nothing(node: ast.stmt) -> bool:
@@ -41,14 +54,82 @@ def _does_nothing(node: ast.stmt) -> bool:
 
 def python_examples(candidate: Candidate) -> list[Step]:
     """As `python`, and then it RUNS the code on the examples in the question."""
-    steps, shown = python(candidate), examples(candidate.question)
-    if not (steps and shown) or steps[0].failing:
+    return _tried(candidate, examples(candidate.question), [])
+
+
+def python_tests(candidate: Candidate) -> list[Step]:
+    """As `python_examples`, and it RUNS the tests in the question and in the documents too."""
+    tests = _tests(candidate)
+    for why in (one for one in tests if isinstance(one, str)):
+        return [Step("", 0.0, f"The tests that were given do not compile: {why}")]
+    names = [*parts(candidate.text), *re.findall(r">>> (\w+)\(", candidate.question)]
+    aimed = [aimed_at(parts(candidate.text), one) for one in tests if isinstance(one, ast.Module)]
+    shown = examples(re.sub(r"\bassert\b.*", "", candidate.question), names)  # those lines run as they are
+    return _tried(candidate, shown, aimed)
+
+
+def _tests(candidate: Candidate) -> list[ast.Module | str]:
+    return tests_in(candidate.question, (text for _, text in candidate.documents))
+
+
+def _tried(candidate: Candidate, shown: list[Example], tests: list[str]) -> list[Step]:
+    steps = python(candidate)
+    if not (steps and (shown or tests)) or steps[0].failing:
         return steps
-    trials = "".join(f"_mstack_trial({call!r}, {result})\n" for call, result in shown)
-    ran = _run(joined(definitions(candidate.question), definitions(candidate.text), _TRIAL, trials))
+    found = _run("run_tests", candidate, _TESTS_S if tests else 3, [list(one) for one in shown], tests)
+    if "error" in found:
+        suspects = [*reversed(found.get("frames", ())), *re.findall(r"\w+", found["error"] + " ".join(tests))]
+        name = next((name for name in suspects if name in parts(candidate.text)), None)
+        return [*steps, _blaming(name, candidate.text, found["error"])]
+    asserts = sum(
+        isinstance(node, ast.Assert) for one in tests for node in _outside_functions(ast.parse(one))
+    )
+    passed = [f"{call} gives {result}." for call, result in shown]
+    passed += [f"The tests pass: {found['result'] + asserts} in all."] * bool(found["result"] + asserts)
+    return [*steps, *(Step("", 1.0, why, ["ran"]) for why in passed)]
+
+
+def _outside_functions(tree: ast.Module) -> list[ast.AST]:
+    return [node for top in tree.body if not isinstance(top, NAMED) for node in ast.walk(top)]
+
+
+def _blaming(name: str | None, text: str, why: str) -> Step:
+    start, end = parts(text).get(name or "", blocks(text)[0])
+    return Step(text[start:end], 0.0, why, [], start)
+
+
+def tested(candidate: Candidate) -> float | None:
+    """A signal: 1 if a verifier ran the code on the asker's examples or tests, and it passed."""
+    return 1.0 if any("ran" in step.flags for step in candidate.steps) else None
+
+
+def behave_alike(lead: Candidate, others: Sequence[str]) -> list[bool | None]:
+    """Whether each other answer gives the lead's results, or None if nothing shows it. It RUNS them all.
+
+    A call that only one survives is left out, as it may be outside what the function is meant for.
+    """
+    functions = [node for node in top_level(lead.text) if isinstance(node, ast.FunctionDef)]
+    tried = calls(lead.question, (one for one in _tests(lead) if isinstance(one, ast.Module)), functions)
+
+    def results(text: str) -> list[str | None]:
+        return _run("run_calls", replace(lead, text=text), 6, tried).get("result", []) if tried else []
+
+    def is_alike(text: str) -> bool | None:
+        pairs = [pair for pair in zip(results(lead.text), results(text), strict=False) if all(pair)]
+        return all(ours == theirs for ours, theirs in pairs) if pairs else None
+
+    return [shape(text) == shape(lead.text) or is_alike(text) for text in others]
+
+
+def _run(work: str, candidate: Candidate, seconds: int, *args: object) -> dict[str, Any]:
+    given = [ast.unparse(node) for node in ast.parse(definitions(candidate.question)).body]
+    code = [given, definitions(candidate.text)]
+    return _report(f"report({work}, *{[*code, *args]!r})", seconds)
+
+
+@functools.lru_cache(maxsize=256)  # each round of samples checks the earlier ones again
+def _report(call: str, seconds: int) -> dict[str, Any]:
+    ran = run_python(f"{inspect.getsource(trials)}\n{call}\n", seconds)
     if not ran.finished:
-        return [*steps, Step("", 0.0, ran.output.rpartition("\n")[2][:300] or "The code ended early")]
-    return [*steps, *(Step("", 1.0, f"{call} gives {result}.") for call, result in shown)]
-
-
-_run = functools.lru_cache(maxsize=256)(run_python)  # each round of samples checks the earlier ones again
+        return {"error": ran.output.rpartition("\n")[2][:300] or "The code ended early"}
+    return dict(json.JSONDecoder().raw_decode(f"\n{ran.output}".rpartition(trials.MARK)[2])[0])

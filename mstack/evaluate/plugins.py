@@ -14,25 +14,32 @@ from mstack.config import Route
 from mstack.episode import Candidate, Step
 from mstack.errors import CheckerError, ConfigError
 from mstack.evaluate.arithmetic import arithmetic
-from mstack.evaluate.code import python, python_examples
+from mstack.evaluate.code import python, python_examples, python_tests, tested
+from mstack.evaluate.doses import doses
+from mstack.evaluate.imports import python_imports
 from mstack.runtime.clock import setup
 
 Plugin = Callable[[Candidate], Any]
 
-BUILT_IN: dict[str, Plugin] = {"arithmetic": arithmetic, "python": python, "python_examples": python_examples}
+_OURS: list[Plugin] = [arithmetic, doses, python, python_imports, python_examples, python_tests, tested]
+BUILT_IN = {plugin.__name__: plugin for plugin in _OURS}
 
 
 def load_all(route: Route) -> None:
     """Load a route's plug-ins now, so that a wrong name is told before anything is spent."""
     with setup():
-        for name in (*route.verifiers, *(signal.use for signal in route.signals.values())):
+        for name in (
+            *route.verifiers,
+            *route.tool_verifiers,
+            *(signal.use for signal in route.signals.values()),
+        ):
             _load(name)
 
 
 def verify(route: Route, candidate: Candidate) -> tuple[Step, ...]:
     return tuple(
         step
-        for name in route.verifiers
+        for name in (route.tool_verifiers if candidate.tool_calls else route.verifiers)
         for step in _call(name, candidate, functools.partial(_steps, name, candidate.text))
     )
 

@@ -6,17 +6,18 @@ import ast
 import re
 import textwrap
 import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _FENCE = re.compile(
     r"^([ \t]*)```[ \t]*([\w+#-]*)[ \t]*\r?\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE
 )
-_OPENS_AS_CODE = re.compile(r"(?:def \w+\(|class \w+[:(]|import \w+[\w., ]*\n|from [\w.]+ import )")
-_GIVES = re.compile(r"[ \t#]*(?:={1,2}>|==?|->|➞|→|(?:should )?returns?|\r?\n)[ \t]*")
-_DEFINES = (
-    *(ast.Import, ast.ImportFrom, ast.Try, ast.Assign, ast.AnnAssign),
-    *(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
+_OPENS_AS_CODE = re.compile(
+    r"(?:def \w+\(|async def \w+\(|assert \w+[(.]|class \w+[:(]|import \w+[\w., ]*\r?\n|from [\w.]+ import )"
 )
+_GIVES = re.compile(r"[ \t#]*(?:={1,2}>|==?|->|➞|→|(?:should )?returns?|\r?\n)[ \t]*")
+NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_DEFINES = (*NAMED, ast.Import, ast.ImportFrom, ast.Try, ast.Assign, ast.AnnAssign)
 _MOST_EXAMPLES, _LONGEST = 20, 400  # characters in a call, or in its result
 
 
@@ -25,15 +26,19 @@ class Example(NamedTuple):
     result: str  # a literal
 
 
-def python_in(text: str) -> list[str]:
-    """Its blocks that are fenced as Python, and those with no language, or no fence, that open as Python."""
-    blocks = [(kind.lower(), textwrap.dedent(code)) for _, kind, code in _FENCE.findall(text)] or [("", text)]
+def blocks(text: str) -> list[tuple[int, int]]:
+    """Where it is fenced as Python, or has no language or no fence and opens as Python."""
+    fenced = [(found[2].lower(), *found.span(3)) for found in _FENCE.finditer(text)]
     return [
-        code
-        for kind, code in blocks
-        if (kind in ("py", "python", "python3") or (not kind and _OPENS_AS_CODE.match(code.lstrip())))
-        if code.strip() and not code.lstrip().startswith(">>>")
+        (start, end)
+        for kind, start, end in fenced or [("", 0, len(text))]
+        if (code := text[start:end].lstrip()) and not code.startswith(">>>")
+        if kind in ("py", "python", "python3") or (not kind and _OPENS_AS_CODE.match(code))
     ]
+
+
+def python_in(text: str) -> list[str]:
+    return [textwrap.dedent(text[start:end].replace("\r\n", "\n")) for start, end in blocks(text)]
 
 
 def parsed(code: str) -> ast.Module | str:
@@ -46,14 +51,65 @@ def parsed(code: str) -> ast.Module | str:
         return f"{type(error).__name__}: {error}"
 
 
-def _statements(text: str) -> list[ast.stmt]:
+def top_level(text: str) -> list[ast.stmt]:
     trees = map(parsed, python_in(text))
     return [node for tree in trees if isinstance(tree, ast.Module) for node in tree.body]
 
 
+def parts(text: str) -> dict[str, tuple[int, int]]:
+    """Where each top-level function and class is, with its decorators."""
+    found = {}
+    for (start, end), tree in zip(blocks(text), map(parsed, python_in(text)), strict=True):
+        lines = [start, *(start + mark.end() for mark in re.finditer(r"\r\n?|\n", text[start:end])), end]
+        for node in tree.body if isinstance(tree, ast.Module) else ():
+            if isinstance(node, NAMED):
+                first = lines[min(one.lineno for one in (node, *node.decorator_list)) - 1]
+                found[node.name] = first, first + len(text[first : lines[node.end_lineno or 0]].rstrip())
+    return found
+
+
+def replaced(text: str, block: tuple[int, int], fix: str) -> str:
+    """The text with the code of `fix` in place of one of its blocks."""
+    code = textwrap.indent(python_in(fix)[0].strip("\n") + "\n", _indent(text[slice(*block)]))
+    return text[: block[0]] + code + text[block[1] :]
+
+
+def _indent(code: str) -> str:
+    return str(re.findall(r"[ \t]*(?=\S)", code)[0])
+
+
+def merged(text: str, fix: str) -> str:
+    """The text with the functions and classes that `fix` changes, and the definitions that it adds.
+
+    The rest stays byte for byte.
+    """
+    ours, theirs = parts(text), parts(fix)
+    same = ours.keys() & theirs.keys()
+    if not same:  # as when a test calls it by another name
+        return replaced(text, blocks(text)[0], fix)
+    known = set(map(ast.dump, top_level(text)))
+    new = [node for node in top_level(fix) if isinstance(node, _DEFINES) and ast.dump(node) not in known]
+    changed = {node.name for node in new if isinstance(node, NAMED)}
+    written = {name: textwrap.dedent(fix[slice(*theirs[name])]) for name in changed}
+    # What is added goes just before the first part that may need it.
+    added = [
+        written[node.name] if isinstance(node, NAMED) else ast.unparse(node)
+        for node in new
+        if getattr(node, "name", None) not in same
+    ]
+    first = min(same, key=ours.__getitem__)
+    for name in sorted(same, key=ours.__getitem__, reverse=True):
+        a, b = ours[name]
+        indent = _indent(text[a:b])
+        before = "".join(f"{code}\n\n" for code in added if name == first)
+        own = textwrap.indent(written[name], indent) if name in changed else text[a:b]
+        text = text[:a] + textwrap.indent(before, indent) + own + text[b:]
+    return text
+
+
 def definitions(text: str) -> str:
     """The Python of a message without what only shows it off: top-level calls, loops and asserts."""
-    return "\n".join(ast.unparse(node) for node in _statements(text) if isinstance(node, _DEFINES))
+    return "\n".join(ast.unparse(node) for node in top_level(text) if isinstance(node, _DEFINES))
 
 
 def joined(*modules: str) -> str:
@@ -63,7 +119,7 @@ def joined(*modules: str) -> str:
 
 def shape(text: str) -> str:
     """What is the same for two replies that differ only in comments, docstrings, layout and demonstration."""
-    tree = ast.Module(_statements(text), [])
+    tree = ast.Module(top_level(text), [])
     if any(isinstance(node, ast.FunctionDef | ast.ClassDef) for node in tree.body):
         tree.body = [node for node in tree.body if isinstance(node, _DEFINES)]
     for node in ast.walk(tree):
@@ -72,14 +128,12 @@ def shape(text: str) -> str:
     return ast.dump(tree) if tree.body else text
 
 
-def examples(question: str) -> list[Example]:
-    """Calls of the functions that it names with `def`, whose arguments and results are literals."""
-    names, found = re.findall(r"\bdef (\w+)\(", question), []
+def examples(question: str, others: Iterable[str] = ()) -> list[Example]:
+    """Calls of `others`, or of the functions that it names with `def`, with literal arguments and results."""
+    names, found = [*re.findall(r"\bdef (\w+)\(", question), *others], []
     for start in re.finditer(rf"(?<!def )\b(?:{'|'.join(names)})\(", question) if names else ():
         line = question[start.start() :][:_LONGEST].partition("\n")[0]
-        call = next(
-            (line[: end.end()] for end in re.finditer(r"\)", line) if _is_call(line[: end.end()])), ""
-        )
+        call = next((line[: end.end()] for end in re.finditer(r"\)", line) if is_call(line[: end.end()])), "")
         gives = _GIVES.match(question, start.start() + len(call))
         if call and gives and (result := _literal(question[gives.end() :][:_LONGEST].partition("\n")[0])):
             found.append(Example(call, result))
@@ -88,7 +142,7 @@ def examples(question: str) -> list[Example]:
     return found
 
 
-def _is_call(text: str) -> bool:
+def is_call(text: str) -> bool:
     tree = parsed(text)
     call = getattr(tree.body[0], "value", None) if isinstance(tree, ast.Module) else None
     return isinstance(call, ast.Call) and all(

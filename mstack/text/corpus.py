@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mstack.text.code import blocks
 from mstack.text.documents import Document, Passage
 from mstack.text.embeddings import Vectors, embed, embed_each
 from mstack.text.words import terms
@@ -48,6 +49,15 @@ class Corpus:
             else:
                 texts.append(passage.text())
         return texts
+
+    @functools.cached_property
+    def python(self) -> tuple[tuple[str, str], ...]:
+        """The id and text of each .py file, and of each string that holds Python."""
+        return tuple(
+            (d.id, d.text)
+            for d in self.documents
+            if d.id.endswith(".py") or (d.id.isdigit() and blocks(d.text))
+        )
 
     @functools.cached_property
     def _vectors(self) -> Vectors:
