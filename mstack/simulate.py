@@ -80,7 +80,7 @@ class Simulator:
     @property
     def state(self) -> dict[str, Any]:
         """A copy of the state that the plans so far have led to."""
-        return copy.deepcopy(self._rules.get("state", {}))
+        return dict(copy.deepcopy(self._rules.get("state", {})))
 
     def run(self, plan: Source, *, goal: Conditions | None = None) -> PlanCheck:
         """Verify a plan from the present state, which moves on if every step holds."""

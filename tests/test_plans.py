@@ -139,7 +139,7 @@ def test_groups_and_places():
 def test_each_effect_and_that_the_callers_data_is_left_alone():
     effects = [
         {"path": "kept", "set": {"path": "cart"}},
-        {"path": "cart", "append": {"arg": "item"}},
+        {"path": "cart", "append": {"n": {"arg": "item.n"}}},
         {"path": "cart", "remove": "a"},
         {"path": "cart.0", "delete": True},
         {"path": "sum", "add": 0.2},
@@ -298,14 +298,14 @@ def shop(server):
         "def broken(c): raise KeyError('orders')\n"
     )
 
-    def ask(calls, **route):
+    def ask(calls, stream=False, **route):
         server.says(choice(None, "tool_calls", tool_calls=calls))
         tools = [{"type": "function", "function": {"name": "refund"}}]
         return (
             stack(**route)
             .wrap(OpenAI())
             .chat.completions.create(
-                model="m", messages=[{"role": "user", "content": "Refund B2."}], tools=tools
+                model="m", messages=[{"role": "user", "content": "Refund B2."}], tools=tools, stream=stream
             )
         )
 
@@ -322,6 +322,9 @@ def test_a_route_withholds_tool_calls_that_break_its_rules(shop):
     assert (twice.mstack.action, twice.mstack.tool_calls) == ("abstain", [])
     assert twice.mstack.reason.startswith("Step 2 (refund) fails a precondition")
     assert not twice.choices[0].message.tool_calls
+    for calls in ([refund], [refund, refund]):
+        chunks = list(shop(calls, stream=True, tool_verifiers=["checks.py:refunds"]))
+        assert any(chunk.choices[0].delta.tool_calls for chunk in chunks) == (len(calls) == 1)
 
 
 def test_a_broken_tool_verifier_fails_closed_and_other_verifiers_see_no_calls(shop):

@@ -44,7 +44,7 @@ class Place(NamedTuple):
 
 
 class Clause(NamedTuple):
-    """A test or a change of one place. The operand is a value or another place."""
+    """A test or a change of one place. The operand is a place, or JSON that may hold places."""
 
     place: Place
     verb: str
@@ -137,6 +137,12 @@ class World:
         return copy
 
     def read(self, operand: Any, depth: int = 0) -> Any:
+        """The value of a place, or of JSON that may hold places, to lie `depth` levels down."""
+        self.spend(1)
+        if operand and isinstance(operand, list):
+            return [self.read(item, depth + 1) for item in operand]
+        if operand and isinstance(operand, dict):
+            return {key: self.read(item, depth + 1) for key, item in operand.items()}
         value = self._find(operand) if isinstance(operand, Place) else operand
         if value is _ABSENT:
             raise Stuck(f"{self._name(operand)} does not exist")

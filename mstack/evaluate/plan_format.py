@@ -199,11 +199,11 @@ def _condition(data: object, where: str, roots: Collection[str]) -> Condition:
             )
         return Group(verb, members)
     clauses = _clauses(own, where, roots, roots, TESTS)
-    for _, verb, operand in clauses:
-        if verb == "type":
-            _type(own[verb], where)
+    for _, test, operand in clauses:
+        if test == "type":
+            _type(own[test], where)
         needs = {"exists": ("boolean",), "one_of": ("array",), **dict.fromkeys(ORDERS, ("number", "string"))}
-        _check_operand(verb, operand, needs, where)
+        _check_operand(test, operand, needs, where)
     return clauses[0] if len(clauses) == 1 else Group("all", clauses)
 
 
@@ -247,7 +247,9 @@ def _operand(data: Any, where: str, roots: Collection[str]) -> Any:
         if key in ROOTS:
             _keys(data, where, roots)
             return _place(key, value, where)
-    return data
+    if isinstance(data, dict):
+        return {key: _operand(item, where, roots) for key, item in data.items()}
+    return [_operand(item, where, roots) for item in data] if isinstance(data, list) else data
 
 
 def _place(root: str, path: object, where: str) -> Place:

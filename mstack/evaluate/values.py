@@ -61,7 +61,7 @@ def plain(data: object, name: str) -> Any:
             problem = "a string is not valid Unicode"
         elif not isinstance(value, Real):
             problem = f"a {type(value).__name__} is not JSON data"
-        elif abs(value) <= LARGEST:
+        elif abs(value) <= LARGEST:  # type: ignore[operator]
             return int(value) if isinstance(value, Integral) else float(value)
         else:
             problem = f"a number must be finite, and within {LARGEST:g}"

@@ -250,8 +250,8 @@ def create(
 
 async def serve(server: Server[Any], stack: Stack) -> None:
     """Until standard input ends."""
-    async with stdio_server() as streams:
+    async with stdio_server() as (incoming, outgoing):
         # The SDK diverts the descriptor, but a plug-in's print would wait in the buffer until it is back.
         with contextlib.redirect_stdout(sys.stderr):
-            await server.run(*streams, server.create_initialization_options())
+            await server.run(incoming, outgoing, server.create_initialization_options())
             await hand_over(stack.engine.finish_audits())
