@@ -93,7 +93,7 @@ def test_code_is_run_only_when_asked(capsys, monkeypatch, server):
     static = example("code", capsys, monkeypatch)
     assert wrong in static and "math has no clamp" in static
     ran = example("code", capsys, monkeypatch, "--run-code")
-    assert right in ran and "revise > emit" in ran and "The tests pass: 3 in all." in ran
+    assert right in ran and "revise > emit" in ran and "The tests pass." in ran
 
 
 def test_a_real_models_code_is_tested_and_revised():

@@ -60,6 +60,8 @@ except ImportError:
     "asked",
     [
         TESTS,
+        "Write double.\nimport math\ndef test_it():\n    n = 3\n    assert double(n) == 6",
+        fenced("def check(f):\n    assert f(3) == 6\ncheck(double)"),
         "Write it so that:\r\n- `assert double(3) == 6`\r\n",
         "Write double, so that double(3) returns 6.",
         f"Fix this:\n{fenced(WRONG + chr(10) + 'assert double(3) == 6')}",
@@ -150,3 +152,8 @@ def test_merging_keeps_the_indent_of_a_block_in_a_list():
         merged(text, fenced("def f():\n    return 2"))
         == "1. Do:\n   ```python\n   def f():\n       return 2\n   ```\n"
     )
+
+
+def test_code_that_sets_up_is_run_and_code_that_shows_off_is_not():
+    code = "TABLE = {}\nfor i in range(9):\n    TABLE[i] = 2 * i\ndef double(n):\n    return TABLE[n]\nprint(input())"
+    assert coding().check(fenced(code), query=TESTS).action == "emit"

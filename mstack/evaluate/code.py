@@ -14,9 +14,8 @@ from typing import Any
 from mstack.episode import Candidate, Step
 from mstack.runtime import trials
 from mstack.runtime.sandbox import run_python
-from mstack.text.cases import aimed_at, calls, tests_in
+from mstack.text.cases import aimed_at, calls, is_test, tests_in
 from mstack.text.code import (
-    NAMED,
     Example,
     blocks,
     definitions,
@@ -26,6 +25,7 @@ from mstack.text.code import (
     python_in,
     shape,
     top_level,
+    without_demonstration,
 )
 
 NAMES = ("python", "python_imports", "python_examples", "python_tests")
@@ -65,7 +65,7 @@ def python_tests(candidate: Candidate) -> list[Step]:
     names = [*parts(candidate.text), *re.findall(r">>> (\w+)\(", candidate.question)]
     aimed = [aimed_at(parts(candidate.text), one) for one in tests if isinstance(one, ast.Module)]
     shown = examples(re.sub(r"\bassert\b.*", "", candidate.question), names)  # those lines run as they are
-    return _tried(candidate, shown, aimed)
+    return [step for step in _tried(candidate, shown, aimed) if step.rationale != _COMPILES]
 
 
 def _tests(candidate: Candidate) -> list[ast.Module | str]:
@@ -81,16 +81,11 @@ def _tried(candidate: Candidate, shown: list[Example], tests: list[str]) -> list
         suspects = [*reversed(found.get("frames", ())), *re.findall(r"\w+", found["error"] + " ".join(tests))]
         name = next((name for name in suspects if name in parts(candidate.text)), None)
         return [*steps, _blaming(name, candidate.text, found["error"])]
-    asserts = sum(
-        isinstance(node, ast.Assert) for one in tests for node in _outside_functions(ast.parse(one))
-    )
     passed = [f"{call} gives {result}." for call, result in shown]
-    passed += [f"The tests pass: {found['result'] + asserts} in all."] * bool(found["result"] + asserts)
+    outside = (top for one in tests for top in ast.parse(one).body if not is_test(top))
+    if found["result"] or any(isinstance(node, ast.Assert) for top in outside for node in ast.walk(top)):
+        passed.append("The tests pass.")
     return [*steps, *(Step("", 1.0, why, ["ran"]) for why in passed)]
-
-
-def _outside_functions(tree: ast.Module) -> list[ast.AST]:
-    return [node for top in tree.body if not isinstance(top, NAMED) for node in ast.walk(top)]
 
 
 def _blaming(name: str | None, text: str, why: str) -> Step:
@@ -123,7 +118,7 @@ def behave_alike(lead: Candidate, others: Sequence[str]) -> list[bool | None]:
 
 def _run(work: str, candidate: Candidate, seconds: int, *args: object) -> dict[str, Any]:
     given = [ast.unparse(node) for node in ast.parse(definitions(candidate.question)).body]
-    code = [given, definitions(candidate.text)]
+    code = [given, without_demonstration(candidate.text)]
     return _report(f"report({work}, *{[*code, *args]!r})", seconds)
 
 

@@ -10,6 +10,7 @@ import io
 import json
 import math
 import os
+import re
 import signal
 import sys
 import traceback
@@ -176,4 +177,4 @@ def _shown(value: Any) -> str:
         return str(sorted(map(_shown, value.items() if isinstance(value, dict) else value)))
     if isinstance(value, list | tuple | Iterator):
         return f"{isinstance(value, tuple)}[{', '.join(map(_shown, value))}]"
-    return repr(vars(value) if type(value).__repr__ is object.__repr__ else value)
+    return re.sub(r" at 0x\w+>", lambda _: repr(getattr(value, "__dict__", "")), repr(value))

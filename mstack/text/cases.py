@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import random
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -18,10 +19,10 @@ _TYPICAL = {"int": 7, "float": 2.5, "bool": True, "str": "Ab c1 ab", "bytes": b"
 
 def tests_in(question: str, documents: Iterable[str]) -> list[ast.Module | str]:
     """Each block or document that holds tests, or why it does not compile. Loose asserts make one more."""
-    blocks, found = python_in(question), list[ast.Module | str]()
+    blocks, found = python_in(question) or _pasted(question), list[ast.Module | str]()
     for code in (*blocks, *(block for text in documents for block in python_in(text) or [text])):
         tree = parsed(code)
-        if _OPENS_A_TEST.search(code) if isinstance(tree, str) else any(map(_is_or_runs_a_test, tree.body)):
+        if _OPENS_A_TEST.search(code) if isinstance(tree, str) else _holds_a_test(tree):
             found.append(tree)
     loose = [line for line in _ASSERT.findall(question) if not any(line in block for block in blocks)]
     trees = [tree for tree in map(parsed, loose) if isinstance(tree, ast.Module)]
@@ -35,10 +36,18 @@ def is_test(node: ast.stmt) -> bool:
     return isinstance(node, NAMED) and node.name.startswith("test")
 
 
-def _is_or_runs_a_test(node: ast.stmt) -> bool:
-    if isinstance(node, NAMED):
-        return is_test(node)
-    return any(isinstance(inner, ast.Assert) for inner in ast.walk(node))
+def _holds_a_test(tree: ast.Module) -> bool:
+    """A test function, or an assert at the top level or in a function that is called from there."""
+    loose = [node for top in tree.body if not isinstance(top, NAMED) for node in ast.walk(top)]
+    called = {ast.unparse(node.func) for node in loose if isinstance(node, ast.Call)}
+    loose += [n for top in tree.body if isinstance(top, NAMED) and top.name in called for n in ast.walk(top)]
+    return any(map(is_test, tree.body)) or any(isinstance(node, ast.Assert) for node in loose)
+
+
+def _pasted(question: str) -> list[str]:
+    """A file of tests that follows the words of a question, with no fence."""
+    starts = itertools.islice(re.finditer(r"^(?:import|from|def|class|@) ?\w", question, re.MULTILINE), 10)
+    return [code for code in (question[s.start() :] for s in starts) if not isinstance(parsed(code), str)][:1]
 
 
 def aimed_at(names: Collection[str], tests: ast.Module) -> str:

@@ -112,6 +112,16 @@ def definitions(text: str) -> str:
     return "\n".join(ast.unparse(node) for node in top_level(text) if isinstance(node, _DEFINES))
 
 
+def without_demonstration(text: str) -> str:
+    """As `definitions`, with all that comes before a block's last function, which sets it up."""
+    kept = []
+    for tree in map(parsed, python_in(text)):
+        body = tree.body if isinstance(tree, ast.Module) else []
+        last = max((i for i, node in enumerate(body) if isinstance(node, NAMED)), default=0)
+        kept += [node for i, node in enumerate(body) if i < last or isinstance(node, _DEFINES)]
+    return "\n".join(map(ast.unparse, kept))
+
+
 def joined(*modules: str) -> str:
     """A program that runs each in turn. Each may open with an import from __future__."""
     return "".join(f"exec({source!r})\n" for source in modules)

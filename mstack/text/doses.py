@@ -125,7 +125,7 @@ def doses(sentence: str) -> list[Dose]:
     found = list(_AMOUNT.finditer(text))
     if not found:
         return []
-    heads, tails = [text[: found[0].start()]], []
+    heads, tails = [text[: found[0].start()]], list[str]()
     gaps = [text[one.end() : other.start()] for one, other in itertools.pairwise(found)]
     for gap in gaps:
         cut = _cut(gap)

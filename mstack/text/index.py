@@ -11,7 +11,6 @@ import hashlib
 import json
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -39,18 +38,19 @@ _TOGETHER = 16  # files that are embedded, and then stored, at a time
 class Index:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._recent: OrderedDict[object, Corpus] = OrderedDict()
+        self._recent: dict[object, Corpus] = {}
         self._held = WeakValueDictionary[object, Document]()  # the files of those corpora
 
     def corpus(self, sources: Mapping[str, str | Path], embedder: str, k: int) -> Corpus:
         """The sources, ready for searches of `k` passages. Strings are never written to the index."""
         stamps = {name: stamp_of(source) for name, source in sources.items() if isinstance(source, Path)}
         key = (embedder, k, *((name, source, *stamps.get(name, ())) for name, source in sources.items()))
-        corpus = self._recent[key] = self._recent.pop(key, None) or self._build(sources, stamps, embedder, k)
+        corpus = self._recent.pop(key, None) or self._build(sources, stamps, embedder, k)
+        self._recent[key] = corpus  # last, as the latest
         while len(self._recent) > 1 and (
             len(self._recent) > _KEPT or sum(len(c.passages) for c in self._recent.values()) > _MOST_PASSAGES
         ):
-            self._recent.popitem(last=False)
+            del self._recent[next(iter(self._recent))]
         return corpus
 
     def _build(
