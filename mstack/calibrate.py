@@ -70,7 +70,7 @@ async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: W
     if job.dry_run:
         return Report("dry run", collector.estimate())
     watch.tell(collector.estimate())
-    certifier.pin = await collector.record(goal)
+    await collector.record(goal)
     rows = await collector.label()
     if collector.unlabelled:
         watch.tell(
@@ -79,7 +79,7 @@ async def _calibrate(engine: Engine, name: str, route: Route, job: Job, watch: W
 
     by_people = any(example.verdicts for example in examples.all)
     graders = ["the labels given"] * by_people + [grader_name(route)] * collector.used_grader
-    report = await asyncio.to_thread(certifier.run, rows, " and ".join(graders))
+    report = await asyncio.to_thread(certifier.run, rows, " and ".join(graders), pin=collector.pin)
     return replace(report, tokens=collector.tokens)
 
 

@@ -113,6 +113,41 @@ def test_any_one_changed_character_of_the_chain_is_found(ids, home):
             assert audit.verify().is_intact == (text == old)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_any_edit_removal_or_reordering_in_a_covered_table_is_found(home, seed):
+    dice, routes = random.Random(seed), stack()
+    for i in range(3):
+        routes.feedback(routes.check("Hello!").id, correct=True, reference=f"Good day {i}")
+        routes.proposals.approve(routes.proposals.add(f"beliefs.{i}", LEEDS).id, "Seen")
+        routes.log.history.add("test", "probe", "recency", {"score": i, "under": ""})
+    Path("point.json").write_text(routes.audit.checkpoint().model_dump_json())
+    with closing(sqlite3.connect(home / "log.db")) as db, closing(sqlite3.connect(":memory:")) as clean:
+        db.backup(clean)
+        for _ in range(20):
+            table = dice.choice(["requests", "feedback", "proposals", "decisions", "events", "chain"])
+            _, column, kind, *_ = dice.choice(db.execute(f"PRAGMA table_info({table})").fetchall())
+            place = "seq" if table == "chain" else "rowid" if table in ("requests", "proposals") else "id"
+            order = "time" if place == "rowid" else place
+            a, b = dice.sample(db.execute(f"SELECT {place}, {order} FROM {table}").fetchall(), 2)
+            other = {"VARCHAR": "'other'", "TEXT": "'{}'", "JSON": "'{\"a\": 1}'", "BOOLEAN": "0"}.get(
+                kind, "777"
+            )
+            swap = [(-1, a[1]), (a[1], b[1]), (b[1], -1)]
+            script = dice.choice(
+                [
+                    f"UPDATE {table} SET {column} = {other} WHERE {place} = {a[0]}",
+                    f"DELETE FROM {table} WHERE {place} = {a[0]}",
+                    ";".join(
+                        f"UPDATE {table} SET {order} = {new!r} WHERE {order} = {old!r}" for new, old in swap
+                    ),
+                ]
+            )
+            db.executescript(script)
+            assert routes.audit.verify(checkpoint="point.json").problems, script
+            clean.backup(db)
+    assert routes.audit.verify(checkpoint="point.json").is_intact
+
+
 def test_mending_the_hashes_after_an_edit_breaks_the_signatures(ids, home, cli):
     (previous,), (record,) = (
         rows(home, "SELECT hash FROM chain WHERE seq = 5")[0],
@@ -345,3 +380,16 @@ def test_erasing_a_question_that_novelty_was_calibrated_on_ends_the_guarantee(se
     routes.audit.erase(first.id)
     after = routes.answer(world.question(505))
     assert after.guarantee is None and "were erased" in after.reason
+    with pytest.raises(mstack.InputError, match="one class only"):  # by then it has pinned other questions
+        routes.calibrate(world.write(row | {"reference": "none"} for row in world.labelled(30)), alpha=0.5)
+    assert "were erased" in routes.answer(world.question(510)).reason
+
+
+def test_an_audit_that_ends_after_its_request_is_erased_stores_nothing(server, home):
+    erased = threading.Event()
+    server.reply = lambda _: "Zanzibar owes 14 pounds." * (len(server.requests) == 1 or erased.wait(30))
+    routes = stack(audit_rate=1, samples=[1], sure_confidence=0, min_confidence=0)
+    routes.audit.erase(routes.answer("Describe Zanzibar.", context="Zanzibar owes 14 pounds.").id)
+    erased.set()
+    routes.finish_audits()
+    assert len(server.requests) > 1 and b"Zanzibar" not in stored(home)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from mstack.offline.examples import from_draws
 from tests.test_calibrate import ROUTE, configure
 from tests.world import World, code, labelled, question, transcripts, write
 
@@ -213,3 +214,17 @@ def test_a_batchs_own_labels_are_used_when_its_rows_are_drawn(server, cli):
     cli("batch", write(labelled(5)), "--out", "out.jsonl")
     cli("review", "--export", "sheet.csv")
     assert (read(), status(cli)["labelled"]) == ([], 5)
+
+
+def test_drawn_turns_of_one_conversation_stay_together_and_certify_once(server, cli):
+    server.says("I don't know.")
+    stack = configure(samples=[1], risk={"alpha": 0.2})
+    for i in range(10):
+        talk = stack.conversation()
+        for turn in range(2):
+            talk.answer(question(2 * i + turn))
+    cli("review", "--export", "sheet.csv")
+    found = from_draws(stack.log, *stack.config.route(), "answer")
+    fitting, certifying = ([one.group for one in side] for side in (found.fitting, found.certifying))
+    assert (found.unit, len(fitting) + 2 * len(certifying)) == ("group", 20)
+    assert len(set(certifying) - set(fitting)) == len(certifying)

@@ -43,7 +43,9 @@ def base_of(route: Route, key: str) -> str:
 def in_force(route: Route, approved: Iterable[Change]) -> dict[str, Change]:
     """By key. Editing a key in the config ends what was learnt for it, as a person's later word wins."""
     return {
-        one.key: one for one in approved if kind_of(one.key) and one.data["base"] == base_of(route, one.key)
+        one.key: one
+        for one in approved
+        if kind_of(one.key) and one.data.get("base") == base_of(route, one.key)
     }
 
 

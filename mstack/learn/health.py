@@ -128,7 +128,7 @@ def health(log: Log, name: str, route: Route, under: str, since: Mapping[str, st
 
 def unused(name: str) -> Health:
     """Of a route with no log."""
-    unknown = dict.fromkeys(
+    unknown: dict[str, Any] = dict.fromkeys(
         ("brier", "reliability", "resolution", "uncertainty", "coherence", "load", "depth", "composite")
     )
     return Health(name, 0, 0, deciles=deciles(*_columns([])), biases=[], measured=[], trend=[], **unknown)

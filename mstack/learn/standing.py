@@ -39,7 +39,7 @@ class Standing:
 
     def given(self, known: Known, route: Route) -> Standing:
         """Erasing one of those questions ends the guarantee, even if others have been pinned since."""
-        is_same = known.is_pinned and self.pin in (None, hashed(known.questions)[:16])
+        is_same = known.is_pinned and self.pin in (None, pin_of(known))
         if self.guarantee and route.novelty and not is_same:
             return self.without("the questions that novelty was calibrated on were erased")
         return self
@@ -61,6 +61,10 @@ class Standing:
         if lost := self.policy.estimates.lost(state):
             return _without(self.policy, f"this request lost {' and '.join(map(_SIGNALS.__getitem__, lost))}")
         return self
+
+
+def pin_of(known: Known) -> str:
+    return hashed(known.questions)[:16]
 
 
 def _without(policy: LagrangianPolicy | None, cause: str) -> Standing:

@@ -38,7 +38,6 @@ class Certifier:
     examples: Examples
     goal: Goal
     delta: float
-    pin: str | None = None  # a hash of the questions that novelty was measured against
 
     def __post_init__(self) -> None:
         self._registry, self._parts = Registry(self.log), fingerprint(self.route)
@@ -75,7 +74,9 @@ class Certifier:
             f"{math.ceil(short)} more labels at the least."
         )
 
-    def run(self, rows: Sequence[Labelled], grader: str, previews: bool = True) -> Report:
+    def run(
+        self, rows: Sequence[Labelled], grader: str, previews: bool = True, pin: str | None = None
+    ) -> Report:
         """`rows` are in the order of `examples.all`."""
         _check_classes(rows)
         examples, route, volunteered = self.examples, self.route, self._volunteered()
@@ -84,7 +85,8 @@ class Certifier:
             (example.id, sorted(row.right.items())) for example, row in zip(examples.all, rows, strict=True)
         ]
         verdicts = [(node, state.signals, right) for node, state, right in volunteered]
-        test = hashed([asdict(self.goal), self.delta, route.citation_gate, self._parts, labels, verdicts])
+        parts = self._parts | ({"pin": pin} if pin else {})
+        test = hashed([asdict(self.goal), self.delta, route.citation_gate, parts, labels, verdicts])
         # The very same test has the same result, so making it again spends nothing.
         again = next((attempt for attempt in self._earlier if attempt.test == test), None)
         attempt = again or Attempt(
@@ -130,7 +132,7 @@ class Certifier:
             estimates=plan.estimates,
             passed=[with_usual(one, board, asked, words) for one in passed],
             words=words,
-            pin=self.pin,
+            pin=pin,
         )
         id = self._registry.add(self.name, examples.kind, calibration.to_json())
         after = passed[calibration.first_choice].certifying

@@ -18,6 +18,7 @@ from mstack.learn.graders import grade
 from mstack.learn.planning import check_budget
 from mstack.learn.recordings import Labelled, Recording, key_of
 from mstack.learn.solver import Goal
+from mstack.learn.standing import pin_of
 from mstack.offline.examples import Example, Examples
 from mstack.runtime.workers import each
 from mstack.text.words import wording
@@ -58,6 +59,7 @@ class Collector:
         self.tokens = 0  # spent on recording
         self.used_grader = False
         self.unlabelled = 0  # answers to drawn requests that wait for a person
+        self.pin: str | None = None
 
     def estimate(self) -> str:
         route, total = self._route, len(self._examples.all)
@@ -78,14 +80,14 @@ class Collector:
 
     def _prompt_tokens(self, example: Example) -> int:
         request, most = example.request, self._route.passages * _PASSAGE
-        own = request.sources
-        sources = [*self._route.docs, *self._route.beliefs.values()] if own is None else own.values()
+        usual: list[str | Path] = [*self._route.docs, *self._route.beliefs.values()]
+        sources = usual if request.sources is None else request.sources.values()
         shown = min(sum(most if isinstance(source, Path) else len(source) for source in sources), most)
         return _TEMPLATE + (len(str(request.messages)) + shown) // 4
 
-    async def record(self, goal: Goal) -> str | None:
-        """It returns a hash of the questions that novelty was measured against, if it was."""
+    async def record(self, goal: Goal) -> None:
         known = await asyncio.to_thread(self._engine.traffic.pin, self._name, self._route, self._under)
+        self.pin = pin_of(known) if self._route.novelty else None
         failures, in_a_row, before = list[MStackError](), 0, len(self._recordings)
 
         async def one(example: Example) -> None:
@@ -120,7 +122,6 @@ class Collector:
             raise failures[-1]
         if failures:
             self._watch.tell(f"{len(failures)} rows failed, and count as not answered. {failures[-1]}")
-        return hashed(known.questions)[:16] if self._route.novelty else None
 
     def _check(self, goal: Goal) -> None:
         """A budget under even the cheapest first sample is refused before the rest is paid for."""

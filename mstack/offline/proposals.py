@@ -9,8 +9,7 @@ from collections import defaultdict
 from numbers import Real
 from typing import Any, NamedTuple
 
-from mstack.config import Config, Route
-from mstack.config.prompts import checked_prompt
+from mstack.config import Config, Route, prompts
 from mstack.config.route import Budget, Risk
 from mstack.engine import Engine
 from mstack.errors import InputError, did_you_mean
@@ -18,7 +17,7 @@ from mstack.learn.changes import CORE, PROMPTS, THRESHOLDS, kind_of
 from mstack.offline import proposing
 from mstack.offline.proposal import STATUSES, Proposal, consequences, described, status_of
 from mstack.request import checked_text
-from mstack.store.registry import HAND, Change, stale
+from mstack.store.registry import Change, stale
 
 _LONGEST_NOTE = 2000  # characters
 _UNDER = {key: section for section, form in (("risk", Risk), ("budget", Budget)) for key in form.model_fields}
@@ -65,7 +64,7 @@ class Proposals:
         key = f"{_UNDER[key]}.{key}" if key in _UNDER else key
         if key.partition(".")[0] in CORE and key.isprintable():
             return self.show(proposing.refused(self._engine.log, name, settings, key, _plain(value), note))
-        id = proposing.setting(self._engine, name, settings, key, _checked(key, value), HAND, {}, note)
+        id = proposing.by_hand(self._engine, name, settings, key, _checked(key, value), note)
         if id is None:
             raise InputError(f"That would change nothing: the route '{name}' has that {key} already.")
         return self.show(id)
@@ -75,12 +74,12 @@ class Proposals:
         id, reason = proposing.threshold(self._engine, *self._config.route(route))
         return Suggestion(self.show(id) if id else None, reason)
 
-    def learn_from(self, request_id: str, source: str = "feedback") -> Proposal | None:
-        """Propose a request's last reference as a belief, if its route would be the wiser for it."""
+    def learn_from(self, request_id: str) -> Proposal | None:
+        """Propose a request's last reference as a belief, if the route's sources lacked that answer."""
         row = self._engine.log.get(request_id)
         if row["route"] not in ("default", *self._config.routes):
             return None
-        id = proposing.belief(self._engine, self._config.route(row["route"])[1], row, source)
+        id = proposing.belief(self._engine, self._config.route(row["route"])[1], row, "feedback")
         return self.show(id) if id else None
 
     def approve(self, id: str, reason: str = "") -> Proposal:
@@ -131,7 +130,7 @@ def _checked(key: str, value: object) -> Any:
         return None
     if kind == "prompt":
         try:
-            return checked_prompt(name, checked_text(value, "prompt"), f"The prompt '{name}'")
+            return prompts.checked_prompt(name, checked_text(value, "prompt"), f"The prompt '{name}'")
         except ValueError as error:
             raise InputError(f"{str(error).rstrip('.')}.") from None
     if not re.fullmatch(r"[\w-]{1,64}", name):  # with no dot or slash, it cannot take the place of a file

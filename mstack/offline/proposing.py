@@ -99,36 +99,46 @@ def threshold(engine: Engine, name: str, route: Route) -> tuple[str | None, str]
         raise InputError(
             f"The route '{name}' has a policy, which sets its own threshold. Run mstack calibrate."
         )
-    drawn = (draw for kind in ("answer", "check") for draw in Draws(log, name, kind).all())
-    certifying = {draw.request_id for draw in drawn if not is_fitting(draw.group)}  # these train nothing
-    under = engine.interventions.latest(name)
-    rows = [
-        (one.confidence, right)
-        for one in log.history.outcomes(name, OUTCOMES)
-        if one.id not in certifying and one.measures.get("under") == under
-        if not one.measures.get("other_draft") and (right := verdict(one)) is not None
-    ]
+    rows, old = _labelled(engine, name), engine.changes.applied(name, route).min_confidence
     found = certify([p for p, _ in rows], [right for _, right in rows], risk.alpha, risk.delta)
     if found.threshold is None:
         return None, found.reason
-    old, new = (
-        engine.changes.applied(name, route).min_confidence,
-        math.floor(found.threshold * 1e4) / 1e4,
-    )
-    before, after = (
-        {
-            "passed": sum(p >= least for p, _ in rows),
-            "wrong": sum(p >= least and not right for p, right in rows),
-        }
-        for least in (old, new)
-    )
-    if before == after:
+    new = math.floor(found.threshold * 1e4) / 1e4
+    evidence = _compared(rows, old, new) | {"alpha": risk.alpha}
+    if evidence["before"] == (after := evidence["after"]):
         return None, f"The min_confidence of {old:g} fits the {len(rows)} labelled outcomes."
-    evidence = {"outcomes": len(rows), "alpha": risk.alpha, "before": before, "after": after}
-    return setting(engine, name, route, "min_confidence", new, "outcomes", evidence), (
+    reason = (
         f"Of {len(rows)} labelled outcomes, {after['passed']} reach {new:g}, and {after['wrong']} of those "
         "were wrong. The labels need not be a random sample, so this is no guarantee."
     )
+    return setting(engine, name, route, "min_confidence", new, "outcomes", evidence), reason
+
+
+def by_hand(engine: Engine, name: str, route: Route, key: str, value: Any, note: str) -> str | None:
+    rows = _labelled(engine, name) if key == "min_confidence" else []
+    evidence = _compared(rows, engine.changes.applied(name, route).min_confidence, value) if rows else {}
+    return setting(engine, name, route, key, value, HAND, evidence, note)
+
+
+def _labelled(engine: Engine, name: str) -> list[tuple[float, bool]]:
+    """Confidence and verdict, under the route's latest model. Certifying draws train nothing."""
+    drawn = (draw for kind in ("answer", "check") for draw in Draws(engine.log, name, kind).all())
+    certifying = {draw.request_id for draw in drawn if not is_fitting(draw.group)}
+    under = engine.interventions.latest(name)
+    return [
+        (one.confidence, right)
+        for one in engine.log.history.outcomes(name, OUTCOMES)
+        if one.id not in certifying and one.measures.get("under") == under
+        if not one.measures.get("other_draft") and (right := verdict(one)) is not None
+    ]
+
+
+def _compared(rows: list[tuple[float, bool]], old: float, new: float) -> dict[str, Any]:
+    def tally(least: float) -> dict[str, int]:
+        passed = [right for p, right in rows if p >= least]
+        return {"passed": len(passed), "wrong": passed.count(False)}
+
+    return {"outcomes": len(rows), "before": tally(old), "after": tally(new)}
 
 
 def belief(engine: Engine, route: Route, row: Mapping[str, Any], source: str) -> str | None:

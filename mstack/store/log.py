@@ -9,6 +9,7 @@ import sqlalchemy as sql
 
 from mstack.config.route import hashed
 from mstack.errors import InputError
+from mstack.store import chain
 from mstack.store.database import Database
 from mstack.store.erasure import without_text
 from mstack.store.history import History
@@ -51,15 +52,16 @@ class Log(Database):
     def add_feedback(
         self, request_id: str, source: str, correct: bool | None, reference: list[str] | None
     ) -> None:
-        row = self.get(request_id)
-        if row["request"].get("erased") and reference:
-            if correct is None:
-                raise InputError(
-                    "This request keeps no text, so it takes no reference. Say if it was correct."
-                )
-            reference = None
-        label = {"source": source, "correct": correct, "reference": reference}
-        self.insert(feedback, request_id=request_id, route=row["route"], **label)
+        route, key = self.get(request_id)["route"], self.key
+        with self.writing() as db:  # so that no erasure comes in between
+            if reference and not has_text(db, request_id):
+                if correct is None:
+                    raise InputError(
+                        "This request keeps no text, so it takes no reference. Say if it was correct."
+                    )
+                reference = None
+            label = {"source": source, "correct": correct, "reference": reference}
+            chain.insert(db, key, feedback, request_id=request_id, route=route, **label)
 
     def add_label(
         self, request_id: str, source: str, correct: bool | None, reference: list[str] | None
