@@ -16,7 +16,7 @@ from mstack.control import review
 from mstack.control.confidence import PRIOR
 from mstack.engine import Engine
 from mstack.episode import Claim, Draft, Entity, Episode, Review
-from mstack.errors import InputError, MStackError
+from mstack.errors import InputError, MStackError, OutOfScope
 from mstack.learn.known import Known
 from mstack.providers.meter import Meter
 from mstack.request import Query, Request, checked_text, to_check
@@ -57,12 +57,15 @@ async def review_step(
 ) -> StepReview:
     request = await asyncio.to_thread(_checked, step, query, earlier, context)
     await asyncio.to_thread(engine.log.ready)
+    route = await asyncio.to_thread(engine.changes.applied, name, route)
     route = route.model_copy(update={"full_review": "triggered", "novelty": False})
     clock = Clock(route.budget.timeout_s)
     meter = Meter(route, engine.provider, clock)
     try:
         episode, tools = await clock.within(engine.begin(request, route, Known(), meter))
         episode = await clock.within(_reviewed(episode, tools, earlier))
+    except OutOfScope as error:
+        return StepReview(None, [], True, str(error), {}, "", [], [], meter.usage)
     except MStackError as error:
         error.usage = replace(meter.usage, seconds=clock.elapsed())
         raise

@@ -40,10 +40,14 @@ def default_prompt(name: str) -> str:
 
 
 def read_prompt(name: str, path: Path) -> str:
-    template = Template(read_text(path, 2**20).strip())
+    return checked_prompt(name, read_text(path, 2**20), path)
+
+
+def checked_prompt(name: str, text: str, origin: object) -> str:
+    template = Template(text.strip())
     if not template.is_valid() or set(template.get_identifiers()) != PLACEHOLDERS[name]:
         wanted = ", ".join(f"${field}" for field in sorted(PLACEHOLDERS[name]))
-        raise ValueError(f"{path} must use {wanted} and no other placeholder (write $$ for a dollar sign)")
+        raise ValueError(f"{origin} must use {wanted} and no other placeholder (write $$ for a dollar sign)")
     return template.template
 
 

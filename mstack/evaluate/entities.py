@@ -19,8 +19,9 @@ _RUN = re.compile(rf"(?<![\w'’]){_WORD}(?:(?: (?:of|de|van|von|der|la|al))?[ -
 _NO_NAMES = frozenset(
     terms(" ".join([*calendar.day_name, *calendar.month_name, "AM PM OK Yes No Mr Mrs Ms Dr"]))
 )
+_MID_SENTENCE = re.compile(r"(?:[\w,;]|\b(?:[A-Z]|Dr|Mr|Ms|St)\.) [\"“'‘(]?\Z")
 _PASSAGES = 5
-_SAME_WORD = 0.8  # lets a slip of the keyboard, or "Norman" for "Normandy", pass
+_SAME_WORD = 0.85  # lets a slip of the keyboard pass
 
 
 def named(text: str, opens_with_a_name: bool = False) -> Iterator[str]:
@@ -29,7 +30,7 @@ def named(text: str, opens_with_a_name: bool = False) -> Iterator[str]:
         return
     for found in _RUN.finditer(text):
         words = found[0].split()
-        if not (opens_with_a_name or re.search(r"[\w,;] [\"“'‘(]?\Z", text[: found.start()][-3:])):
+        if not (opens_with_a_name or _MID_SENTENCE.search(text[: found.start()][-5:])):
             words = words[1:]
         while words and not _name_terms(words[0]):
             words = words[1:]
@@ -77,7 +78,7 @@ def _vocabulary(texts: Sequence[str]) -> set[str]:
 
 
 def _is_in(name: str, vocabulary: set[str]) -> bool:
-    return all(
+    return _name_terms(name.replace(" ", "").replace("-", "")) <= vocabulary or all(
         term in vocabulary or (len(term) > 4 and get_close_matches(term, vocabulary, 1, _SAME_WORD))
         for term in _name_terms(name)
     )
