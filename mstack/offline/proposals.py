@@ -9,7 +9,8 @@ from collections import defaultdict
 from numbers import Real
 from typing import Any, NamedTuple
 
-from mstack.config import Config, Route, prompts
+from mstack.config import Config, Route
+from mstack.config.prompts import checked_prompt
 from mstack.config.route import Budget, Risk
 from mstack.engine import Engine
 from mstack.errors import InputError, did_you_mean
@@ -130,7 +131,7 @@ def _checked(key: str, value: object) -> Any:
         return None
     if kind == "prompt":
         try:
-            return prompts.checked_prompt(name, checked_text(value, "prompt"), f"The prompt '{name}'")
+            return checked_prompt(name, checked_text(value, "prompt"), f"The prompt '{name}'")
         except ValueError as error:
             raise InputError(f"{str(error).rstrip('.')}.") from None
     if not re.fullmatch(r"[\w-]{1,64}", name):  # with no dot or slash, it cannot take the place of a file
