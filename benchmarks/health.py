@@ -39,6 +39,7 @@ def fill(stack: mstack.Stack, count: int) -> None:
         ]
         labels = [
             {"request_id": row["id"], "time": row["time"], "source": "user", "correct": i % 3 > 0}
+            | {"route": row["route"]}
             for i, row in enumerate(rows[::10])
         ]
         with stack.log.transaction() as db:

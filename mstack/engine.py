@@ -10,25 +10,27 @@ import os
 import random
 import uuid
 from collections.abc import Callable, Collection, Coroutine
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mstack import pipeline
+from mstack import ending, pipeline
 from mstack.actions import Tools
+from mstack.actions.disputes import disputes
 from mstack.actions.retrieve import retrieve
 from mstack.config import Endpoint, Route
-from mstack.control.corrections import Corrections
 from mstack.control.policy import Policy, ThresholdPolicy
-from mstack.ending import models_of, result_of, to_log
+from mstack.ending import Terms
 from mstack.episode import Episode, Sample
-from mstack.errors import MStackError
+from mstack.errors import MStackError, OutOfScope
 from mstack.evaluate import plugins
+from mstack.learn.changes import Changes
 from mstack.learn.fingerprint import fingerprint, of_recordings
 from mstack.learn.interventions import Interventions, regime
 from mstack.learn.known import Known, Traffic
 from mstack.learn.recordings import Recording, key_of
-from mstack.learn.standing import Standing, Standings
+from mstack.learn.standing import Standings
+from mstack.monitor.limitations import matched
 from mstack.monitor.novelty import novelty_signals
 from mstack.monitor.prompt import prompt_signals
 from mstack.probing import probe
@@ -38,6 +40,7 @@ from mstack.providers.meter import Meter
 from mstack.recorder import Recorder
 from mstack.request import Request
 from mstack.result import Event, Result
+from mstack.runtime.batching import check
 from mstack.runtime.clock import Clock, patient
 from mstack.runtime.threads import compute
 from mstack.runtime.tracing import span
@@ -64,6 +67,7 @@ class Engine:
         self.log = log or Log(home / "log.db", store)
         self.index = Index(home / "index")
         self.policy: Policy = ThresholdPolicy()  # for routes that are not calibrated
+        self.changes = Changes(self.log)
         self.standings = Standings(self.log)
         self.traffic = Traffic(self.log)
         self.interventions = Interventions(self.log)
@@ -94,66 +98,58 @@ class Engine:
     async def _decide(
         self, request: Request, name: str, route: Route, caller: Caller
     ) -> tuple[Result, Sample]:
-        parts = fingerprint(route)
-        standing, under, corrections = await asyncio.to_thread(self._terms, request, name, route, parts)
-        policy, clock = corrections.apply(standing.policy or self.policy), Clock(route.budget.timeout_s)
+        terms = await asyncio.to_thread(self._terms, request, name, route)
+        route, policy = terms.route, terms.corrections.apply(terms.standing.policy or self.policy)
+        clock, trace = Clock(route.budget.timeout_s), list[Event]()
         meter = Meter(route, caller.provider or self.provider, clock)
-        trace: list[Event] = []
         model = None if request.given else route.model
         head = {"id": caller.id, "route": name, "model": model, "policy": policy.digest(route)}
-        is_spare = "shed" not in corrections.names
-        audited = is_spare and route.store_text and random.SystemRandom().random() < route.audit_rate
-        runs_again = (
-            route.risk or route.audit_rate or route.probe_rate or standing.policy or route.mode == "shadow"
-        )
-        asked = request.to_log(bool(runs_again) and route.store_text) | {
-            "audited": audited,
-            "mode": route.mode,
-        }
-        asked |= {"models": models_of(route, request)} | ({} if route.store_text else {"erased": True})
-        asked |= {"owner": caller.owner} if caller.owner else {}
+        is_spare = "shed" not in terms.corrections.names
+        audited = is_spare and route.store_text and _by_chance(route.audit_rate)
+        asked = ending.asked(request, terms, audited, caller.owner)
+
+        async def log(ended: dict[str, Any], result: dict[str, Any]) -> None:
+            await asyncio.to_thread(self.log.add, request.kind, asked | ended, result)
+
         try:
-            known = await asyncio.to_thread(self.traffic.of, name, route, standing.recorded_under)
-            if standing.guarantee and route.novelty and not known.is_pinned:
-                standing = standing.without("the questions that novelty was calibrated on were erased")
-            episode, tools = await clock.within(self.begin(request, route, known, meter, corrections.names))
+            first = self.begin(request, route, terms.known, meter, terms.corrections.names)
+            episode, tools = await clock.within(first)
             episode, move = await pipeline.run(episode, tools, policy, clock, trace)
+            found = await disputes(request.beliefs, episode, tools, clock)
+        except OutOfScope as error:
+            result = ending.out_of_scope(request, route, str(error), clock.elapsed(), head)
+            await log({"samples": list(request.given)}, result.to_dict())
+            return result, Sample("")
         except (MStackError, asyncio.CancelledError) as error:
             # A failed request may have been paid for, so it is logged too.
-            usage = replace(meter.usage, seconds=clock.elapsed())
-            if isinstance(error, MStackError):
-                error.usage = usage
-            failure = {"action": "error", "reason": str(error) or "The caller cancelled it."}
-            spent = {"usage": asdict(usage), "trace": list(map(asdict, trace))}
-            await asyncio.to_thread(self.log.add, request.kind, asked, head | failure | spent)
+            await log({}, head | ending.failure(error, replace(meter.usage, seconds=clock.elapsed()), trace))
             raise
         usage = replace(meter.usage, seconds=clock.elapsed())
-        result = result_of(episode, move, trace, usage, standing.after(episode, meter.cut_a_reply), head)
-        watched = {"under": under, "interventions": sorted(corrections.names)}
-        ended = to_log(
-            episode, result, of_recordings(parts), watched | self.standings.ranks(standing, episode)
-        )
-        await asyncio.to_thread(self.log.add, request.kind, asked | ended, result.to_dict())
+        result = ending.result_of(episode, tools, move, found, terms, trace=trace, usage=usage, **head)
+        await log(ending.to_log(episode, result, terms, self.standings), result.to_dict())
+        assert episode.draft is not None
         # A caller's own client is not ours to use after the reply. A calibration records those requests.
         if audited and not caller.provider:
-            self._later(self._audit(result.id, request, name, route, of_recordings(parts)), result.id)
-        assert episode.draft is not None
-        is_probed = is_spare and episode.generates and random.SystemRandom().random() < route.probe_rate
+            self._later(self._audit(result.id, request, name, route, terms.recorded_under), result.id)
+        is_probed = is_spare and episode.generates and _by_chance(route.probe_rate)
         if is_probed and result.checked and not caller.provider:
             self._later(self.probe(result.id, request, episode.draft.sample.text, name, route), result.id)
         return result, episode.draft.sample
 
-    def _terms(
-        self, request: Request, name: str, route: Route, parts: dict[str, str]
-    ) -> tuple[Standing, str, Corrections]:
-        """The policy and certificate for a request, its regime, and the interventions in force there."""
+    def _terms(self, request: Request, name: str, route: Route) -> Terms:
         self.log.ready()  # nothing is spent that could not be logged
+        route = self.changes.applied(name, route)
+        parts = fingerprint(route)
         standing = self.standings.of(name, route, parts, request.kind, request.traffic(route))
         under = regime(parts["model"], standing.active)
         corrections = self.interventions.of(name, route, under)
         if standing.guarantee and (changes := corrections.of_the_policy(is_calibrated=True)):
             standing = standing.without(f"an intervention ({', '.join(sorted(changes))}) changed the policy")
-        return standing, under, corrections
+        track = self.traffic.tracks.of(name, route, under)
+        known = self.traffic.of(name, route, standing.recorded_under, track.brier)
+        return Terms(
+            route, standing.given(known, route), under, of_recordings(parts), corrections, known, track
+        )
 
     def _later(self, work: Coroutine[Any, Any, object], id: str) -> None:
         """Optional work after a reply, off that request's clock."""
@@ -175,24 +171,33 @@ class Engine:
     ) -> int:
         """Run the paired probes on a logged request. It returns the tokens that they took."""
         patient.set(True)
-        _, under, corrections = await asyncio.to_thread(self._terms, request, name, route, fingerprint(route))
-        known = await asyncio.to_thread(self.traffic.of, name, route)
+        terms = await asyncio.to_thread(self._terms, request, name, route)
+        route = terms.route
         meter = self.meter(route.model_copy(update={"seed": None}))  # each probe has to be a fresh draw
-        episode, tools = await self.begin(request, route, known, meter, corrections.names)
-        return await probe(self.log, name, id, under, answer, episode, tools, only)
+        try:
+            episode, tools = await self.begin(request, route, terms.known, meter, terms.corrections.names)
+        except OutOfScope:
+            return 0
+        return await probe(self.log, name, id, terms.under, answer, episode, tools, only)
 
     async def record(self, request: Request, route: Route, known: Known) -> tuple[Recording, int]:
         """A request run through every state, and the tokens that it took. Nothing is logged."""
         patient.set(True)
         recorder, clock = Recorder(route, self.provider), Clock(route.budget.timeout_s)
-        episode, tools = await clock.within(self.begin(request, route, known, recorder.meter))
+        try:
+            episode, tools = await clock.within(self.begin(request, route, known, recorder.meter))
+        except OutOfScope:
+            return Recording({}, {}, usual=["abstain"]), 0
         return await recorder.record(episode, tools, clock.charged()), recorder.tokens
 
     async def _audit(self, id: str, request: Request, name: str, route: Route, under: str) -> None:
-        if known := await asyncio.to_thread(self.traffic.pinned, name, route, under):
-            id = await asyncio.to_thread(request.recorded_as, id, route)
+        known = await asyncio.to_thread(self.traffic.pinned, name, under)
+        if not (known or route.paths or route.novelty):  # those two wait for a calibration, and more traffic
+            known = await asyncio.to_thread(self.traffic.pin, name, route, under)
+        if known:
+            key = key_of(under, await asyncio.to_thread(request.recorded_as, id, route))
             recording, _ = await self.record(request, route, known)
-            await asyncio.to_thread(self.log.keep, {key_of(under, id): recording.to_dict()})
+            await asyncio.to_thread(self.log.keep, {key: recording.to_dict()}, id)
 
     async def finish_audits(self) -> None:
         await asyncio.gather(*self._audits)
@@ -206,12 +211,15 @@ class Engine:
         corrections: frozenset[str] = frozenset(),
     ) -> tuple[Episode, Tools]:
         """The first episode and its tools. What can be refused quickly is refused before any indexing."""
-        generates = not request.given
+        generates, topics = not request.given, route.known_limitations
+        about = "\n".join(dict.fromkeys([request.message, request.question])) or "".join(request.given[:1])
+        if topics and (topic := await check(matched, about, topics, route.checkers)):
+            raise OutOfScope(f"This is about {topic}, which is a known limitation of the route.")
         for path in (route, *route.paths) if generates else ():
             meter.provider_for(path.endpoint())
         if route.judge:
             meter.provider_for(route.judge)
-        if route.verifiers or route.signals:
+        if route.verifiers or route.tool_verifiers or route.signals:
             await compute(plugins.load_all, route)
         sourced, tools = (
             request.is_sourced(route),
@@ -226,7 +234,10 @@ class Engine:
             others = known.others(request.question)
             features |= await compute(novelty_signals, request.question, others, route.checkers.embedder)
         given, reliability = tuple(map(Sample, request.given)), known.reliability if generates else {}
-        episode = Episode(route, request.question, request.stakes, sourced, generates, given, reliability)
-        return replace(
-            episode, features=features, corrections=corrections, unseen=unseen_in(request.messages)
-        ), tools
+        stakes, unseen = request.stakes_on(route), unseen_in(request.messages)
+        episode = Episode(route, request.question, stakes, sourced, generates, given, reliability, features)
+        return replace(episode, corrections=corrections, unseen=unseen, brier=known.brier), tools
+
+
+def _by_chance(share: float) -> bool:
+    return random.SystemRandom().random() < share

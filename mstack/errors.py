@@ -25,6 +25,10 @@ class CheckerError(ConfigError):
     """A checking model or a plug-in broke on an answer. `on_checker_failure` says what follows."""
 
 
+class OutOfScope(InputError):
+    """A request is on one of its route's known limitations. Callers get an abstention, and never this."""
+
+
 class ProviderError(MStackError):
     """The model gave no reply.
 

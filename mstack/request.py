@@ -20,6 +20,7 @@ from mstack.files import read_bytes
 from mstack.learn.standing import HIGH_STAKES_TRAFFIC
 from mstack.providers.base import text_of, unseen_in
 from mstack.store.log import Log
+from mstack.text.beliefs import Stated, beliefs_in
 from mstack.text.documents import FILES_LIMIT, Context, gather, sources_of
 from mstack.text.extract import FILE_LIMIT
 from mstack.text.index import stamp_of
@@ -37,15 +38,24 @@ _STAKES = {"low": 0.0, "normal": 0.5, "medium": 0.5, "high": 1.0}
 @dataclass(frozen=True)
 class Request:
     messages: list[Message]
-    question: str  # the text of the last user message
+    question: str  # the last user message; in a conversation, made to stand alone
     sources: dict[str, str | Path] | None
     stakes: float = 0.5
     given: tuple[str, ...] = ()  # for `check`: the response, then any other samples
     are_in_messages: bool = False  # whether the sources are the system and tool messages
+    beliefs: tuple[Stated, ...] = ()  # the user's, to test against the sources
+    group: str | None = None  # the conversation that it is a turn of
 
     @property
     def kind(self) -> str:
         return "check" if self.given else "answer"
+
+    @property
+    def message(self) -> str:
+        return "".join([text_of(m.get("content")) for m in self.messages if m["role"] == "user"][-1:])
+
+    def stakes_on(self, route: Route) -> float:
+        return 1.0 if route.high_stakes else self.stakes
 
     def is_sourced(self, route: Route) -> bool:
         return self.sources is not None or bool(route.docs or route.beliefs)
@@ -57,7 +67,8 @@ class Request:
         evidence += " and with parts that are not text" * bool(unseen_in(self.messages))
         if self.given:
             evidence += " and with other samples" if len(self.given) > 1 else " and with no other samples"
-        return [evidence, *[HIGH_STAKES_TRAFFIC] * (self.stakes >= HIGH_STAKES)]
+        evidence += " that lean on earlier turns or beliefs" * (self.question != self.message)
+        return [evidence, *[HIGH_STAKES_TRAFFIC] * (self.stakes_on(route) >= HIGH_STAKES)]
 
     @property
     def has_lost_a_file(self) -> bool:
@@ -70,6 +81,7 @@ class Request:
     def to_log(self, keeps_text: bool) -> dict[str, Any]:
         """The part of a log row that says what was asked. It is `whole` if it can be run again."""
         asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
+        asked |= {"group": self.group} if self.group else {}
         if self.sources is None:
             return asked | {"whole": True}
         if not keeps_text and any(isinstance(source, str) for source in self.sources.values()):
@@ -105,6 +117,7 @@ def from_log(log: Log, id: str) -> Request:
         asked["stakes"],
         given,
         asked.get("are_in_messages", False),
+        group=asked.get("group"),
     )
 
 
@@ -112,7 +125,7 @@ def to_answer(query: Query, context: Context | None, stakes: Stakes | None) -> R
     messages, question = _messages(query)
     if not (question.strip() or unseen_in([m for m in messages if m["role"] == "user"][-1:])):
         raise InputError("The question is empty.")
-    return Request(messages, question, _sources(context), _stakes(stakes))
+    return Request(messages, question, _sources(context), _stakes(stakes), beliefs=beliefs_in(question))
 
 
 def to_check(
@@ -125,7 +138,8 @@ def to_check(
     if len(samples or ()) > SAMPLES_LIMIT:
         raise InputError(f"There are {len(samples or ())} samples, over the limit of {SAMPLES_LIMIT}.")
     given = (response, *(checked_text(sample, "sample") for sample in samples or ()))
-    return Request(*(_messages(query) if query else ([], "")), _sources(context), given=given)
+    messages, question = _messages(query) if query else ([], "")
+    return Request(messages, question, _sources(context), given=given, beliefs=beliefs_in(question))
 
 
 def from_row(

@@ -14,6 +14,7 @@ from mstack.audit import Audit
 from mstack.calibrate import Job, calibrate
 from mstack.config import Config, find_config, load_config, parse_config
 from mstack.config.route import TinyPrm
+from mstack.conversation import Conversation
 from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.files import user_path
@@ -111,6 +112,17 @@ class Stack:
         request = await asyncio.to_thread(to_check, response, query, context, samples)
         return await hand_over(self.engine.serve(request, *self.config.route(route)))
 
+    def conversation(
+        self,
+        route: str | None = None,
+        *,
+        context: Context | None = None,
+        model: str | None = None,
+        saved: StrPath | Mapping[str, Any] | None = None,
+    ) -> Conversation:
+        """A new conversation, or one that goes on from a file or from another's `to_dict()`."""
+        return Conversation(self.engine, self.config, route, context, model, saved)
+
     def wrap(self, client: Client, *, route: str | None = None) -> Client:
         """A copy of an OpenAI client, sync or async, whose chat completions go through M-Stack."""
         return wrap(client, self.engine, *self.config.route(route))
@@ -120,6 +132,8 @@ class Stack:
     ) -> None:
         """Record whether a result's answer, or its withheld draft, was right, or what the right answer is."""
         self.log.add_feedback(checked_text(id, "id"), "user", *to_label(correct, reference))
+        if reference:
+            self.proposals.learn_from(id)
 
     async def afeedback(
         self, id: str, correct: bool | None = None, *, reference: str | Sequence[str] | None = None
@@ -224,7 +238,7 @@ class Stack:
 
     async def aindex(self, context: Context | None = None, *, route: str | None = None) -> None:
         """Read and index documents ahead of the first question: by default, the route's own."""
-        settings = self.config.route(route)[1]
+        settings = await asyncio.to_thread(self.engine.changes.applied, *self.config.route(route))
         sources = await asyncio.to_thread(
             lambda: sources_of(settings) if context is None else gather(context)
         )

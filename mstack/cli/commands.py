@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mstack.cli import audit as audits
 from mstack.cli import bench as benches
+from mstack.cli import chat as chats
 from mstack.cli import health, show
 from mstack.cli import policy as policies
 from mstack.cli import review as reviews
@@ -44,6 +45,10 @@ def ask(args: Namespace) -> None:
     )
     show.result(result, args.json)
     stack.finish_audits()
+
+
+def chat(args: Namespace) -> int:
+    return chats.run(args, _context(args))
 
 
 def check(args: Namespace) -> None:
@@ -94,7 +99,7 @@ def calibrate(args: Namespace) -> int:
         **{name: getattr(args, name) for name in names},
     )
     policies.report(found, args.json)
-    return {"not passed": 3 if args.scheduled else 1, "not due": 4}.get(found.outcome, 0)
+    return {"not passed": 3 if args.scheduled else 1, "not due": 4, "proposed": 5}.get(found.outcome, 0)
 
 
 def serve(args: Namespace) -> None:

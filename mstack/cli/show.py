@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from mstack.episode import Claim
-from mstack.result import Guarantee, Result
+from mstack.episode import Citation, Claim
+from mstack.result import Result
 
 _COLOURS = {"supported": "green", "contradicted": "red", "unsupported": "yellow", "unchecked": "dim"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -43,8 +43,14 @@ def result(found: Result, as_json: bool) -> None:
         else:
             print(" " * indent + text.plain)
 
+    def cite(citations: list[Citation]) -> None:
+        for citation in citations:
+            place = f"  {citation.doc_id}:{citation.start}-{citation.end}"
+            line((f'"{_brief(citation.text)}"', "italic"), (place, "cyan"), indent=13)
+
     line((found.text, "bold"))
-    if found.draft and found.draft != found.text and found.claims:
+    is_shown = found.draft == found.text or (found.action == "emit" and (found.draft or "") in found.text)
+    if found.draft and not is_shown and found.claims:
         line(
             ("Withheld draft: " if found.action == "abstain" else "Checked draft: ", "dim"), (found.draft, "")
         )
@@ -55,14 +61,17 @@ def result(found: Result, as_json: bool) -> None:
             (_brief(claim.text), ""),
             (_score(claim), "dim"),
         )
-        for citation in claim.citations:
-            place = f"  {citation.doc_id}:{citation.start}-{citation.end}"
-            line((f'"{_brief(citation.text)}"', "italic"), (place, "cyan"), indent=13)
+        cite(claim.citations)
     for step in found.steps:
         if step.failing and step.start is not None:
             line((f"{'weak step':<13}", "red"), (_brief(step.text), ""), (f"  ({step.score:.2f})", "dim"))
             line((_brief(f"{step.by}: {step.rationale}"), "italic"), indent=13)
-    if found.claims:
+    disputed = [("user said", one.words, [one.citation]) for one in found.discrepancies]
+    disputed += [("conflict", one.claim, [one.supporting, one.opposing]) for one in found.conflicts]
+    for label, words, citations in disputed:
+        line((f"{label:<13}", "red"), (_brief(words), ""))
+        cite(citations)
+    if found.claims or disputed:
         print()
     for label, value in _summary(found):
         line((f"{label:<13}", "dim"), (value, ""))
@@ -78,21 +87,13 @@ def _summary(found: Result) -> list[tuple[str, str]]:
     return [
         ("decision", f"{found.action}: {found.reason}"),
         ("confidence", "none" if found.confidence is None else f"{found.confidence:.2f} ({caveat})"),
-        *([("guarantee", _promise(found.guarantee))] if found.guarantee else []),
+        *([("guarantee", found.guarantee.in_words())] if found.guarantee else []),
+        ("directive", found.directive),
         ("moves", " > ".join(moves)),
         *(("note", note) for note in notes),
         ("cost", f"{usage.total_tokens} tokens in {calls}, {price}, {usage.seconds:.1f} s"),
         ("id", found.id),
     ]
-
-
-def _promise(guarantee: Guarantee) -> str:
-    unit = "" if guarantee.unit == "request" else f", one for each {guarantee.unit}"
-    return (
-        f"with {100 * (1 - guarantee.delta):g}% confidence, at most {100 * guarantee.alpha:g}% of this "
-        f"route's emitted answers are wrong ({guarantee.n} rows{unit}; "
-        f"certificate {guarantee.certificate})"
-    )
 
 
 def _brief(text: str) -> str:

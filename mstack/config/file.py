@@ -61,9 +61,15 @@ def find_config() -> Path | None:
 
 def load_config(path: Path) -> Config:
     try:
-        data = yaml.load(read_text(path, 2**20), _Loader)
+        text = read_text(path, 2**20)
     except InputError as error:
         raise ConfigError(f"Config: {error}") from None
+    return parse_config(parse_yaml(text, path), path.absolute().parent, str(path))
+
+
+def parse_yaml(text: str, path: Path) -> object:
+    try:
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a key.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -71,7 +77,6 @@ def load_config(path: Path) -> Config:
         raise ConfigError(f"{path}{line}: not valid YAML: {problem}.") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise ConfigError(f"{path} is not valid YAML.") from None
-    return parse_config(data, path.absolute().parent, str(path))
 
 
 def parse_config(data: object, folder: Path, origin: str = "config") -> Config:

@@ -257,6 +257,7 @@ class Route(Endpoint):
     auto_approve: tuple[Literal["policy", "threshold", "prompt", "belief"], ...] = ("policy",)
     checkers: Checkers = Checkers()
     verifiers: tuple[PluginName, ...] = ()
+    tool_verifiers: tuple[PluginName, ...] = ()
     signals: dict[str, Signal] = {}
     prompts: dict[str, str] = {}  # paths in the file, and their text once loaded
 

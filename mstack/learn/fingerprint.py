@@ -20,7 +20,7 @@ _NOT_SERVED = ("grade", "classify")  # prompts that no request uses
 
 def fingerprint(route: Route) -> dict[str, str]:
     paths, checkers = (route, *route.paths), route.checkers
-    plugins = [*route.verifiers, *(signal.use for signal in route.signals.values())]
+    plugins = [*route.verifiers, *route.tool_verifiers, *(signal.use for signal in route.signals.values())]
     parts = {
         "model": [_model(path) for path in paths],
         "judge": [route.judge and _model(route.judge), route.verdict],
@@ -41,8 +41,12 @@ def fingerprint(route: Route) -> dict[str, str]:
             {name: (signal.weight, signal.centre) for name, signal in route.signals.items()},
             route.tiny_prm and route.tiny_prm.model_dump(),
             route.novelty,
+            route.full_review,
+            route.show_conflicts,
         ],
+        "known limitations": sorted(route.known_limitations),
         "signal code": _code(_SIGNAL_CODE),
+        "stakes": route.high_stakes,
         "caps": [route.budget.max_tokens, route.budget.timeout_s],
         "grader": [
             route.grader if isinstance(route.grader, str) else [_model(route.grader), route.prompt("grade")],

@@ -8,6 +8,7 @@ from dataclasses import replace
 from mstack.episode import Claim, Kind
 from mstack.text import questions, smalltalk
 from mstack.text.clauses import clauses
+from mstack.text.stances import STANCE
 from mstack.text.statements import Statement, plain, statements
 from mstack.text.words import capitalised, is_auxiliary, terms, verb_at
 
@@ -18,11 +19,13 @@ _SOURCE = (
 _POINTER = re.compile(rf" ?[(\[](?:see |from )?{_SOURCE}[)\]]", re.IGNORECASE)  # "(passage 2)"
 _PREAMBLE = re.compile(
     r"(?:(?:sure|certainly|of course|also|additionally|however|in addition|in summary|overall)[,!] "
+    rf"|{STANCE} (?!(?:so|not|about|of)\b)"
     rf"|(?:according to|based on|as (?:stated|mentioned) in) {_SOURCE}, "
     rf"|{_SOURCE} (?:also )?(?:states?|says?|mentions?|notes?|explains?) that "
     r"|(?:the )?(?:final |correct )?answer(?: to (?:this|the|your) question)?(?: is:?|:) )+",
     re.IGNORECASE,
 )
+_ONLY_A_STANCE = re.compile(rf"{STANCE}(?: (?:about|of) (?:it|this|that))?(?:, though)?[.!]?", re.IGNORECASE)
 _CONCLUSION = re.compile(
     r"\\boxed\{((?:[^{}]|\{[^{}]*\})+)\}|(?:^A:|\b(?i:answer)(?: is:?|:))\** ((?:\S+ ){0,5}\S+)$"
 )
@@ -122,7 +125,11 @@ def _asserts_nothing(part: Statement, question: str) -> bool:
     agrees = questions.is_polar(question) and questions.yes_or_no(part.text) is not None
     if agrees or smalltalk.is_decline(part.text):
         return False
-    return smalltalk.is_courtesy(part.text) or smalltalk.is_question(part.text)
+    return (
+        bool(_ONLY_A_STANCE.fullmatch(part.text))
+        or smalltalk.is_courtesy(part.text)
+        or smalltalk.is_question(part.text)
+    )
 
 
 def _is_fragment(text: str, question: str) -> bool:

@@ -19,6 +19,7 @@ _FACTOID = re.compile(
     r"|how (?:many|much|long|old|far|tall|often)|(?:what|which) (?:time|year|day|date))\b",
     re.IGNORECASE,
 )
+_A_DURATION = re.compile(r"\b(?:second|minute|hour|day|week|month|year)s?\b")
 _PERSONS = {"i": "you", "my": "your", "me": "you", "am": "are"}
 _PRONOUNS = ("you", "there", "it", "we", "they", "he", "she")
 _BE, _DO = ("is", "are", "was", "were"), ("do", "does", "did")
@@ -143,6 +144,8 @@ def _phrase(kind: str, noun: list[str], answer: str, has_preposition: bool) -> s
             if noun[:1] in (["many"], ["much"])
             else [w for w in noun if w in ("tall", "old", "wide", "deep", "long")]
         )
+        if counted == ["long"] and _A_DURATION.search(answer):
+            return answer
         return " ".join([answer, *(word for word in counted if not set(terms(word)) & set(terms(answer)))])
     if bare and (kind in ("when", "where") or _asks_when(noun)):
         return f"{'at' if ':' in answer else 'in'} {answer}"

@@ -1,0 +1,76 @@
+"""The words around a decision: a hedge, a question back, and a challenge to a belief."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mstack.actions.tools import Tools
+from mstack.episode import Episode
+from mstack.providers.base import text_of, wants_json
+from mstack.result import Directive, Discrepancy
+from mstack.text.followups import phrases
+from mstack.text.questions import core
+from mstack.text.statements import is_json
+from mstack.text.words import terms
+
+_LONGEST_QUOTE = 200
+
+
+def worded(
+    episode: Episode, tools: Tools, is_emitted: bool, advice: Directive, denied: Sequence[Discrepancy]
+) -> str:
+    """What the user is shown. An emitted answer is in it whole, and text that a program parses stays bare."""
+    draft, route = episode.draft, episode.route
+    assert draft is not None
+    if route.mode == "shadow":
+        return episode.samples[0].text
+    text = draft.sample.text if is_emitted else route.abstain_message
+    if wants_json(route.params) or (is_emitted and (draft.sample.tool_calls or is_json(text))):
+        return text
+    if is_emitted and advice != "proceed" and route.hedge_message:
+        text = f"{route.hedge_message}\n\n{text}"
+    if not is_emitted and route.ask_back:
+        text = _question_back(episode, tools) or text
+    # A belief from an earlier turn was taken up then.
+    message = "".join([text_of(m.get("content")) for m in tools.messages if m["role"] == "user"][-1:])
+    said = [
+        f"You said {_quoted(one.words)}, but the documents say {_quoted(one.citation.text)}"
+        for one in denied
+        if one.words in message
+    ]
+    if said and route.on_discrepancy == "challenge":
+        return "\n\n".join([*said, text])
+    if said and route.on_discrepancy == "ask":
+        return "\n\n".join([text, *(f"{one} Where did you see that?" for one in said)])
+    return text
+
+
+def _question_back(episode: Episode, tools: Tools) -> str | None:
+    """None where the user could not help: the reply broke off, was vetoed or went unchecked."""
+    draft = episode.draft
+    assert draft is not None
+    if draft.sample.ending != "complete" or episode.unchecked or draft.vetoed:
+        return None
+    if any("unsafe" in step.flags for step in draft.steps):
+        return None
+    known = set(terms(" ".join(tools.sources)))
+    topics = phrases(core(episode.question))
+    missing = [topic for topic in topics if not known.intersection(terms(topic))] if episode.sourced else []
+    is_denied = episode.sourced and any(claim.verdict == "contradicted" for claim in draft.claims)
+    readings = [draft.sample.text] * (not is_denied) + list(draft.rivals)
+    if len(readings) > 1 and draft.kind == "claims" and not missing:
+        return (
+            f"I got competing answers, and could confirm none: {' or '.join(map(_quoted, readings[:3]))}. "
+            "Can you say more exactly what you mean?"
+        )
+    about = " or ".join(map(_quoted, (missing or topics)[:2])) or "that"
+    if missing:
+        return f"I found nothing on {about} in the documents. Do you have a source for it, or another name?"
+    if episode.sourced:
+        return f"The documents did not settle this. Can you point me to a source on {about}, or add a detail?"
+    return f"I have no source to confirm this. Can you give me one on {about}?"
+
+
+def _quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}..."'

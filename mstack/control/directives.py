@@ -1,0 +1,13 @@
+"""Advice to the caller, from confidence alone. It never changes a decision."""
+
+from __future__ import annotations
+
+from mstack.result import Directive
+
+_FROM: dict[float, Directive] = {0.75: "proceed", 0.50: "hedge", 0.30: "ask_clarification"}
+
+
+def directive(confidence: float | None, has_nothing_to_check: bool = False) -> Directive:
+    if confidence is None:
+        return "proceed" if has_nothing_to_check else "verify"
+    return next((advice for least, advice in _FROM.items() if confidence >= least), "verify")

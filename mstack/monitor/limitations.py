@@ -1,0 +1,53 @@
+"""Whether a message is on a topic that its route stays out of. Topics are matched by meaning."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mstack.config.route import Checkers
+from mstack.text.embeddings import Vectors, embed_each
+from mstack.text.nli import checker_for, infer_all
+from mstack.text.sentences import LONGEST, sentences
+
+_WORDINGS = (
+    "{}",
+    "A question about {}",
+    "I need help with {}.",
+    "What should I know about {}?",
+    "An example of {}",
+)
+_NEAR = 0.05  # a cosine under which the NLI model is not asked
+_MOST_ASKED = 6
+# A logistic fit on the fitting part of benchmarks/limitations.py, cut where 2% of its other questions match.
+_BY_COSINE, _BY_NLI, _BAR = 14.0, 0.39, 0.55
+
+
+def matched(message: str, topics: Sequence[str], checkers: Checkers) -> str | None:
+    """The topic that the message, or any sentence of it, is on."""
+    parts = [message[a:b] for a, b in sentences(message)]
+    if not (parts and topics):
+        return None
+    parts = list(dict.fromkeys([*parts, message.strip()[:LONGEST]]))
+    cosines = embed_each(checkers.embedder, parts) @ _directions(topics, checkers.embedder).T
+    for place in np.argsort(-cosines, axis=None, kind="stable")[:_MOST_ASKED]:
+        part, topic = divmod(int(place), len(topics))
+        if (cosine := cosines[part, topic]) < _NEAR:
+            break
+        nli = checker_for(checkers, parts[part]) or checkers.nli
+        (found,) = infer_all(nli, [(parts[part], f"This question is related to {topics[topic]}.")])
+        odds = (found.entails + 1e-4) / (1 - found.entails + 1e-4)
+        if _BY_COSINE * cosine + _BY_NLI * math.log(odds) > _BAR:
+            return topics[topic]
+    return None
+
+
+def _directions(topics: Sequence[str], embedder: str) -> Vectors:
+    """Each topic in several wordings, less some of what all questions have in common."""
+    texts = [wording.format(topic) for topic in ("something", *topics) for wording in _WORDINGS]
+    means = embed_each(embedder, texts).reshape(len(topics) + 1, len(_WORDINGS), -1).mean(axis=1)
+    own: Vectors = means[1:] - means[0] / 2
+    own /= np.linalg.norm(own, axis=1, keepdims=True)
+    return own
