@@ -66,6 +66,8 @@ def parser() -> argparse.ArgumentParser:
         "--preset", choices=["support", "clinical", "code", "enterprise"], help="start from a ready route"
     )
 
+    command("schema", "print the config's JSON Schema")
+
     ask = command(
         "ask", "answer a question, or abstain", docs, context, route, model, stakes, config, as_json
     )

@@ -17,6 +17,7 @@ from mstack.cli import review as reviews
 from mstack.cli.batch import Batch
 from mstack.cli.progress import progress
 from mstack.config import bundled
+from mstack.config.schema import file_schema
 from mstack.errors import InputError
 from mstack.files import decode
 from mstack.offline.collect import Watch
@@ -36,6 +37,10 @@ def init(args: Namespace) -> None:
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     print(f"Wrote {path}")
+
+
+def schema(args: Namespace) -> None:
+    print(json.dumps(file_schema(), indent=2))
 
 
 def ask(args: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""The settings of one route. docs/routes.md describes each key."""
+"""The settings of one route. The config reference and the JSON Schema are made from the keys' docstrings."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ Topic = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -85,20 +85,31 @@ class Price(Section):
     """Dollars for a million tokens."""
 
     input: float = Field(ge=0)
+    """For the prompt."""
     output: float = Field(ge=0)
+    """For the reply."""
 
 
 class Endpoint(Section):
     """A model and the way to reach it."""
 
     model: str = DEFAULT_MODEL
+    """`local/<hub id or folder>`, `openai/<name>` or `litellm/<name>`. See providers.md."""
     base_url: str | None = None
+    """The server's address, by default `OPENAI_BASE_URL`."""
     api_key_env: str | None = None
+    """The name of the variable that holds the key, if not the provider's usual one."""
     price: Price | None = None
+    """Dollars for a million tokens."""
     concurrency: Count = 8
+    """The most calls in flight to this model."""
     retries: int = Field(default=3, ge=0, le=10)
+    """Further tries after a passing failure."""
     call_timeout_s: float | None = Field(default=None, gt=0)
+    """Give up on a hosted call after this long, and try again. The provider may still bill it, unseen by
+    `usage`."""
     stream: bool = False
+    """Read replies as streams, for a gateway that drops idle connections."""
 
     @field_validator("model")
     @classmethod
@@ -159,14 +170,21 @@ def checked_url(url: str) -> str:
 
 class Risk(Section):
     alpha: Share
+    """The most that the share of wrong answers may be, among those emitted."""
     delta: Share = 0.1
+    """The chance that a certificate is false."""
 
 
 class Budget(Section):
     mean_tokens: Count | None = None
+    """The mean that a calibrated policy aims at. Until then, a request that has spent this much starts no
+    further move."""
     mean_seconds: float | None = Field(default=None, gt=0)
+    """The mean time that a calibrated policy aims at."""
     max_tokens: Count = 20_000
+    """A hard cap on all the calls of one request."""
     timeout_s: float = Field(default=120, gt=0)
+    """A hard cap on its time."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Budget:
@@ -181,9 +199,13 @@ class Checkers(Section):
     """The local models that check answers: each is a hub id or a folder."""
 
     nli: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-    multilingual: str | None = None  # an NLI model for text that is not English
+    """Any classifier with an entailment label."""
+    multilingual: str | None = None
+    """An NLI model for text that is not English, such as `MoritzLaurer/mDeBERTa-v3-base-mnli-xnli`."""
     reader: str | None = "deepset/roberta-base-squad2"
+    """An extractive reader, or `null` for none."""
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """For retrieval."""
 
 
 def _file_beside_the_config(name: str, info: ValidationInfo) -> str:
@@ -218,48 +240,99 @@ PATH_KEYS = (*Endpoint.model_fields, "temperature", "answer_tokens", "prompts")
 
 class Route(Endpoint):
     docs: tuple[Path, ...] = ()
-    beliefs: dict[str, str] = {}  # short sources by id, beside the documents
+    """A file, a folder, or a list of them. `context=` and `--docs` replace it."""
+    beliefs: dict[str, str] = {}
+    """Short texts by id, which are sources beside `docs`."""
     passages: int = Field(default=5, gt=0, le=100)
+    """How many passages, of about 600 characters, go into the prompt."""
     samples: tuple[Annotated[int, Field(gt=0, le=128)], ...] = Field(default=(1, 3, 5), min_length=1)
+    """The number of samples after each round: any increasing list."""
     temperature: float = Field(default=0.7, gt=0, le=2)
+    """Above 0, or samples would agree for no reason."""
     answer_tokens: Count | None = None
+    """The cap on one sample, reasoning included: by default 256 for a local model, else 2,048."""
     seed: int | None = None
-    params: dict[str, JsonValue] = {}  # more of the chat request, for the answer's samples alone
+    """Makes sampling repeatable where the provider allows. Each call still gets its own seed."""
+    params: dict[str, JsonValue] = {}
+    """More fields of the chat request, such as `stop`, `top_p` or `response_format`, for the answer's
+    samples. `temperature: 0` here applies to a lone first sample."""
     system_is_source: Literal["auto", "always", "never"] = "auto"
+    """Whether system messages are sources under the wrapper and the server. See drop-in.md#sources."""
     judge: Endpoint | None = None
+    """A model name, or a mapping of the keys from `model` to `stream`. By default the route's model."""
     verdict: Literal["auto", "yes_no", "json", "steps"] = "auto"
-    tiny_prm: TinyPrm | None = None  # a path in the file, and its content once loaded
+    """The form of the judge's reply. See signals.md#the-judge."""
+    tiny_prm: TinyPrm | None = None
+    """A file from `mstack distil`, which scores steps for no tokens. See signals.md#the-tiny-prm."""
     novelty: bool = False
-    paths: tuple[Route, ...] = ()  # each is this route with its own PATH_KEYS
+    """Measure how unfamiliar each question is. See signals.md#novelty."""
+    paths: tuple[Route, ...] = ()
+    """Several models, prompts or temperatures to sample from. See routes.md#paths."""
     min_confidence: Probability = 0.5
+    """The threshold policy emits at or above this."""
     sure_confidence: Probability = 0.8
+    """It emits at or above this without buying more samples or the judge."""
     risk: Risk | None = None
-    citation_gate: Probability = 0.0  # the least gate that a calibration may choose
-    grader: str | Endpoint = "match"  # see GRADER; a model's name becomes an Endpoint
+    """The cap on wrong answers. It promises nothing without a certificate. See calibrate.md."""
+    citation_gate: Probability = 0.0
+    """The least share of an answer's claims that must have a supporting citation. Calibration may choose a
+    higher one."""
+    grader: str | Endpoint = "match"
+    """What compares an answer with its reference: `match`, `numeric`, `nli`, `nli/<hub id>`, or a model as
+    for `judge`. See graders.md."""
     audit_rate: Probability = 0.0
+    """The share of requests that are also run through every state, after the reply, for a later
+    calibration."""
     probe_rate: Probability = 0.0
+    """The share of answers that are also probed for biases, after the reply. See health.md#biases."""
     interventions: Literal["recommend", "act"] = "recommend"
+    """Whether the route only recommends them, or starts them. See health.md#interventions."""
     watch_drift: bool = True
+    """Whether drift suspends the guarantee. See health.md#drift."""
     store_text: bool = True
+    """If false, the log keeps no text of this route's requests, and `mstack review` has none to draw. See
+    audit.md#erasing-text."""
     prompt_version: str | int | float | date | None = None
+    """Change it when the messages that you send follow a new template. That voids the certificate."""
     budget: Budget = Budget()
     mode: Literal["enforce", "shadow"] = "enforce"
+    """In `shadow`, `text` is the model's first reply, and `action` is what would have happened. See
+    drop-in.md#shadow-mode."""
     on_checker_failure: Literal["abstain", "pass"] = "abstain"
+    """Whether a reply whose checker broke is withheld, or passes as unchecked. See
+    how-it-works.md#a-failed-checker."""
     abstain_message: str = "I can't give a reliable answer to that."
+    """`text` after an abstention."""
     hedge_message: str | None = None
+    """Words to put before an emitted answer whose directive is not `proceed`. See
+    conversations.md#directives."""
     ask_back: bool = False
+    """Put an abstention as a question back. See conversations.md#asking-back."""
     known_limitations: tuple[Topic, ...] = Field(default=(), max_length=100)
+    """Up to 100 topics to stay out of, in plain words. See conversations.md#known-limitations."""
     high_stakes: bool = False
+    """Treat every request as having high stakes."""
     full_review: Literal["auto", "triggered", "never"] = "auto"
+    """Whether the full review runs on its triggers. With `auto` it does if the judge is not local. See
+    review.md."""
     on_discrepancy: Literal["challenge", "ask", "pass"] = "pass"
+    """What to say of a user's belief that the documents deny. See conversations.md#beliefs."""
     show_conflicts: bool = False
+    """Look for sources that disagree with the answer's own, and list them in `conflicts`."""
     appraise: bool = False
+    """In a conversation, have the NLI model read the user's valence and arousal. See
+    conversations.md#the-user-model."""
     auto_approve: tuple[Literal["policy", "threshold", "prompt", "belief"], ...] = ("policy",)
+    """The kinds of proposal that approve themselves. See proposals.md."""
     checkers: Checkers = Checkers()
     verifiers: tuple[PluginName, ...] = ()
+    """Checks that can veto an answer, such as `arithmetic`. See plugins.md."""
     tool_verifiers: tuple[PluginName, ...] = ()
+    """Plug-ins that verify a reply's tool calls. See agents.md."""
     signals: dict[str, Signal] = {}
-    prompts: dict[str, str] = {}  # paths in the file, and their text once loaded
+    """Signals of your own, by name. See plugins.md."""
+    prompts: dict[str, str] = {}
+    """A prompt's name and the file that replaces it. See routes.md#prompts."""
 
     @field_validator("docs", mode="before")
     @classmethod
