@@ -120,7 +120,8 @@ class Guardrail(CustomGuardrail):  # type: ignore[misc]
         """Only these fields are read. The model, the route and the files are the operator's to choose."""
         body = {name: data.get(name) for name in ("messages", "n", "functions")}
         options = (data.get("metadata") or {}).get("mstack")
-        chat = read_chat(parsed(body | {"model": self._name, "mstack": options}), self._name, self._route)
+        asked = parsed(body | {"model": self._name, "mstack": options})
+        chat = read_chat(self._checker, asked, self._name, self._route)
         if data.get("stream") and (chat.body.n or 1) > 1 and self._route.mode == "enforce":
             raise InputError("LiteLLM does not say how each choice of a stream ended. Use n=1, or no stream.")
         return replace(chat, route=self._route)

@@ -13,8 +13,12 @@ import traceback
 import pytest
 
 import mstack
-from mstack.providers import pacing
+from mstack.config import Endpoint
+from mstack.providers import connect, pacing
+from mstack.providers.base import Call
 from mstack.providers.pacing import retry_after
+from mstack.runtime.clock import Clock
+from mstack.runtime.threads import wait
 from tests.conftest import KEY, POLICY, notes, stack
 from tests.server import Raw, choice, error, is_judge, token
 
@@ -378,6 +382,16 @@ def test_a_small_window_lowers_the_reply_cap(server, ask):
     server.fault = lambda _: refusal
     with pytest.raises(mstack.InputError, match="too long"):
         ask()
+
+
+def test_one_callers_large_cap_does_not_lower_anothers(server):
+    refusal = error(400, "This model's maximum context length is 8000 tokens, and max_tokens is too large")
+    server.fault = lambda request: refusal if request["max_tokens"] > 7000 else None
+    provider = connect(Endpoint(model="openai/scripted"))
+    for cap in (9000, 5000, 7500, 5000, 9000):
+        call = Call([{"role": "user", "content": QUESTION}], 1, cap, 0.7)
+        wait(provider.complete(call, Clock(30)))
+    assert [r["max_tokens"] for r in server.requests] == [9000, 2000, 5000, 7500, 2000, 5000, 2000]
 
 
 def test_only_what_an_error_refuses_is_dropped(server):

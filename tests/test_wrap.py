@@ -1,6 +1,7 @@
 """What is particular to `mstack.wrap`."""
 
 import asyncio
+import gc
 import runpy
 import subprocess
 import sys
@@ -154,3 +155,14 @@ def test_a_shadow_stream_that_is_closed_at_its_finish_is_decided_on(server):
     with ask(stack(mode="shadow").wrap(openai.OpenAI()), stream=True) as stream:
         next(chunk for chunk in stream if chunk.choices[0].finish_reason)
     assert stream.mstack.result(30).action == "emit"
+
+
+def test_a_shadow_stream_can_be_read_in_parts_and_is_decided_on_when_dropped(server):
+    server.says("It is 1007")
+    stream = ask(stack(mode="shadow").wrap(openai.OpenAI()), stream=True)
+    pending, first = stream.mstack, next(iter(stream))
+    assert isinstance(stream, openai.Stream) and first.choices[0].delta.content == "It"
+    next(chunk for chunk in stream if chunk.choices[0].finish_reason)
+    del stream
+    gc.collect()
+    assert pending.result(30).text == "It is 1007"

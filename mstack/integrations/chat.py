@@ -73,14 +73,16 @@ class Chat:
     route: Route  # with the caller's settings, so that they are part of its fingerprint
 
 
-def read_chat(body: Body, name: str, route: Route) -> Chat:
+def read_chat(engine: Engine, body: Body, name: str, route: Route) -> Chat:
+    """It reads files and the registry, so call it in a thread."""
     options = body.mstack or Options()
     request = to_answer(body.messages, options.context, options.stakes)
     if (body.model_extra or {}).get("functions"):
         raise InputError("functions is not supported. Use tools, which replaced it.")
-    is_bare = not request.is_sourced(route)
+    learnt = engine.changes.applied(name, route)  # approved beliefs are sources too
+    is_bare = not request.is_sourced(learnt)
     if found := in_messages(request.messages, route.system_is_source if is_bare else "never"):
-        others = sources_of(route, request.sources)
+        others = sources_of(learnt, request.sources)
         request = replace(request, sources={**others, **found}, are_in_messages=is_bare)
     params = body.model_dump(
         exclude={*OWN_PARAMS, "mstack", "temperature", "top_logprobs"}, exclude_none=True

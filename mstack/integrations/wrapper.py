@@ -11,7 +11,7 @@ import copy
 import functools
 import json
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from mstack.errors import InputError, MStackError, OutOfTime, ProviderError
 from mstack.integrations.chat import Chat, Decided, decide, parsed, read_chat
 from mstack.integrations.completions import DONE, chunks, completion, event
 from mstack.integrations.shadow import Pending
+from mstack.integrations.tee import tee
 from mstack.providers.base import Provider
 from mstack.providers.chat import ChatProvider
 from mstack.providers.replies import Json, from_body, from_chunks
@@ -118,7 +119,7 @@ class _Exchange:
         if self._endpoint.model != route.model:
             route = route.model_copy(update={"price": None})
         own = self._endpoint.model_dump(exclude={"price"}) | {"paths": ()}
-        return read_chat(body, self._door.name, route.model_copy(update=own))
+        return read_chat(self._door.engine, body, self._door.name, route.model_copy(update=own))
 
     @functools.cached_property
     def _endpoint(self) -> Endpoint:
@@ -236,10 +237,8 @@ class _Exchange:
             if hasattr(reply, "choices"):
                 whole = reply.to_dict(warnings=False)
                 follow(lambda: whole)
-            else:  # the SDK has no public way to see a stream's chunks as the caller reads them
-                tee = _Tee(follow)
-                reply._iterator = (tee.of_async if self._is_async else tee.of)(reply._iterator)
-                reply.close = tee.before(reply.close)
+            else:
+                tee(reply, lambda seen: follow(lambda: from_chunks(seen)))
 
         return self._then(lambda reply: setattr(reply, "mstack", pending), look)
 
@@ -258,34 +257,3 @@ async def _on(loop: asyncio.AbstractEventLoop, send: Callable[[], Any]) -> str:
         return str(sent.result())
     finally:
         sent.cancel()
-
-
-class _Tee:
-    """Keeps a stream's chunks, and hands them on once, when it ends or is closed."""
-
-    def __init__(self, follow: Callable[[Callable[[], Json]], None]) -> None:
-        self._seen: list[Json] = []
-        self._end = functools.cache(lambda: follow(lambda: from_chunks(self._seen)))
-
-    def of(self, stream: Iterator[Any]) -> Iterator[Any]:
-        try:
-            for chunk in stream:
-                self._seen.append(chunk.to_dict(warnings=False))
-                yield chunk
-        finally:
-            self._end()
-
-    async def of_async(self, stream: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        try:
-            async for chunk in stream:
-                self._seen.append(chunk.to_dict(warnings=False))
-                yield chunk
-        finally:
-            self._end()
-
-    def before(self, close: Callable[[], Any]) -> Callable[[], Any]:
-        def closing() -> Any:
-            self._end()
-            return close()
-
-        return closing

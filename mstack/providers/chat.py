@@ -28,6 +28,13 @@ class _Refused(Exception):
         self.options = options
 
 
+class _NoRoom(Exception):
+    """The prompt and the reply's cap together do not fit the model's window."""
+
+    def __init__(self, window: int) -> None:
+        self.window = window
+
+
 class ChatProvider(ABC):
     # Both leave room for a reasoning model to think first.
     answer_tokens = 2048
@@ -39,7 +46,7 @@ class ChatProvider(ABC):
         self._refused: dict[quirks.Optional, object] = {}
         self._gate = Gate(endpoint.concurrency)
         self._ready = False
-        self._reply_cap: int | None = None  # set once a small context window has shown itself
+        self._window: int | None = None  # known once a refusal has named it
         self.key()
 
     @abstractmethod
@@ -107,13 +114,20 @@ class ChatProvider(ABC):
         # An error may only mention a parameter, so other calls learn of it once going without has worked.
         refused = {option for option, value in self._refused.items() if value == _value(option, call)}
 
+        asked_for = call.max_tokens
+        if self._window and asked_for >= self._window:  # a smaller cap may fit beside this call's prompt
+            call = replace(call, max_tokens=self._window // 4)
+
         async def attempt() -> Completion:
+            nonlocal call
             async with self._gate.admit():
                 while True:  # each refusal removes or lowers a parameter, so this ends
                     try:
                         return await self._request(call, refused)
                     except _Refused as refusal:
                         refused.update(refusal.options)
+                    except _NoRoom as refusal:
+                        self._window, call = refusal.window, replace(call, max_tokens=refusal.window // 4)
 
         try:
             done = await with_retries(attempt, self.endpoint.retries, clock, notes)
@@ -125,9 +139,9 @@ class ChatProvider(ABC):
         if len(done.samples) < call.n and done.prompt_tokens:
             self.samples_per_call = len(done.samples)
             notes.append(f"{self.endpoint.model} gave {len(done.samples)} of {call.n} samples; asked again.")
-        if self._reply_cap and self._reply_cap < call.max_tokens:
+        if call.max_tokens < asked_for:
             notes.append(
-                f"{self.endpoint.model} has a small window; capped replies at {self._reply_cap} tokens."
+                f"{self.endpoint.model} has a small window; capped replies at {call.max_tokens} tokens."
             )
         for option in quirks.OPTIONAL:
             if option in refused:
@@ -138,7 +152,7 @@ class ChatProvider(ABC):
     def _params(self, call: Call, refused: set[quirks.Optional]) -> Json:
         params: Json = {
             "messages": list(call.messages),
-            "max_tokens": min(call.max_tokens, self._reply_cap or call.max_tokens),
+            "max_tokens": call.max_tokens,
             "temperature": call.temperature,
             "seed": call.seed,
             "logprobs": True,
@@ -212,8 +226,7 @@ class ChatProvider(ABC):
         if status in (*quirks.REFUSAL_STATUSES, 413):
             cap = sent.get("max_tokens") or sent["max_completion_tokens"]
             if (window := quirks.window_taken_by_reply(text)) and cap > window // 4 > 0:
-                self._reply_cap = window // 4
-                return _Refused([])
+                return _NoRoom(window)
             if status == 413 or quirks.TOO_LONG.search(text):
                 return InputError(f"The prompt is too long for {model}: {said}")
             if options := quirks.refused(status, text, getattr(error, "param", None), set(sent)):

@@ -27,7 +27,7 @@ async def answer(
     engine: Engine, body: Body, route: Route, caller: Caller, put: Put, count: Callable[[Result], None]
 ) -> None:
     """Give `put` the reply's chunks, or the whole reply if the caller does not stream."""
-    read = functools.partial(read_chat, body, body.model, route)
+    read = functools.partial(read_chat, engine, body, body.model, route)
     if route.mode == "shadow":
         loop, pending = asyncio.get_running_loop(), Pending(caller.id)
         pending.when_made(count)
@@ -59,7 +59,7 @@ async def _own_reply(
     path, seen = (*route.paths, route)[0], list[Json]()
     provider, mark = engine.provider(path.endpoint()), {"mstack": pending.to_dict()}
     if not isinstance(provider, ChatProvider):
-        chat = await asyncio.to_thread(read_chat, body, body.model, route)
+        chat = await asyncio.to_thread(read_chat, engine, body, body.model, route)
         seen.append(
             await _drawn(engine.meter(chat.route), (*chat.route.paths, chat.route)[0], chat, pending.id)
         )
