@@ -259,6 +259,7 @@ def test_a_prompt_voids_a_certificate_and_calibration_sees_it(server, cli):
     (policy,) = routes.proposals.list()
     assert (policy.id, policy.after, policy.status) == (report.proposal, report.id, "approved")
     assert policy.evidence["promise"] == report.reason and "+alpha: 0.2" in policy.diff
+    assert "sets its own threshold" in cli("proposal", "suggest").err
     assert "no effect" in routes.proposals.add("min_confidence", 0.9).warnings[0]
 
     prompt = routes.proposals.add("prompts.answer_no_sources", BRIEF)
@@ -329,8 +330,6 @@ def test_labelled_outcomes_propose_a_threshold(cli):
         None,
     )
     assert routes.proposals.suggest().proposal is None
-    routes.calibrate(write(transcripts(100)))
-    assert "sets its own threshold" in cli("proposal", "suggest").err
 
 
 def test_a_reviewers_answer_becomes_a_cited_source_with_the_real_models(cli):
