@@ -90,7 +90,7 @@ def test_a_dose_is_compared_with_the_row_that_its_claim_cites():
         for column in ("Max per day", "Dose")
     )
     assert [step.score for step in right.steps] == [1] and right.action == "emit"
-    assert wrong.action == "abstain" and "20 mg" in wrong.reason
+    assert wrong.action == "abstain"
 
 
 def test_any_jumble_of_dose_words_is_read_and_matches_itself():

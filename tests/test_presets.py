@@ -96,11 +96,12 @@ def test_code_is_run_only_when_asked(capsys, monkeypatch, server):
     assert right in ran and "revise > emit" in ran and "The tests pass." in ran
 
 
-def test_a_real_models_code_is_tested_and_revised():
-    route = {"model": "local/HuggingFaceTB/SmolLM2-135M-Instruct", "answer_tokens": 16, "samples": [1]}
-    asked = "Write the Python function `one()`.\nassert one() == 1 and one() == 2"  # nothing passes that
-    result = stack(**route, verifiers=["python_tests"]).answer(asked)
-    assert result.action == "abstain"
+def test_a_real_models_code_is_run():
+    model = {"model": "local/HuggingFaceTB/SmolLM2-135M-Instruct", "params": {"stop": ["\n```"]}}
+    asked = "Write a Python function `add(a, b)`. Reply with the code alone.\nassert add(1, 2) == 3"
+    route = {"answer_tokens": 24, "samples": [1], "sure_confidence": 0, "min_confidence": 0}
+    result = stack(**model, **route, verifiers=["python_tests"]).answer(asked)
+    assert result.steps[0].rationale == "The tests pass."
 
 
 def test_enterprise_shows_the_source_that_disagrees(capsys, monkeypatch):
@@ -151,3 +152,12 @@ def test_a_large_folder_is_looked_over_after_the_delay_and_only_changes_are_read
     assert same.check("Dogs bark.").action == "emit"
     assert texts() == {"a.md": "Ants march.", "d.md": "Dogs bark.", "sub/c.md": "Cats purr."}
     assert "sub/c.md" not in loaded
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["| Name | Price |\n|--|--|\n| Abacor | $5 |\n| Belvit | $20 |", "Abacor costs $5. Belvit costs $20."],
+)
+def test_on_any_route_a_claim_is_not_supported_by_the_row_of_another_name(source):
+    claims = [f"The price of {name} is $20." for name in ("Abacor", "Belvit")]
+    assert [stack().check(claim, context=source).action for claim in claims] == ["abstain", "emit"]

@@ -75,6 +75,17 @@ def value_terms(text: str) -> frozenset[str]:
     return frozenset(terms(text) + terms(by_value(text)))
 
 
+def _subjects(one: str, other: str) -> tuple[set[str], set[str]]:
+    """The terms of the names in which two statements first differ, if they go on alike."""
+    ours, theirs = one.split(), other.split()
+    same = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), 0)
+    a, b = (list(itertools.takewhile(lambda w: w[0].isupper(), words[same:])) for words in (ours, theirs))
+    if same > 3 or ours[same + len(a) :][:1] != theirs[same + len(b) :][:1]:
+        return set(), set()
+    first, second = set(terms(" ".join(a))), set(terms(" ".join(b)))
+    return first - second, second - first
+
+
 class Evidence:
     """The statements near a claim, ranked by how much of the claim's rarer wording they hold."""
 
@@ -126,8 +137,24 @@ class Evidence:
                 return False
         return True
 
+    def _is_of_another(self, spot: Spot) -> bool:
+        """Whether it has a twin for a name in the claim, as one row of a table has, and is for another name.
+
+        NLI models can take one unfamiliar name for another.
+        """
+        said = self._weights.keys()
+        pairs = (_subjects(spot.statement.text, other.statement.text) for other in self.ranked)
+        return any(
+            own and theirs and theirs <= said and not (own & said or theirs & self._terms[spot])
+            for own, theirs in pairs
+        )
+
     def windows(self) -> Iterator[Window]:
         """Likeliest and cheapest first, as the caller stops at the first that supports the claim."""
+        kept = (tuple(itertools.filterfalse(self._is_of_another, window)) for window in self._windows())
+        return filter(None, kept)
+
+    def _windows(self) -> Iterator[Window]:
         if not self.ranked:
             return
         best = self.ranked[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,11 +53,11 @@ class Corpus:
 
     @functools.cached_property
     def python(self) -> tuple[tuple[str, str], ...]:
-        """The id and text of each .py file, and of each string that holds Python."""
+        """The id and text of each .py file, and of each bare string or test document that holds Python."""
         return tuple(
-            (d.id, d.text)
-            for d in self.documents
-            if d.id.endswith(".py") or (d.id.isdigit() and blocks(d.text))
+            (one.id, one.text)
+            for one in self.documents
+            if one.id.lower().endswith(".py") or (re.match(r"(?i)\d+$|test", one.id) and blocks(one.text))
         )
 
     @functools.cached_property
