@@ -88,7 +88,7 @@ def test_the_real_models_decide_the_same_in_shared_passes(monkeypatch):
     nli._known.clear()
     reader.read.cache_clear()
     sizes = {}
-    for module, name in ((nli, "_classify"), (reader, "_logits")):
+    for module, name in ((nli, "_inferences"), (reader, "_logits")):
 
         def counted(model, inputs, name=name, real=getattr(module, name)):  # noqa: B008
             sizes.setdefault(name, []).append(len(inputs))
@@ -105,11 +105,36 @@ def test_the_real_models_decide_the_same_in_shared_passes(monkeypatch):
 
     begun = [threads.wait(check(*one)) for one in asked]
     shared = at_once([batching.check(mstack.actions.assess, *one) for one in begun])
-    assert sizes["_classify"][0] > 1 and sizes["_logits"][0] > 1  # alone, each starts with one
+    assert sizes["_inferences"][0] > 1 and sizes["_logits"][0] > 1  # alone, each starts with one
     assert [r.action for r in alone] == ["abstain", "emit"] * 3
     for result, episode in zip(alone, shared, strict=True):
         assert [c.verdict for c in episode.draft.claims] == [c.verdict for c in result.claims]
         assert episode.signals == pytest.approx(result.signals, abs=0.03)
+
+
+def test_a_reading_is_the_same_alone_and_in_a_shared_pass():
+    name, long = stack().config.route()[1].checkers.nli, "The mill is old. " * 200
+    pairs = [
+        (POLICY, "Refunds take two weeks."),
+        (long, "It is new."),
+        ("It rains.", "The street is very wet."),
+    ]
+    alone = [nli.read(name, pair, [10]) for pair in pairs]
+    shared = at_once([batching.check(nli.read, name, pair, [10]) for pair in pairs])
+    assert alone.pop(1) is shared.pop(1) is None
+    for one, other in zip(alone, shared, strict=True):
+        assert (one.offsets, one.states.shape) == (other.offsets, (len(one.offsets), 1, 768))
+        assert abs(one.states - other.states).mean() < 0.05 * abs(one.states).mean()
+
+
+def test_spare_time_work_is_dropped_when_the_model_thread_is_busy():
+    done, free = [], threading.Event()
+    busy = threads.enqueue(free.wait)
+    threads.in_spare_time(done.append, "busy")
+    free.set()
+    busy.result(30)
+    threads.in_spare_time(done.append, "idle")
+    assert threads.enqueue(lambda: done).result(30) == ["idle"]
 
 
 @pytest.mark.parametrize(("setting", "action"), [({}, "abstain"), ({"on_checker_failure": "pass"}, "emit")])

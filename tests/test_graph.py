@@ -46,9 +46,25 @@ def test_model_calls_grow_with_the_claims_and_not_with_their_square(rooms, k, te
     found = graph.compare(
         samples, lambda pairs: calls.extend(pairs) or [Inference(0, 1)] * len(pairs), first=[1]
     )
-    assert (len(calls), len(found.tested), 1 in found.tested) == (rooms * (k - 1) * tested, tested, True)
+    assert (len(found.tested), 1 in found.tested) == (tested, True)
+    assert len(calls) == rooms * (k - 1) * tested // (2 if tested == k else 1)  # contradiction is mutual
     assert all(premise.split()[1] == claim.split()[1] for premise, claim in calls)
     assert found.consistent_share == (1 if tested == k else k - 1) / k
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_the_reverse_of_a_clear_contradiction_goes_unasked(seed):
+    rng, calls = random.Random(seed), []
+    kinds = [Inference(0.9, 0), Inference(0, 0.6), Inference(0, 0.99)]
+    truth = {pair: rng.choice(kinds) for pair in itertools.product("abcde", repeat=2)}
+    pairs = rng.choices(list(truth), k=60)
+    found = graph._both_ways(pairs, lambda asked: calls.extend(asked) or [truth[pair] for pair in asked])
+    assert len(calls) == len(set(calls)) < len(set(pairs))
+    for a, b in pairs:
+        if (a, b) in calls:
+            assert found[a, b] == truth[a, b]
+        else:
+            assert (b, a) in calls and found[a, b] == truth[b, a] == kinds[2]
 
 
 def test_each_claim_has_its_own_consistency():

@@ -92,6 +92,15 @@ def test_the_prompt_is_read_once_for_all_samples(name):
     assert [shape for shape in shapes if shape[1] > 1] == [(1, done.prompt_tokens)]
 
 
+def test_a_model_in_int8_answers_alike_under_its_own_name():
+    exact, rounded = (
+        mstack.answer("How long does the crossing take?", context=FERRY, model=f"local/{BOTH[1]}{suffix}")
+        for suffix in ("", ":int8")
+    )
+    assert (rounded.text, rounded.action, rounded.model) == (exact.text, "emit", exact.model + ":int8")
+    assert rounded.confidence == pytest.approx(exact.confidence, abs=0.05)
+
+
 def test_text_cannot_forge_a_chat_turn():
     end = hub.pretrained(CHAT, "Generation")[0].convert_tokens_to_ids("<|im_end|>")
     plain, forged = (

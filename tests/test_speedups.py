@@ -1,10 +1,13 @@
+import copy
+
 import pytest
 import torch
+import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from mstack.config.route import Checkers
 from mstack.runtime.hub import folder
-from mstack.runtime.speedups import quickened
+from mstack.runtime.speedups import first_token_only, quickened
 
 
 def test_a_quickened_model_gives_the_same_results_without_projecting_positions_again():
@@ -24,3 +27,45 @@ def test_a_quickened_model_gives_the_same_results_without_projecting_positions_a
     assert after.logits.flatten().tolist() == pytest.approx(before.logits.flatten().tolist(), abs=1e-3)
     assert (after.hidden_states[-1] - before.hidden_states[-1])[inputs.attention_mask == 1].abs().max() < 1e-3
     assert len(projections) == 1
+    with torch.inference_mode(), first_token_only(model):
+        brief = model(**inputs, output_hidden_states=True)
+    assert torch.allclose(brief.logits, before.logits, atol=1e-3) and brief.hidden_states[-1].shape[1] == 1
+
+
+def tiny(kind, dtype):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 96, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    if kind == "t5":
+        sizes |= {
+            "d_kv": 16,
+            "d_ff": 128,
+            "num_decoder_layers": 2,
+            "feed_forward_proj": "gated-gelu",
+            "decoder_start_token_id": 0,
+        }
+    else:
+        sizes |= {"intermediate_size": 128, "num_key_value_heads": 2, "head_dim": 16, "pad_token_id": 0}
+        sizes |= {"sliding_window": 8} if kind in ("mistral", "gemma3_text") else {}
+    loader = transformers.AutoModelForSeq2SeqLM if kind == "t5" else transformers.AutoModelForCausalLM
+    return loader.from_config(transformers.AutoConfig.for_model(kind, **sizes), dtype=dtype).eval()
+
+
+@pytest.mark.parametrize("kind", ["t5", "llama", "mistral", "qwen2", "qwen3", "gemma3_text", "phi"])
+@pytest.mark.parametrize(
+    ("dtype", "int8", "error"),
+    [(torch.float32, False, 1e-4), (torch.bfloat16, False, 0.05), (torch.float32, True, 0.05)],
+)
+def test_a_quickened_generator_gives_the_same_logits_at_each_step(kind, dtype, int8, error):
+    plain = tiny(kind, dtype)
+    quick, prompts = quickened(copy.deepcopy(plain), int8), torch.randint(3, 96, (3, 12))
+    settings = {
+        "max_new_tokens": 4,
+        "min_new_tokens": 4,
+        "output_logits": True,
+        "return_dict_in_generate": True,
+    }
+    made = quick.generate(prompts, **settings)
+    with torch.inference_mode():
+        whole = made.sequences[:, :-1]
+        wanted = (plain(prompts, decoder_input_ids=whole) if kind == "t5" else plain(whole)).logits[:, -4:]
+    assert (torch.stack(made.logits, 1) - wanted).abs().mean() < error * wanted.abs().mean()

@@ -16,6 +16,7 @@ from mstack.text.words import terms, wording
 
 EXACT_UP_TO = 30  # nodes in one knot of contradictions; a larger one is solved greedily
 MOST_PAIRS = 60  # past this, further samples serve as evidence and are not themselves tested
+_MUTUAL = 0.9
 
 Infer = Callable[[Sequence[Pair]], Sequence[Inference]]
 
@@ -110,9 +111,22 @@ def _test(links: dict[tuple[Node, int], Node], made: list[list[Node]], infer: In
             node.found[j] = Inference(0, 0)  # NLI models call unrelated sentences contradictions
         else:
             asked.append((node, j))
-    results = infer([(node.nearest[j].text, node.text) for node, j in asked])
-    for (node, j), found in zip(asked, results, strict=True):
-        node.found[j] = found
+    pairs = [(node.nearest[j].text, node.text) for node, j in asked]
+    found = _both_ways(pairs, infer)
+    for (node, j), pair in zip(asked, pairs, strict=True):
+        node.found[j] = found[pair]
+
+
+def _both_ways(pairs: list[Pair], infer: Infer) -> dict[Pair, Inference]:
+    """Contradiction is mutual, so a pair is not asked if its reverse was, and clearly contradicts."""
+    first = dict[Pair, None]()
+    for premise, claim in pairs:
+        if (claim, premise) not in first:
+            first[premise, claim] = None
+    found = dict(zip(first, infer(list(first)), strict=True))
+    found |= {(b, a): one for (a, b), one in found.items() if one.contradicts > _MUTUAL}
+    rest = [pair for pair in dict.fromkeys(pairs) if pair not in found]
+    return found | dict(zip(rest, infer(rest), strict=True))
 
 
 def _merge(nodes: list[Node]) -> tuple[dict[Node, int], float]:

@@ -22,6 +22,7 @@ from mstack.runtime.threads import checkpoint, compute
 
 _RELATIVE_WINDOW = 2048  # T5 states no limit; Flan-T5 was tuned on inputs of up to this length
 _TOP = 5
+_INT8 = ":int8"
 _BLOCK = 512  # prompt tokens read between two chances to stop
 
 
@@ -40,8 +41,14 @@ class Local:
     async def complete(self, call: Call, clock: Clock) -> Completion:
         return await compute(self._generate, call)
 
+    def _loaded(self) -> tuple[Any, Any]:
+        """The suffix is part of the name, so a certificate for the exact weights does not cover these."""
+        if self.name.endswith(_INT8):
+            return pretrained(self.name.removesuffix(_INT8), "Generation", int8=True)
+        return pretrained(self.name, "Generation")
+
     def _encode(self, messages: Sequence[Message]) -> list[int]:
-        tokenizer, _ = pretrained(self.name, "Generation")
+        tokenizer, _ = self._loaded()
         if unseen := unseen_in(messages):
             raise InputError(
                 f"local/{self.name} reads only text, and a message has a part of type {unseen[0]}."
@@ -85,7 +92,7 @@ class Local:
         return logits, copy.deepcopy(cache), states
 
     def _generate(self, call: Call) -> Completion:
-        tokenizer, model = pretrained(self.name, "Generation")
+        tokenizer, model = self._loaded()
         import torch
 
         if "tools" in call.params or wants_json(call.params):
@@ -105,7 +112,7 @@ class Local:
         with torch.inference_mode():
             logits, cache, states = self._read_prompt(model, prompt)
             logits = logits.expand(call.n, -1)
-            cache.reorder_cache(torch.zeros(call.n, dtype=torch.long, device=model.device))
+            _keep_rows(cache, torch.zeros(call.n, dtype=torch.long, device=model.device))
             for left in reversed(range(min(call.max_tokens, room))):
                 logprobs = logits.float().log_softmax(-1).cpu()
                 picks = torch.multinomial((logprobs / call.temperature).softmax(-1), 1, generator=random)
@@ -115,7 +122,7 @@ class Local:
                 for i in going:
                     rows[live[i]].append((int(picks[i]), _token(tokenizer, logprobs[i], int(picks[i]))))
                 if going and len(going) < len(live):
-                    cache.reorder_cache(torch.tensor(going, device=model.device))
+                    _keep_rows(cache, torch.tensor(going, device=model.device))
                 live = [live[i] for i in going]
                 if not live or not left:
                     break
@@ -131,6 +138,15 @@ def _stopped(sample: Sample, stop: str | list[str] | None) -> Sample:
     places = [sample.text.find(text) for text in ([stop] if isinstance(stop, str) else stop or ()) if text]
     end = min((at for at in places if at >= 0), default=None)
     return sample if end is None else finish(sample.text[:end], "complete")
+
+
+def _keep_rows(cache: Any, rows: Any) -> None:
+    """What an encoder read is the same for all samples, so they share one copy."""
+    getattr(cache, "self_attention_cache", cache).reorder_cache(rows)
+    for layer in cache.cross_attention_cache.layers if hasattr(cache, "cross_attention_cache") else ():
+        layer.keys, layer.values = (
+            one[:1].expand(len(rows), -1, -1, -1) for one in (layer.keys, layer.values)
+        )
 
 
 def _step(model: Any, ids: Any, cache: Any, states: Any) -> tuple[Any, Any]:

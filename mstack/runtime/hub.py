@@ -20,6 +20,7 @@ log = logging.getLogger("mstack")
 # Weights come as safetensors only: a pickle can run code.
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "original/*", "runs/*"]
+_GPU_BATCHES = 16
 
 
 def folder(name: str) -> str:
@@ -91,8 +92,13 @@ def placement() -> tuple[str, Any]:
     return device, getattr(torch, precision)
 
 
+def batch_size(model: Any, on_cpu: int) -> int:
+    """A processor is fully used by a small batch, and a larger one only adds padding. A GPU is not."""
+    return on_cpu if model.device.type == "cpu" else on_cpu * _GPU_BATCHES
+
+
 @functools.cache
-def pretrained(name: str, task: str) -> tuple[Any, Any]:
+def pretrained(name: str, task: str, int8: bool = False) -> tuple[Any, Any]:
     """The tokenizer and model for a task, such as "SequenceClassification" or "Generation"."""
     with loading(name):
         path = folder(name)
@@ -110,7 +116,7 @@ def pretrained(name: str, task: str) -> tuple[Any, Any]:
         )
         if report["missing_keys"]:  # transformers would fill them with random numbers
             raise ConfigError(f"The model '{name}' was not trained for this job ({task}).")
-        return transformers.AutoTokenizer.from_pretrained(path), quickened(model.to(device).eval())
+        return transformers.AutoTokenizer.from_pretrained(path), quickened(model.to(device).eval(), int8)
 
 
 def _no_bar(factory: Any, args: Any, kwargs: Any) -> Any:

@@ -1,27 +1,61 @@
-"""Changes to a loaded model that save time and leave its results as they are, up to rounding."""
+"""Changes to a loaded model that save time. Except for int8, its results change only by rounding."""
 
 from __future__ import annotations
 
 import functools
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from mstack.runtime.linear import KNOWN, quicken_linear
 
-def quickened(model: Any) -> Any:
+
+def quickened(model: Any, int8: bool = False) -> Any:
     import torch
 
-    with torch.inference_mode():
-        for module in list(model.modules()):
-            if type(module).__name__ == "DebertaV2Encoder":
-                _quicken_attention(module)
-    if torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        for module in model.modules():
-            if (
-                type(module) is torch.nn.Linear
-                and module.weight.is_cpu
-                and module.weight.dtype == torch.float32
-            ):
-                module.forward = functools.partial(_by_onednn, module)
+    with torch.no_grad():
+        if model.config.model_type == "deberta-v2":
+            _quicken_attention(model.base_model.encoder)
+        quicken_linear(model, int8)
+    if model.can_generate() and (model.device.type, model.dtype) == ("cpu", torch.bfloat16):
+        _quicken_decoding(model)
+    for module in model.modules():
+        if type(module).__name__ == "NewGELUActivation":  # the same formula, in one pass in place of eight
+            module.forward = functools.partial(torch.nn.functional.gelu, approximate="tanh")
     return model
+
+
+def first_token_only(model: Any) -> AbstractContextManager[Any]:
+    """A classifier reads only the first token's last state, so the last layer need finish no other."""
+    if model.config.model_type != "deberta-v2":
+        return nullcontext()
+    after_attention = model.base_model.encoder.layer[-1].attention.output
+    hook: AbstractContextManager[Any] = after_attention.register_forward_pre_hook(
+        lambda _, states: tuple(one[:, :1] for one in states)
+    )
+    return hook
+
+
+def _quicken_decoding(model: Any) -> None:
+    """For a single new token, PyTorch's attention on a processor is seven times slower in bfloat16."""
+    from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
+
+    usual = AttentionInterface()["sdpa"]
+
+    def widened(states: Any) -> Any:
+        return (states[:1] if states.stride(0) == 0 else states).float().expand_as(states)
+
+    def attend(own: Any, q: Any, k: Any, v: Any, mask: Any, **options: Any) -> tuple[Any, Any]:
+        if q.shape[2] > 1 or mask is not None:
+            return usual(own, q, k, v, mask, **options)  # type: ignore[no-any-return]
+        if options.get("position_bias") is not None:
+            options["position_bias"] = options["position_bias"].float()
+        return usual(own, *map(widened, (q, k, v)), None, **options)[0].to(q.dtype), None
+
+    AttentionInterface.register("mstack_sdpa", attend)
+    AttentionMaskInterface.register("mstack_sdpa", AttentionMaskInterface()["sdpa"])
+    for part in model.modules() if model.config.model_type in KNOWN else ():
+        if isinstance(part, PreTrainedModel):
+            part.set_attn_implementation("mstack_sdpa")
 
 
 def _quicken_attention(encoder: Any) -> None:
@@ -52,23 +86,22 @@ def _attend(
     relative_pos: Any,
     **__: Any,
 ) -> tuple[Any, None]:
-    """DeBERTa's attention in one fused kernel, with only the distances that occur in this text."""
+    """DeBERTa's attention, with only the distances that occur in this text."""
     import torch
 
     q, k, v = (_by_head(own, project(states)) for project in (own.query_proj, own.key_proj, own.value_proj))
-    distance = (relative_pos + own.pos_ebd_size).clamp(0, own.pos_ebd_size * 2 - 1)
-    low, high = int(distance.min()), int(distance.max()) + 1
-    index = (distance - low).expand(*q.shape[:2], -1, -1)
-    bias = (q @ keys[:, :, low:high].mT).gather(-1, index)
-    bias += (queries[:, :, low:high] @ k.mT).gather(-2, index)
+    buckets = torch.cat([relative_pos[0, 0].flip(0), relative_pos[0, 1:, 0]])  # of each distance, rising
+    places = (buckets + own.pos_ebd_size).clamp(0, own.pos_ebd_size * 2 - 1)
+    scores = (q @ k.mT).mul_(scale)
+    scores += _by_token(q @ keys.index_select(2, places.flip(0)).mT)
+    scores += _by_token(k @ queries.index_select(2, places).mT).mT
     if not mask.all():
-        bias.masked_fill_(~mask.bool(), torch.finfo(bias.dtype).min / 2)
-    mixed = torch.nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=scale)
-    return mixed.transpose(1, 2).flatten(2), None
+        scores.masked_fill_(~mask.bool(), torch.finfo(scores.dtype).min)
+    return (scores.softmax(-1) @ v).transpose(1, 2).flatten(2), None
 
 
-def _by_onednn(linear: Any, x: Any) -> Any:
-    """PyTorch multiplies float32 with MKL, which on AMD processors is much slower than its own oneDNN."""
-    import torch
-
-    return torch.ops.mkldnn._linear_pointwise(x, linear.weight, linear.bias, "none", [], "")
+def _by_token(by_distance: Any) -> Any:
+    """A view with [i, j] = by_distance[i, j - i + n - 1], which is far quicker than gathering."""
+    *outer, n, width = by_distance.shape
+    whole = by_distance.contiguous()
+    return whole.as_strided((*outer, n, n), (*whole.stride()[:-2], width - 1, 1), n - 1)

@@ -29,6 +29,7 @@ class _Threads:
         self.lock = threading.Lock()
         self.loop: asyncio.AbstractEventLoop | None = None
         self.worker = ThreadPoolExecutor(1, thread_name_prefix="mstack-models")
+        self.last: Future[Any] | None = None  # jobs run in order, so the thread is idle once this is done
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self.lock:
@@ -87,7 +88,19 @@ async def compute(function: Callable[..., T], *args: Any) -> T:
 
 
 def enqueue(job: Callable[[], T]) -> Future[T]:
-    return _threads.worker.submit(job)
+    _threads.last = queued = _threads.worker.submit(job)
+    return queued
+
+
+def in_spare_time(function: Callable[..., object], *args: Any) -> None:
+    """Work that only fills a cache, if the model thread is idle. Whoever needs it meets any error again."""
+
+    def job() -> None:
+        give_up_when(lambda: False)
+        function(*args)
+
+    if _threads.last is None or _threads.last.done():
+        enqueue(job)
 
 
 def give_up_when(is_abandoned: Callable[[], bool]) -> None:

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstack.runtime.batching import remembered
-from mstack.runtime.hub import folder, loading, placement
+from mstack.runtime.hub import batch_size, folder, loading, placement
 from mstack.runtime.speedups import quickened
 from mstack.runtime.threads import checkpoint
 
 Vectors = NDArray[np.float32]
 
-_BATCH = 16
+_BATCH = 16  # texts
 _known: dict[tuple[str, str], Vectors] = {}
 
 
@@ -26,15 +26,19 @@ def _model(name: str) -> Any:
         from sentence_transformers import SentenceTransformer
 
         device, dtype = placement()
-        return quickened(SentenceTransformer(folder(name), device=device, model_kwargs={"dtype": dtype}))
+        model = SentenceTransformer(folder(name), device=device, model_kwargs={"dtype": dtype})
+        if model.transformers_model is not None:
+            quickened(model.transformers_model)
+        return model
 
 
 def embed(name: str, texts: Sequence[str]) -> Vectors:
-    batches = []
-    for start in range(0, len(texts), _BATCH):
+    model, batches = _model(name), []
+    size = batch_size(model, _BATCH)
+    for start in range(0, len(texts), size):
         checkpoint()
-        batch = list(texts[start : start + _BATCH])
-        batches.append(_model(name).encode(batch, show_progress_bar=False))
+        batch = list(texts[start : start + size])
+        batches.append(model.encode(batch, batch_size=size, show_progress_bar=False))
     vectors = np.concatenate(batches, dtype=np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)  # in bfloat16 the lengths would be rough
     return vectors

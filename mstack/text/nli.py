@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mstack.config.route import Checkers
 from mstack.errors import ConfigError
-from mstack.runtime.batching import by_size, remembered
-from mstack.runtime.hub import pretrained
+from mstack.runtime.batching import by_size, remembered, together
+from mstack.runtime.hub import batch_size, pretrained
+from mstack.runtime.speedups import first_token_only
 from mstack.runtime.threads import checkpoint
 from mstack.text.embeddings import Vectors
 from mstack.text.quantities import respell, standard_dates
 from mstack.text.words import is_english
 
 _WINDOW = 512
-_BATCH = 2500  # characters; short pairs gain from sharing a pass, and long ones lose
+_BATCH = 384  # tokens
+_TASK = "SequenceClassification"
 
 Pair = tuple[str, str]  # a premise and a hypothesis
 
@@ -58,43 +62,45 @@ def infer_all(name: str, pairs: Sequence[Pair], question: str = "") -> list[Infe
 
 def read(name: str, pair: Pair, layers: Sequence[int]) -> Reading | None:
     """None if the pair does not fit the model."""
-    inputs = _encode(name, [pair])
-    if inputs["input_ids"].shape[1] > _WINDOW:
-        return None
-    (found,), out = _run(name, inputs, output_hidden_states=True)
-    import torch
+    return together(_readings, name, [(pair, layers)])[0]
 
-    own = [i for i, part in enumerate(inputs.sequence_ids(0)) if part == 1]
-    states = torch.stack([out.hidden_states[layer][0, own] for layer in layers], dim=1)
-    return Reading(found, [inputs.encodings[0].offsets[i] for i in own], states.float().cpu().numpy())
+
+def _readings(name: str, asked: list[tuple[Pair, Sequence[int]]]) -> list[Reading | None]:
+    found: list[Reading | None] = [None] * len(asked)
+    for batch, inputs, encodings in _batches(name, [pair for pair, _ in asked]):
+        inferences, out = _run(name, inputs, output_hidden_states=True)
+        for row, (i, encoding) in enumerate(zip(batch, encodings, strict=True)):
+            own = [at for at, part in enumerate(encoding.sequence_ids) if part == 1]
+            layers = [out.hidden_states[layer][row, own].float().cpu().numpy() for layer in asked[i][1]]
+            offsets = encoding.offsets
+            found[i] = Reading(inferences[row], [offsets[at] for at in own], np.stack(layers, axis=1))
+    return found
 
 
 def _inferences(name: str, pairs: list[Pair]) -> list[Inference]:
-    found: dict[Pair, Inference] = {}
-    for batch in by_size(sorted(set(pairs)), lambda pair: len(pair[0]) + len(pair[1]), _BATCH):
-        found.update(zip(batch, _classify(name, batch), strict=True))
-    return [found[pair] for pair in pairs]
+    distinct, found = sorted(set(pairs)), dict[Pair, Inference]()
+    with first_token_only(pretrained(name, _TASK)[1]):
+        for batch, inputs, _ in _batches(name, distinct):
+            found.update(zip((distinct[i] for i in batch), _run(name, inputs)[0], strict=True))
+    # A verdict on part of a text is no verdict on the text.
+    return [found.get(pair, Inference(0.0, 0.0)) for pair in pairs]
 
 
-def _classify(name: str, batch: list[Pair]) -> list[Inference]:
-    inputs = _encode(name, batch)
-    if inputs["input_ids"].shape[1] <= _WINDOW:
-        return _run(name, inputs)[0]
-    if len(batch) > 1:
-        return [_classify(name, [pair])[0] for pair in batch]
-    return [Inference(0.0, 0.0)]  # a verdict on part of a text is no verdict on the text
-
-
-def _encode(name: str, batch: list[Pair]) -> Any:
-    checkpoint()
-    tokenizer, _ = pretrained(name, "SequenceClassification")
-    premises, hypotheses = map(list, zip(*batch, strict=True))
-    options = {"padding": True, "return_tensors": "pt", "split_special_tokens": True, "verbose": False}
-    return tokenizer(premises, hypotheses, **options)
+def _batches(name: str, pairs: list[Pair]) -> Iterator[tuple[list[int], Any, list[Any]]]:
+    """The pairs that fit the model, by length: their places, the model's inputs and their encodings."""
+    tokenizer, model = pretrained(name, _TASK)
+    premises, hypotheses = map(list, zip(*pairs, strict=True))
+    encoded = tokenizer(premises, hypotheses, split_special_tokens=True, verbose=False)
+    sizes = {i: len(ids) for i, ids in enumerate(encoded["input_ids"]) if len(ids) <= _WINDOW}
+    for batch in by_size(sizes, sizes.__getitem__, batch_size(model, _BATCH)):
+        checkpoint()
+        chosen = {key: [rows[i] for i in batch] for key, rows in encoded.items()}
+        inputs = tokenizer.pad(chosen, padding_side="right", return_tensors="pt", verbose=False)
+        yield batch, inputs, [encoded.encodings[i] for i in batch]
 
 
 def _run(name: str, inputs: Any, **options: bool) -> tuple[list[Inference], Any]:
-    _, model = pretrained(name, "SequenceClassification")
+    _, model = pretrained(name, _TASK)
     import torch
 
     # Models order their labels differently.

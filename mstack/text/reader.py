@@ -6,12 +6,14 @@ import functools
 from typing import Any, NamedTuple
 
 from mstack.runtime.batching import by_size, together
-from mstack.runtime.hub import pretrained
-from mstack.runtime.threads import checkpoint
+from mstack.runtime.hub import batch_size, pretrained
+from mstack.runtime.threads import checkpoint, in_spare_time
 
 _WINDOW, _OVERLAP = 512, 96
 _LONGEST_SPAN, _SPANS = 40, 20
 _BATCH = 768  # tokens
+
+_loaded: set[str] = set()
 
 
 class Span(NamedTuple):
@@ -19,10 +21,17 @@ class Span(NamedTuple):
     probability: float
 
 
+def read_ahead(name: str, question: str, text: str) -> None:
+    """Start on a reading that may be asked for soon. No model is loaded on that chance."""
+    if name in _loaded:
+        in_spare_time(read, name, question, text)
+
+
 @functools.lru_cache(maxsize=256)
 def read(name: str, question: str, text: str) -> tuple[Span, ...]:
     """The likeliest answers, best first. What their probabilities lack of 1 is "no answer"."""
     tokenizer, _ = pretrained(name, "QuestionAnswering")
+    _loaded.add(name)
     import torch
 
     question = tokenizer.decode(tokenizer(question, add_special_tokens=False)["input_ids"][-96:])
@@ -59,7 +68,7 @@ def _logits(name: str, windows: list[dict[str, list[int]]]) -> list[tuple[Any, A
     import torch
 
     sizes, found = [len(window["input_ids"]) for window in windows], {}
-    for batch in by_size(range(len(windows)), sizes.__getitem__, _BATCH):
+    for batch in by_size(range(len(windows)), sizes.__getitem__, batch_size(model, _BATCH)):
         checkpoint()
         chosen = [windows[w] for w in batch]
         inputs = tokenizer.pad(chosen, padding_side="right", return_tensors="pt", verbose=False)
