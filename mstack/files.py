@@ -29,7 +29,7 @@ _MARKS = [
 ]
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 
 # The csv module refuses a cell over 128 KiB, and a cell may hold a whole document.
 csv.field_size_limit(2**31 - 1)
@@ -54,6 +54,11 @@ def user_path(path: str | os.PathLike[str]) -> Path:
         if error.errno not in (errno.ENOENT, errno.ENOTDIR):
             raise InputError(f"Cannot use {str(path)[:200]}: {error.strerror}.") from None
     return expanded
+
+
+def sqlite_url(path: Path) -> str:
+    """SQLAlchemy ends a URL's path at a `?`, and decodes each `%`."""
+    return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -74,6 +74,7 @@ def _json(text: str) -> Iterator[Row]:
     """Values one after another, on one line each or spread over several. A broken one costs only its line."""
     position, line = 0, 1
     while start := re.compile(r"[^\s,\ufeff]").search(text, position):
+        is_first = position == 0
         line += text.count("\n", position, start.start())
         line_end = text.find("\n", start.start()) % (len(text) + 1)  # the end, if this is the last line
         try:
@@ -84,9 +85,7 @@ def _json(text: str) -> Iterator[Row]:
                 line, problem=f"It is not valid JSON ({getattr(error, 'msg', 'too deep or too long')})."
             )
             continue
-        whole_file = isinstance(value, list) and not (
-            text[: start.start()].strip() or text[position:].strip()
-        )
+        whole_file = isinstance(value, list) and is_first and not text[position:].strip()
         for number, item in enumerate(value, 1) if whole_file else [(line, value)]:
             yield (
                 Row(number, item)

@@ -19,6 +19,7 @@ from mstack.engine import Engine
 from mstack.errors import InputError, StoreError
 from mstack.evaluate.plan_format import Source, read_plan, read_rules
 from mstack.evaluate.plans import Conditions, PlanCheck, verify
+from mstack.files import sqlite_url
 from mstack.request import Query, Stakes
 from mstack.result import Result
 from mstack.stack import Stack
@@ -36,7 +37,7 @@ class _Copy(Stack):
     def __init__(self, real: Stack, config: Config, route: str, overridden: frozenset[str]) -> None:
         self.scratch = log = Scratch(real.log)
         # Its store is named, or MSTACK_STORE and the config would lead back to the real log.
-        super().__init__(replace(config, store=None), home=log.home, store=f"sqlite:///{log.path}")
+        super().__init__(replace(config, store=None), home=log.home, store=sqlite_url(log.path))
         self.engine, self.log, self.audit = _Engine(log.home, log=log), log, Audit(log)
         self.engine.policy = real.engine.policy
         with contextlib.suppress(OSError):  # a cache: what is missing is indexed again

@@ -165,7 +165,7 @@ def test_bad_input(change, message):
 
 
 @pytest.mark.parametrize("method", ["aps", "raps"])
-@pytest.mark.parametrize("alpha", [0.01, 0.07, 0.1, 1 / 3, 0.5, 0.8, 0.9])
+@pytest.mark.parametrize("alpha", [0.01, 0.07, 0.1, 1 / 6, 1 / 3, 0.5, 0.8, 0.9])
 def test_the_least_number_of_rows_is_enough(method, alpha):
     n = sets.least_rows(alpha, method)
     classify.calibrate(draw(np.random.default_rng(0), n)[0], np.arange(n) % 2, alpha=alpha, method=method)

@@ -19,7 +19,7 @@ import yaml
 
 import mstack
 from mstack.cluster.connection import shares
-from mstack.cluster.private import private_cluster, private_settings
+from mstack.cluster.private import ANY_CLUSTER, private_cluster, private_settings
 from tests.server import error, prompt_of
 from tests.world import World, code, labelled, question, write
 
@@ -203,6 +203,17 @@ def test_a_cluster_that_is_down_is_a_failure(server, cli):
         closed.bind(("127.0.0.1", 0))
         run = cli(*RAY, "--ray-address", f"127.0.0.1:{closed.getsockname()[1]}")
     assert (run.status, "Cannot reach the Ray cluster" in run.err) == (1, True)
+
+
+def test_under_uv_run_the_working_folder_is_not_sent_to_the_cluster():
+    """No cluster is started. This asks the step of `ray.init` that would add the folder."""
+    program = (
+        "from ray._private import worker; from ray._private.runtime_env import uv_runtime_env_hook as uv\n"
+        "uv._get_uv_run_cmdline = lambda: ['uv', 'run', 'mstack']\n"
+        "print(worker._maybe_modify_runtime_env({}, False))"
+    )
+    assert private_settings().items() >= ANY_CLUSTER.items()
+    assert subprocess.check_output([sys.executable, "-c", program], env=os.environ | ANY_CLUSTER) == b"{}\n"
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ class Calibration(saved.Record):
     allow_empty: bool
     threshold: float = Field(ge=0)
     penalty: float = Field(ge=0)
-    free_ranks: int = Field(ge=0)
+    free_ranks: int = Field(ge=0, lt=2**31)
     llm: str | None  # the fingerprint of the LLM that it was calibrated with
 
 

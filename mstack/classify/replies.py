@@ -39,7 +39,11 @@ def _named(text: str, labels: Sequence[str]) -> int | None:
         for i, label in enumerate(labels)
         for found in re.finditer(rf"(?<!\w){_loosely(label)}(?!\w)", text.casefold())
     ]
-    whole = {i for a, b, i in spans if not any(c <= a and b <= d and d - c > b - a for c, d, _ in spans)}
+    whole, reach = set(), 0
+    for _, end, i in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if end > reach:
+            whole.add(i)
+            reach = end
     return whole.pop() if len(whole) == 1 else None
 
 

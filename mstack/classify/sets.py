@@ -39,8 +39,14 @@ class Rule:
 
 def least_rows(alpha: float, method: Method) -> int:
     """What MAPIE needs for a quantile. RAPS needs that in the tenth of the rows that tunes its penalty."""
-    rows = max(math.ceil(1 / min(alpha, 1 - alpha)), _LEAST_CLASSES)
+    seen = _complement(_complement(alpha))  # for 1/6 it is a little less
+    rows = max(math.ceil(1 / min(seen, 1 - seen)), _LEAST_CLASSES)
     return 10 * rows if method == "raps" else rows
+
+
+def _complement(share: float) -> float:
+    """MAPIE takes 1 - alpha, and subtracts in decimal to get alpha back."""
+    return float(1 - Decimal(str(share)))
 
 
 def fit(
@@ -52,7 +58,7 @@ def fit(
 
     table, columns = _disguised(_untied(probabilities), truth)
     score = RAPSConformityScore() if method == "raps" else APSConformityScore()
-    level = float(1 - Decimal(str(alpha)))  # MAPIE subtracts in decimal to get alpha back
+    level = _complement(alpha)
     mapie = SplitConformalClassifier(_Given(table.shape[1]), level, score, prefit=True, random_state=seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*has less labels")

@@ -80,7 +80,9 @@ class OutFile:
             f"{self.path} holds something other than a batch's results. Choose another --out."
         )
         if self._is_csv:
-            header, *rows = [record.cells for record in records(text, delimiters(text)[0])] or [[]]
+            # A spreadsheet may have saved it with another delimiter. Answers would mislead a guess at that.
+            delimiter = delimiters(text.partition("\n")[0] + "\n")[0]
+            header, *rows = [record.cells for record in records(text, delimiter)] or [[]]
             if tuple(header) != _COLUMNS:
                 raise foreign
             return [

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from mstack.cluster.private import private_cluster, private_settings
+from mstack.cluster.private import ANY_CLUSTER, private_cluster, private_settings
 from mstack.errors import InputError, MStackError
 
 _CPUS_A_WORKER = 4  # each worker holds its own copy of the models, so one for each CPU would fill the memory
@@ -27,10 +27,9 @@ def connected(address: str | None, home: Path) -> Iterator[Any]:
     if not importlib.util.find_spec("ray"):
         raise InputError("--engine ray needs the ray extra: run pip install '.[ray]' in M-Stack's folder.")
     with ExitStack() as stack:
-        settings = {} if address else private_settings()
+        settings = ANY_CLUSTER if address else private_settings()
         if not address:
             address = stack.enter_context(private_cluster(home / "ray", settings))
-        settings["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # it would print a stack trace on SIGTERM
         stack.callback(set_variables, {name: os.environ.get(name) for name in settings})
         set_variables(settings)
         import ray  # only now, as it reads those variables

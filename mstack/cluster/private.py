@@ -19,6 +19,10 @@ from mstack.errors import MStackError, StoreError
 
 HOME_VARIABLES = ("HOME", "USERPROFILE")  # the cluster has others, which its workers must undo
 
+ANY_CLUSTER = {
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would print a stack trace on SIGTERM
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run` it would upload the working folder, keys and all
+}
 _HOLDER = """
 import sys, ray
 cluster = ray.init("local", include_dashboard=False, log_to_driver=False, logging_level="ERROR")
@@ -30,7 +34,7 @@ ray.shutdown()
 
 def private_settings() -> dict[str, str]:
     """Variables for both the cluster and its driver."""
-    return {
+    return ANY_CLUSTER | {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps it on loopback
         "RAY_AUTH_MODE": "token",  # and this keeps the machine's other users out

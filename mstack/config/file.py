@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 from pydantic import ValidationError
 
 from mstack.config.route import DEFAULT_MODEL, GRADER, PATH_KEYS, Endpoint, Route, overlay
 from mstack.errors import ConfigError, InputError, did_you_mean
-from mstack.files import read_text, user_path
+from mstack.files import read_text, sqlite_url, user_path
 
 VERSION = 1
 _TOP_KEYS = ("version", "store", "defaults", "routes")
@@ -50,6 +51,10 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_scalar(self, node: Any) -> str:
+        """JSON writes an emoji as two escapes, which PyYAML leaves as halves that cannot be printed."""
+        return str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
+
 
 def find_config() -> Path | None:
     """The file that MSTACK_CONFIG names, else ./mstack.yaml if it is there."""
@@ -75,7 +80,14 @@ def parse_yaml(text: str, path: Path) -> object:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
         raise ConfigError(f"{path}{line}: not valid YAML: {problem}.") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except (
+        yaml.YAMLError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        TypeError,
+        RecursionError,
+    ):  # as !!bool x
         raise ConfigError(f"{path} is not valid YAML.") from None
 
 
@@ -111,7 +123,9 @@ def _store(url: object, folder: Path, origin: str) -> str | None:
     if not isinstance(url, str | None):
         raise ConfigError(f"{origin}: store must be a URL, not a {type(url).__name__}.")
     path = url.removeprefix("sqlite:///") if url else None
-    return f"sqlite:///{folder / user_path(path)}" if path and path not in (url, ":memory:") else url
+    if not path or path in (url, ":memory:"):
+        return url
+    return sqlite_url(folder / user_path(unquote(path.partition("?")[0])))
 
 
 def _mapping(value: object, where: str) -> dict[str, Any]:

@@ -34,12 +34,12 @@ def read_verdict(reply: Sample) -> float | None:
     if not word or reply.ending not in ("complete", "cut"):
         return None
     for token in reply.tokens:
-        if _word(token.text) == word[1].lower():
+        if _word(token.text) == word[1].casefold():
             mass = {w: sum(math.exp(p) for text, p in token.top if _word(text) == w) for w in ("yes", "no")}
-            if mass[word[1].lower()]:
+            if mass[word[1].casefold()]:
                 return mass["yes"] / (mass["yes"] + mass["no"])
-    return float(word[1].lower() == "yes")
+    return float(word[1].casefold() == "yes")
 
 
 def _word(token: str) -> str:
-    return re.sub(r"[\W_]", "", token).lower()
+    return re.sub(r"[\W_]", "", token).casefold()

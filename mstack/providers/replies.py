@@ -100,8 +100,8 @@ def _tokens(entries: list[Json]) -> list[tuple[bytes, Token]]:
     def token(entry: Json) -> tuple[bytes, Token]:
         top = tuple((str(other["token"]), clipped(other)) for other in entry.get("top_logprobs") or ())
         # A token may be part of one character, and then only its bytes are exact.
-        raw = bytes(entry["bytes"]) if entry.get("bytes") else entry["token"].encode(errors="replace")
-        return raw, Token(entry["token"], clipped(entry), top)
+        raw = bytes(list(entry["bytes"])) if entry.get("bytes") else entry["token"].encode(errors="replace")
+        return raw, Token(str(entry["token"]), clipped(entry), top)
 
     try:
         return [token(entry) for entry in entries]
@@ -113,10 +113,11 @@ def usage_of(reply: Json) -> tuple[int, int] | None:
     """Prompt and completion tokens, if the server counted them."""
     usage = reply.get("usage") or {}
     prompt, completion = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
-    if prompt <= 0:
+    total = int(usage.get("total_tokens") or 0)
+    if prompt <= 0 or max(prompt, completion, total) > 10**8:  # no call is that long: it is a placeholder
         return None
     # Reasoning is billed, and some servers count it only in the total.
     # llama.cpp counts only the first of several choices, but lists the tokens of all.
     choices = reply.get("choices") or ()
     listed = sum(len((choice.get("logprobs") or {}).get("content") or ()) for choice in choices)
-    return prompt, max(completion, int(usage.get("total_tokens") or 0) - prompt, listed * (len(choices) > 1))
+    return prompt, max(completion, total - prompt, listed * (len(choices) > 1))

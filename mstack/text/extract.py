@@ -113,6 +113,12 @@ class _Page(HTMLParser):
         self._rows = self._cells = 0
         self._in_pre = False
 
+    def parse_marked_section(self, i: int, report: bool = True) -> int:
+        try:
+            return super().parse_marked_section(i, report)
+        except AssertionError:  # a stray "<![", which a browser reads as a comment
+            return self.parse_bogus_comment(i)
+
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if self._unseen == [tag] and tag in _END_OPTIONAL:  # the next of its kind ends it
             self._unseen = []

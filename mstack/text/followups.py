@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 
 from mstack.text.questions import core, declare
+from mstack.text.sentences import LONGEST
 from mstack.text.smalltalk import is_courtesy
 from mstack.text.words import AUXILIARIES, capitalised, is_auxiliary, is_participle, terms, verb_at
 
@@ -30,7 +31,7 @@ _EMPTY_IT = re.compile(
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][\w'’-]+(?: (?:of |de |van |von )?[A-Z][\w'’-]+)*")
 _FUNCTION = re.compile(rf"{_PREPOSITIONS}|{_DETERMINERS}|{_ASKS}|not|no|yes|please|since|because|right", re.I)
 _MEASURES = ("long", "often", "far", "old", "tall", "big", "soon", "time", "year", "day", "kind", "type")
-_LONGEST = 8  # words in a fragment, or in an answer that is a name
+_FRAGMENT = 8  # words, at most
 
 
 def phrases(sentence: str) -> list[str]:
@@ -83,7 +84,8 @@ def resolve(message: str, question: str, answer: str = "") -> str:
     if not before or is_courtesy(asked):
         return message
     at = message.rfind(asked)
-    whole = _filled_in(asked, before, answer) or _with_names(asked, message[:at], before, answer)
+    earlier = message[:at].rstrip()[-LONGEST:]  # no pronoun reaches further back
+    whole = _filled_in(asked, before, answer) or _with_names(asked, earlier, before, answer)
     return message[:at] + whole + message[at + len(asked) :]
 
 
@@ -97,7 +99,7 @@ def _filled_in(asked: str, before: str, answer: str) -> str | None:
         said = answer if verb_at(answer.split()) else declare(before, answer) if answer else before
         return f"{said if said[-1] in '.?!' else said + '.'} {capitalised(rest)}?"
     is_a_clause = words and (re.fullmatch(_ASKS, words[0], re.I) or words[0].lower() in AUXILIARIES)
-    if is_a_clause or not (0 < len(words) <= _LONGEST and terms(rest)):
+    if is_a_clause or not (0 < len(words) <= _FRAGMENT and terms(rest)):
         return None
     if not opening[0] and not re.match(rf"(?:{_PREPOSITIONS}|the) ", rest, re.I) and not _twin(rest, before):
         return None  # a few words with no link to the last question are a new search

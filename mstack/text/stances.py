@@ -24,7 +24,7 @@ STANCE = rf"(?:{'|'.join(_DEGREES).replace('?P<percent>', '?:')})(?:,? but| that
 
 def stated(text: str) -> float | None:
     """The least confidence that the text puts into words, outside quotation marks."""
-    own = re.sub(r'"[^"\n]*"|“[^”\n]*”', " ", text)
+    own = re.sub(r'"[^"\n]*"|“[^“”\n]*”', " ", text)
     found = [
         int(said["percent"]) / 100 if said.groupdict() else p
         for pattern, p in _SAID

@@ -64,7 +64,7 @@ def terms(text: str) -> list[str]:
 
 def wording(text: str) -> str:
     """What is left to compare once case, spacing and sentence punctuation are gone."""
-    return " ".join(re.sub(r"[.,!;:。]+(?=\s|$)|[\"“”*`]", " ", text.casefold()).split())
+    return " ".join(re.sub(r"(?<![.,!;:。])[.,!;:。]++(?=\s|$)|[\"“”*`]", " ", text.casefold()).split())
 
 
 def names(text: str) -> set[str]:
