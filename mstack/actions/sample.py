@@ -9,6 +9,7 @@ from mstack.actions.tools import Tools
 from mstack.config import Route, render
 from mstack.episode import Episode, Message
 from mstack.errors import ProviderError
+from mstack.evaluate.relevance import prepare_relevance
 from mstack.providers.meter import OverBudget
 from mstack.text.questions import core
 from mstack.text.smalltalk import asks_for_fiction, is_courtesy
@@ -20,6 +21,8 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
     earlier_tokens = episode.features.get("reply_tokens", 0) * len(samples)
     earlier_tokens -= tools.meter.usage.completion_tokens
     places = list(range(len(samples)))
+    if not samples and not paths[0].model.startswith("local/"):
+        prepare_relevance(episode.question, tools.sources, episode.route.checkers)
     for turn, n in Counter(i % len(paths) for i in range(len(samples), k)).items():
         path = paths[turn]
         name = path.path_name() if episode.route.paths else None

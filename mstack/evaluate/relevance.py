@@ -10,7 +10,7 @@ from mstack.episode import Draft
 from mstack.evaluate.windows import value_terms
 from mstack.text import questions
 from mstack.text.nli import infer
-from mstack.text.reader import read
+from mstack.text.reader import read, read_ahead
 from mstack.text.sentences import LONGEST
 from mstack.text.words import is_english
 
@@ -37,6 +37,13 @@ def relevance_signals(
         "answerable": sum(span.probability for span in spans),
         "relevance": sum(span.probability for span in spans if _same(value_terms(span.text), said, asked)),
     }
+
+
+def prepare_relevance(query: str, sources: Sequence[str], checkers: Checkers) -> None:
+    """The reader needs no answer, so it can work while a provider writes one."""
+    question = questions.core(query)
+    if checkers.reader and sources and is_english(question) and questions.wants_a_span(question, ""):
+        read_ahead(checkers.reader, question, "\n".join(sources))
 
 
 def _covered(asked: frozenset[str], said: frozenset[str], sources: Sequence[str]) -> float:

@@ -12,7 +12,7 @@ from mstack.providers.replies import Json
 
 def tee(stream: Any, ended: Callable[[list[Json]], None]) -> None:
     """Give `ended` the chunks that were read, once: when the stream ends, fails, is closed or is dropped."""
-    stream.__class__ = _teed(type(stream))
+    stream.__class__ = _teed(stream.__class__)
     stream.mstack_seen = []
     stream.mstack_end = weakref.finalize(stream, ended, stream.mstack_seen)
     stream.mstack_end.atexit = False  # no decision could be made by then
