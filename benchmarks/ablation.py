@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks import recording
 from benchmarks.detection import Lines
-from benchmarks.measures import auroc, gain, interval
+from benchmarks.measures import gain, interval
+from mstack.learn.measures import auroc
 from scripts import fit_prior
 
 UNWEIGHTED = [

@@ -9,17 +9,16 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from scipy.stats import binomtest
-
 import mstack
 from benchmarks import questions
 from mstack.bench import labels
+from mstack.learn.measures import share
 
 
 def rate(hits: list[bool]) -> str:
     if not hits:
         return "none"
-    interval = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
+    interval = share(sum(hits), len(hits))
     spread = f"95% interval {interval.low:.0%} to {interval.high:.0%}"
     return f"{sum(hits)}/{len(hits)} = {sum(hits) / len(hits):.0%} ({spread})"
 

@@ -11,10 +11,10 @@ import numpy as np
 
 import mstack
 from benchmarks import questions, recording, responses
-from benchmarks.measures import auc_pr, auroc, f1, gain, interval
+from benchmarks.measures import gain, interval
 from mstack.bench import labels
-from mstack.bench.measures import ece
 from mstack.control.policy import UNFAMILIAR
+from mstack.learn.measures import auc_pr, auroc, ece, f1
 from tests.server import Server
 
 Lines = Iterator[tuple[str, str]]

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mstack.bench import charts
-from mstack.bench.wording import decimal, p_text, percent
+from mstack.report import charts
+from mstack.report.wording import decimal, p_text, percent
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = "<!-- scripts/metabench writes all that follows. -->\n"

@@ -11,9 +11,10 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from benchmarks import sci_interpreter
-from benchmarks.measures import auroc, interval
+from benchmarks.measures import interval
 from benchmarks.sci_data import Split, dropout, forest, split, tabulator
 from mstack import classify
+from mstack.learn.measures import auroc
 
 TASKS = ("digits", "breast cancer", "JapaneseVowels", "ACSF1", "ItalyPowerDemand")
 UNTUNED = ("mean passes", "coverage", "points saved on the better fixed")

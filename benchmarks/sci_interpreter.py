@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from benchmarks.measures import auroc, gain, interval
+from benchmarks.measures import gain, interval
 from benchmarks.sci_data import Split
 from mstack import classify
 from mstack.classify.precision import certainty
+from mstack.learn.measures import auroc
 
 STEPS = 20
 

@@ -71,4 +71,4 @@ def cli(capsys):
 @pytest.fixture
 def few_draws(monkeypatch):
     """A benchmark's bootstrap is most of its time."""
-    monkeypatch.setattr("mstack.bench.measures.DRAWS", 20)
+    monkeypatch.setattr("mstack.learn.measures.DRAWS", 20)

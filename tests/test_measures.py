@@ -9,21 +9,20 @@ from sklearn.metrics import average_precision_score, brier_score_loss, f1_score,
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportion_confint
 
-from benchmarks import measures as detection
-from mstack.bench import measures, metad
-from mstack.learn import logistic
+from mstack.bench import metad
+from mstack.learn import logistic, measures
 
 
-def test_the_benchmarks_measures_match_scikit_learn_with_ties():
+def test_the_detection_measures_match_scikit_learn_with_ties():
     rng = np.random.default_rng(0)
     for _ in range(30):
         confidence = rng.integers(6, size=60) / 5
         wrong = (rng.random(60) > confidence).astype(float)
-        assert detection.auroc(wrong, confidence) == pytest.approx(roc_auc_score(wrong, -confidence))
-        assert detection.auc_pr(wrong, confidence) == pytest.approx(
+        assert measures.auroc(wrong, confidence) == pytest.approx(roc_auc_score(wrong, -confidence))
+        assert measures.auc_pr(wrong, confidence) == pytest.approx(
             average_precision_score(wrong, -confidence)
         )
-        assert detection.f1(wrong, confidence < 0.5) == pytest.approx(f1_score(wrong, confidence < 0.5))
+        assert measures.f1(wrong, confidence < 0.5) == pytest.approx(f1_score(wrong, confidence < 0.5))
 
 
 def test_calibration_error():

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mstack.bench import figures, measures
+from mstack.bench import figures
 from mstack.bench.ablations import ABLATIONS
 from mstack.bench.baselines import BASELINES, System, applies, base, with_threshold
 from mstack.bench.figures import DELTA, Json
@@ -14,12 +14,12 @@ from mstack.bench.folder import Settings
 from mstack.bench.policies import Fitted
 from mstack.bench.sheet import Sheet
 from mstack.config.route import hashed
-from mstack.learn import logistic, testing
+from mstack.learn import logistic, measures, testing
 from mstack.learn.recordings import Rows
 from mstack.learn.replay import Board
 from mstack.learn.solver import Goal
+from mstack.report.wording import OURS
 
-OURS = "M-Stack"
 ALPHAS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 SAME_RISK = 0.02  # the most that two risks may differ by; on the fitting rows, half of it
 _SHARES = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)  # of a range of budgets

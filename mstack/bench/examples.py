@@ -9,9 +9,9 @@ from mstack.bench.baselines import base
 from mstack.bench.entries import Cited, Said
 from mstack.bench.figures import Json
 from mstack.bench.labels import facts_within, quoted
-from mstack.bench.measures import share
 from mstack.bench.sheet import Answers, Sheet
 from mstack.bench.suites import Suite
+from mstack.learn.measures import share
 
 _MOST = 32
 OUTCOMES = ("emitted and right", "emitted and wrong", "withheld and wrong", "withheld and right")

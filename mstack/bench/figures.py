@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mstack.bench import measures, metad
-from mstack.bench.measures import Estimate, bootstrap, share, spread
+from mstack.bench import metad
 from mstack.bench.sheet import Answers, Sheet
 from mstack.control.states import Array
+from mstack.learn import measures
+from mstack.learn.measures import Estimate, bootstrap, share, spread
 
 Json = dict[str, Any]
 

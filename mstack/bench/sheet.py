@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mstack.bench import measures
 from mstack.bench.entries import Entry, Said
 from mstack.bench.questions import Question
 from mstack.bench.suites import Suite, answers_of
 from mstack.control.states import Array
+from mstack.learn import measures
 from mstack.learn.recordings import Labelled, Rows
 
 

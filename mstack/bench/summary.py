@@ -12,10 +12,9 @@ import numpy as np
 
 from mstack.bench import examples, targets
 from mstack.bench.baselines import base, judge_gate
-from mstack.bench.compare import OURS, Comparison
+from mstack.bench.compare import Comparison
 from mstack.bench.figures import Json
 from mstack.bench.folder import Folder, Settings
-from mstack.bench.measures import Estimate
 from mstack.bench.questions import in_first_half
 from mstack.bench.record import VOTERS
 from mstack.bench.sheet import Sheet
@@ -24,6 +23,8 @@ from mstack.bench.sources import Data
 from mstack.bench.suites import FILE, LEAST_ROWS, QUESTION, Suite
 from mstack.bench.tasks import TASKS, Task, loaded
 from mstack.errors import InputError
+from mstack.learn.measures import Estimate
+from mstack.report.wording import OURS
 from mstack.version import __version__
 
 VERSION = 1

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mstack.bench.compare import OURS, SAME_RISK
+from mstack.bench.compare import SAME_RISK
 from mstack.bench.figures import EQUAL, KEPT, Json
-from mstack.bench.wording import decimal, p_text, percent, points
+from mstack.report.wording import OURS, decimal, p_text, percent, points
 
 
 class Row(NamedTuple):

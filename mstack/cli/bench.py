@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
-from rich.table import Column, Table
 
 from mstack.bench.figures import Json
 from mstack.bench.jobs import Job
 from mstack.bench.run import bench
 from mstack.bench.summary import summarise
-from mstack.bench.wording import decimal, percent, verdict
 from mstack.cli import show
 from mstack.cli.pages import checked, write_page
 from mstack.cli.progress import progress
 from mstack.offline.collect import Watch
+from mstack.report.wording import decimal, percent, table, verdict
 from mstack.runtime.threads import wait
 from mstack.stack import Stack
 
@@ -56,7 +56,7 @@ def _print(summary: Json, as_json: bool) -> None:
             show.inert(f"{task['title']}: {task['model']}, {task['n']} test questions"), style="bold"
         )
         console.print(show.inert(" ".join(verdict(task) + task["notes"])))
-        console.print(_table(task), "")
+        print(_table(task), end="\n\n")
     for row in summary["targets"]:
         console.print(
             show.inert(f"{row['status']:<8} {row['task']}: {row['target']}: {row['found']}"), soft_wrap=True
@@ -65,20 +65,19 @@ def _print(summary: Json, as_json: bool) -> None:
         console.print(show.inert(note))
 
 
-def _table(task: Json) -> Table:
+def _table(task: Json) -> str:
     rates = {
         "coverage": "coverage",
         "right_kept": "right kept",
         "hallucination_rate": "hallucinated",
         "risk": "wrong",
     }
-    names = ("tokens", "checking s", *rates.values(), "AURC")
-    table = Table("", *(Column(name, justify="right") for name in names), box=None)
+    lines: list[Sequence[str]] = [("", "tokens", "checking s", *rates.values(), "AURC")]
     rows = [("Base, no threshold", task["ungated"])]
     for name, pair in task["pairs"].items():
         rows += [(name, pair["theirs"]), ("  M-Stack at that cost", pair["ours"])]
     for name, did in (*rows, ("M-Stack, no budget", task["full"])):
         costs = decimal(did["tokens"], 0), decimal(did["checking_seconds"], 2)
         shares = (percent(did[key] and did[key]["value"]) for key in rates)
-        table.add_row(name, *costs, *shares, decimal(did["aurc"]["value"]))
-    return table
+        lines.append((name, *costs, *shares, decimal(did["aurc"]["value"])))
+    return table(lines, figures_from=1)

@@ -6,14 +6,13 @@ import json
 from argparse import Namespace
 
 from rich.console import Console
-from rich.table import Column, Table
 
-from mstack.bench.wording import decimal, percent, state_of
 from mstack.cli import show
 from mstack.cli.pages import write_page
 from mstack.cli.progress import progress
 from mstack.learn.health import Health
 from mstack.offline.collect import Watch
+from mstack.report.wording import decimal, percent, state_of, table
 from mstack.stack import Stack
 
 
@@ -42,14 +41,14 @@ def _print(found: Health, as_json: bool) -> None:
     if not found.requests:
         return
     figures = ("composite", "brier", "reliability", "resolution", "uncertainty", "coherence", "load", "depth")
-    console.print("", _table(figures, [[decimal(getattr(found, name)) for name in figures]]))
+    _print_table(figures, [[decimal(getattr(found, name)) for name in figures]])
     if found.outcomes:
         rows = [
             [f"{one.low:.1f} to {one.high:.1f}", str(one.n), percent(one.confidence), percent(one.accuracy)]
             for one in found.deciles
             if one.n
         ]
-        console.print("", _table(("confidence", "outcomes", "claimed", "right"), rows))
+        _print_table(("confidence", "outcomes", "claimed", "right"), rows)
     console.print()
     for one in found.measured:
         state = "ALERT" if one in found.biases else "no alert"
@@ -63,11 +62,8 @@ def _print(found: Health, as_json: bool) -> None:
         [span.until[:16], str(span.requests), *(decimal(getattr(span, name), 2) for name in columns)]
         for span in found.trend
     ]
-    console.print("", _table(("until (UTC)", "requests", *columns), rows))
+    _print_table(("until (UTC)", "requests", *columns), rows)
 
 
-def _table(names: tuple[str, ...], rows: list[list[str]]) -> Table:
-    table = Table(*(Column(name, justify="right") for name in names), box=None, padding=(0, 0, 0, 1))
-    for row in rows:
-        table.add_row(*row)
-    return table
+def _print_table(names: tuple[str, ...], rows: list[list[str]]) -> None:
+    print("\n" + table([names, *rows], figures_from=0))

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from mstack.bench.figures import Json
-from mstack.bench.page import page
 from mstack.cli import show
 from mstack.errors import InputError
 from mstack.files import write_whole
+from mstack.report import page
+from mstack.report.wording import Json
 
 
 def checked(out: Path) -> Path:

@@ -6,8 +6,8 @@ import base64
 import hashlib
 from importlib import resources
 
-from mstack.bench import charts, wording
-from mstack.bench.figures import Json
+from mstack.report import charts, wording
+from mstack.report.wording import Json
 
 
 def _read(name: str) -> str:

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Literal
 
-from mstack.bench.compare import OURS
-from mstack.bench.figures import Json
+from mstack.report.wording import OURS, Json
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 350, 56, 502, 48, 304
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.

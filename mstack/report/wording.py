@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from mstack.bench.figures import Json
 from mstack.monitor.biases import BIASES
 
+Json = dict[str, Any]
+
+OURS = "M-Stack"
 NONE = "n/a"
 
 
@@ -33,6 +35,14 @@ def decimal(value: Any, places: int = 3) -> str:
 
 def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def table(rows: Sequence[Sequence[str]], figures_from: int | None = None) -> str:
+    """Plain columns, which no terminal's width cuts. Those of figures, from that one on, align right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    words = len(widths) if figures_from is None else figures_from
+    lines = ([c.ljust(widths[i]) if i < words else c.rjust(widths[i]) for i, c in enumerate(r)] for r in rows)
+    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 def verdict(task: Json) -> list[str]:

@@ -1,4 +1,7 @@
-"""Statistics on columns of numbers. `wrong` is 0 or 1, and a higher score means more confidence."""
+"""The statistics that features report, on columns of numbers.
+
+`wrong` is 0 or 1, and a higher score means more confidence.
+"""
 
 from __future__ import annotations
 
@@ -74,6 +77,30 @@ def p_value(differences: Array) -> float:
     """Two-sided, for no difference, from a paired bootstrap's draws."""
     rarer = min(int((differences <= 0).sum()), int((differences >= 0).sum()))
     return min(2 * (rarer + 1) / (len(differences) + 1), 1.0)
+
+
+def auroc(wrong: Array, score: Array) -> float:
+    """The chance that a right answer scores higher than a wrong one, with ties counting half.
+
+    Written out, like the next two, as scikit-learn's checks would be most of a bootstrap's time.
+    """
+    from scipy.stats import rankdata
+
+    right, bad = (wrong == 0).sum(), wrong.sum()
+    return float((rankdata(score)[wrong == 0].sum() - right * (right + 1) / 2) / (right * bad))
+
+
+def auc_pr(wrong: Array, score: Array) -> float:
+    """Average precision for finding the wrong ones, lowest score first. Ties are flagged together."""
+    from scipy.stats import rankdata
+
+    flagged = rankdata(score, method="max")[wrong == 1]
+    return float((rankdata(score[wrong == 1], method="max") / flagged).mean())
+
+
+def f1(wrong: Array, flagged: Array, both: Array | None = None) -> float:
+    """Of yes-or-no columns, or of counts when `both` counts their overlap."""
+    return float(2 * (wrong * flagged if both is None else both).sum() / (wrong.sum() + flagged.sum()))
 
 
 def risks(wrong: Array, score: Array) -> Array:
