@@ -64,6 +64,7 @@ def test_a_dose_on_other_terms_fails(source, answer, why):
             "They take 500 mg every 12 hours.",
         ),
         ("Abacor is 5 mg.\nDo not exceed 20 mg a day.", "The maximum of Abacor is 20 mg a day."),
+        ("Give it (0.3 microg/kg) once.", "Give it (0.3 mcg per kilogram)."),
         ("Take 200 mg up to four times a day.", "Take 200 mg."),
         (
             "For Drug Abc, the Dose (mg) is 500, the Max per day is 4 g.",

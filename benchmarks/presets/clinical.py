@@ -62,9 +62,11 @@ def _altered(run: Run) -> Iterator[tuple[str, tuple[str, str, str]]]:
     for id, study in _studies(run).items():
         found = [(text[a:b], text) for text in study["CONTEXTS"] for a, b in sentences(text)]
         for i, (sentence, source) in enumerate(found):
+            if len(sentence) > 400 or re.search(r"±|\+/-", sentence):  # a rule would alter the deviation
+                continue
             for kind, rules in (WRONG | RIGHT).items():
                 changed = (re.sub(pattern, new, sentence, count=1) for pattern, new in rules)
-                if len(sentence) < 400 and (text := next((one for one in changed if one != sentence), None)):
+                if text := next((one for one in changed if one != sentence), None):
                     yield f"{id}/{i}/{kind}", (kind, text, source)
 
 

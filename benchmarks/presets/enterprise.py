@@ -17,7 +17,7 @@ from mstack.bench.labels import holds, is_right
 from mstack.text import folders
 from tests.server import Server, prompt_of
 
-_FACTOID = re.compile(r"(?:In )?(who|when|where|how many|what year)\b", re.IGNORECASE)
+_FACTOID = re.compile(r"(?:In )?(who|(?:when|where)(?= (?:is|are|was|were|did) )|how many|what year)\b", re.I)
 PLANTED = ("an edited copy", "a note that differs", "a note that agrees", "nothing")
 
 
@@ -64,15 +64,16 @@ def _planted(run: Run) -> dict[str, tuple[str, str, str, str]]:
 
 def conflicts(run: Run) -> Lines:
     """The right answer is checked, after a second document is planted. It counts where it is supported."""
-    cases, stack = _planted(run), run.stack("enterprise", checkers={"reader": None})
-    planted = [{"id": f"planted/{id}", "text": case[3]} for id, case in cases.items() if case[3]]
-    context = [folder.written(run.data, run.work), *planted]
+    cases, planted = _planted(run), run.work / f"planted-{run.split}"
+    folder.write(planted, {f"planted/{id}.md": case[3] for id, case in cases.items() if case[3]})
+    docs = [str(folder.written(run.data, run.work)), str(planted)]
+    stack = run.stack("enterprise", docs=docs, checkers={"reader": None})  # it has no part in conflicts
 
     def measure(id: str) -> dict:
         kind, question, answer, _ = cases[id]
-        result = stack.check(answer, query=question, context=context)
+        result = stack.check(answer, query=question)
         against = [conflict.opposing for conflict in result.conflicts]
-        is_found = kind in PLANTED[:2] and any(one.doc_id == f"planted/{id}" for one in against)
+        is_found = kind in PLANTED[:2] and any(one.doc_id == f"planted/{id}.md" for one in against)
         is_supported = bool(result.claims) and all(claim.verdict == "supported" for claim in result.claims)
         if run.split == "fit" and is_supported and (not is_found if kind in PLANTED[:2] else against):
             print(kind, result.claims[0].statement, result.claims[0].citations[0].text, against, sep="\n    ")

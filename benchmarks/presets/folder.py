@@ -23,16 +23,20 @@ def page(title: str, text: str) -> str:
 
 
 def written(data: Path, work: Path) -> Path:
-    """Files that are already there are left alone, so that the index beside them stays good."""
     pages = {name: page(one["title"], one["context"]) for name, one in paragraphs(data).items()}
     rows = json.loads((data / "hotpotqa" / "distractor.json").read_text("utf-8"))
     texts = {title: "".join(parts) for row in rows for title, parts in row["context"]}
     for i, (title, text) in enumerate(list(texts.items())[: SIZE - len(pages)]):
         end = next((end for _, end in sentences(text) if end >= _OPENING), len(text))
         pages[f"wiki/{i // 100}/{i}.md"] = page(title, text[:end])
+    write(work / "documents", pages)
+    return work / "documents"
+
+
+def write(folder: Path, pages: dict[str, str]) -> None:
+    """Files that are already there are left alone, so that their index stays good."""
     for name, text in pages.items():
-        path = work / "documents" / name
+        path = folder / name
         if not (path.exists() and path.read_text("utf-8") == text):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, "utf-8")
-    return work / "documents"

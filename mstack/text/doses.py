@@ -61,7 +61,7 @@ _AMOUNT = re.compile(
     rf"(?:(?:{_PER}| in (?=\d))(?P<count>{_NUMBER})? ?(?P<base>{_UNIT})s?\b)?"
 )
 _SIZES = {
-    "kg": rf"(?:{_PER}|[.· ])(?:kg|kilo(?:gram(?:me)?)?)\b(?! ?\))|{_PER}kg\b",
+    "kg": rf"{_PER}(?:kg|kilo(?:gram(?:me)?)?)\b|[.· ]kg ?\(?[-−]1",
     "lb": rf"{_PER}(?:lb|pound)\b",
     "m²": rf"{_PER}(?:m ?[(^]?2|square met)",
 }
@@ -195,7 +195,7 @@ def _terms(head: str, tail: str) -> Terms:
     total, divided = _PERIOD.search(rest), bool(_DIVIDED.search(near))
     period = _hours(total) * int(total["count"] or 1) if total else Fraction(24) if divided else None
     return Terms(
-        next((name for name, words in _SIZES.items() if _is_per(words, near)), ""),
+        next((name for name, words in _SIZES.items() if re.search(words, near)), ""),
         None if intervals == {(period, period)} else period,
         frozenset(intervals),
         bool(_EACH.search(near)),
@@ -203,8 +203,3 @@ def _terms(head: str, tail: str) -> Terms:
         "a maximum" if re.search(_MOST, near) else "a minimum" if re.search(_LEAST, near) else "",
         frozenset(name for name, words in _ROUTES.items() if re.search(words, near)),
     )
-
-
-def _is_per(words: str, text: str) -> bool:
-    """Not the "kg" of "children over 40 kg"."""
-    return any(not text[: found.start()][-1:].isdigit() for found in re.finditer(words, text))
