@@ -53,18 +53,22 @@ def test_model_calls_grow_with_the_claims_and_not_with_their_square(rooms, k, te
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_only_the_reverse_of_a_clear_contradiction_goes_unasked(seed):
+def test_a_pair_goes_unasked_only_where_its_reverse_settles_what_is_needed(seed):
     rng, calls = random.Random(seed), []
-    kinds = [Inference(0.9, 0), Inference(0, 0.6), Inference(0, 0.99)]
-    truth = {pair: rng.choice(kinds) for pair in itertools.product("abcde", repeat=2)}
+    entailed, doubted, denied = Inference(0.9, 0), Inference(0, 0.6), Inference(0, 0.99)
+    truth = {pair: rng.choice([entailed, doubted, denied]) for pair in itertools.product("abcde", repeat=2)}
     pairs = rng.choices(list(truth), k=60)
-    found = graph._both_ways(pairs, lambda asked: calls.extend(asked) or [truth[pair] for pair in asked])
+    scored = set(rng.sample(pairs, 15))
+    found = graph._both_ways(
+        pairs, scored, lambda asked: calls.extend(asked) or [truth[one] for one in asked]
+    )
     assert len(calls) == len(set(calls)) < len(set(pairs))
     for a, b in pairs:
         if (a, b) in calls:
             assert found[a, b] == truth[a, b]
         else:
-            assert (b, a) in calls and found[a, b] == truth[b, a] == kinds[2]
+            assert (b, a) in calls and found[a, b] == truth[b, a]
+            assert truth[b, a] in ([denied] if (a, b) in scored else [denied, doubted])
 
 
 def test_each_claim_has_its_own_consistency():

@@ -80,7 +80,7 @@ def compare(samples: Sequence[Sequence[Claim]], infer: Infer, first: Sequence[in
             links[node, j] = max(
                 made[j], key=lambda other: sum(1 / rarity[j][t] for t in node.terms & other.terms)
             )
-    _test(links, made, infer)
+    _test(links, made, infer, set(first) & set(tested) or set(tested))
     group_of, consistent_share = _merge(list(nodes.values()))
     meanings = [frozenset(map(group_of.get, own)) or i for i, own in enumerate(made)]
     return Graph(made, sorted(tested), [meanings.index(meaning) for meaning in meanings], consistent_share)
@@ -99,7 +99,9 @@ def _by_typicality(made: list[list[Node]], first: Sequence[int]) -> list[int]:
     )
 
 
-def _test(links: dict[tuple[Node, int], Node], made: list[list[Node]], infer: Infer) -> None:
+def _test(
+    links: dict[tuple[Node, int], Node], made: list[list[Node]], infer: Infer, leaders: set[int]
+) -> None:
     asked = []
     for (node, j), other in links.items():
         node.nearest[j] = other
@@ -112,19 +114,26 @@ def _test(links: dict[tuple[Node, int], Node], made: list[list[Node]], infer: In
         else:
             asked.append((node, j))
     pairs = [(node.nearest[j].text, node.text) for node, j in asked]
-    found = _both_ways(pairs, infer)
+    scored = {pair for (node, _), pair in zip(asked, pairs, strict=True) if node.said & leaders}
+    found = _both_ways(pairs, scored, infer)
     for (node, j), pair in zip(asked, pairs, strict=True):
         node.found[j] = found[pair]
 
 
-def _both_ways(pairs: list[Pair], infer: Infer) -> dict[Pair, Inference]:
-    """Contradiction is mutual, so a pair is not asked if its reverse was, and clearly contradicts."""
+def _both_ways(pairs: list[Pair], scored: set[Pair], infer: Infer) -> dict[Pair, Inference]:
+    """Ask each pair one way, and the other way only where that could matter.
+
+    A clear contradiction is mutual. And a claim that is not `scored` is only to be grouped with its equals,
+    which takes entailment both ways.
+    """
     first = dict[Pair, None]()
     for premise, claim in pairs:
         if (claim, premise) not in first:
             first[premise, claim] = None
     found = dict(zip(first, infer(list(first)), strict=True))
-    found |= {(b, a): one for (a, b), one in found.items() if one.contradicts > _MUTUAL}
+    for (a, b), one in list(found.items()):
+        if one.contradicts > _MUTUAL or (one.entails <= 0.5 and (b, a) not in scored):
+            found[b, a] = one
     rest = [pair for pair in dict.fromkeys(pairs) if pair not in found]
     return found | dict(zip(rest, infer(rest), strict=True))
 
