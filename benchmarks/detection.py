@@ -51,13 +51,15 @@ def _ranking(task: str, results: list[mstack.Result], right: list[bool]) -> Line
     yield _seconds(results)
 
 
-def ragtruth(data: Path, home: str) -> Lines:
+def ragtruth_rows(data: Path) -> list[responses.Response]:
     by_source, rng = defaultdict(list), random.Random(0)
     for response in responses.ragtruth("report", data):
         by_source[response.group].append(response)
-    picked = [
-        r for group in by_source.values() for r in rng.sample(group, min(RESPONSES_A_SOURCE, len(group)))
-    ]
+    return [r for group in by_source.values() for r in rng.sample(group, min(RESPONSES_A_SOURCE, len(group)))]
+
+
+def ragtruth(data: Path, home: str) -> Lines:
+    picked = ragtruth_rows(data)
     stack, groups = mstack.Stack(home=home), [r.group for r in picked]
     results = [stack.check(r.text, query=r.query, context=r.context) for r in picked]
     pairs = list(zip(picked, results, strict=True))

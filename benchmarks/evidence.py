@@ -12,8 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ablation, detection, reasoning, revision, speed
-from benchmarks.peers import PEERS, peak_gb
+from benchmarks import ablation, detection, reasoning, revision
+from benchmarks.peers import PEERS
+from benchmarks.timing import peak_gb
 
 TASKS = {
     task.__name__: task
@@ -28,7 +29,6 @@ TASKS = {
         reasoning.gsm8k,
         reasoning.processbench,
         revision.revision,
-        speed.speed,
         ablation.ablation,
         ablation.selection,
     )

@@ -1,26 +1,28 @@
-"""Record the peers' scores on the reporting rows, with the NLI model that M-Stack uses.
+"""The peers, with the NLI model that M-Stack uses. They need an environment of their own.
 
-    python -m venv .peers
-    .peers/bin/pip install torch==2.13.0 uqlm==0.6.7 selfcheckgpt==0.1.7 'transformers<5' pyarrow==21 \\
-        sentencepiece protobuf
+    scripts/setup-peers
     .peers/bin/python -m benchmarks.peers --data DATA uqlm selfcheck
 
-`benchmarks.evidence --peers .peers/bin/python` runs this too.
+That records their scores on the reporting rows, as does `benchmarks.evidence --peers .peers/bin/python`.
+`benchmarks.speed` times them.
 """
 
 import argparse
+import functools
 import json
-import resource
-import sys
 import tempfile
 import time
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from benchmarks import responses
+from benchmarks.timing import peak_gb, profiled
 
 NLI = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 RECORDINGS = Path(__file__).parent / "recordings"
+SCORERS = ["entailment", "noncontradiction", "exact_match", "semantic_negentropy"]
+UQLM_LABELS = ["contradiction", "neutral", "entailment"]
 
 
 def with_labels(folder: str, labels: list[str]) -> str:
@@ -39,20 +41,55 @@ def with_labels(folder: str, labels: list[str]) -> str:
     return folder
 
 
-def uqlm(data: Path, folder: str) -> tuple[dict, float]:
-    """Each question's confidence by each scorer."""
+def _uqlm(model: str) -> Any:
     from uqlm import BlackBoxUQ
 
-    rows = responses.rows(data / "triviaqa" / "samples.jsonl", "report")
-    rows = [row for row in rows if row["samples"][0].strip()]
-    scorers = ["entailment", "noncontradiction", "exact_match", "semantic_negentropy"]
-    model = with_labels(folder, ["contradiction", "neutral", "entailment"])
-    peer = BlackBoxUQ(scorers=scorers, nli_model_name=model, use_best=False, device="cpu")
-    started = time.monotonic()
+    return BlackBoxUQ(scorers=SCORERS, nli_model_name=model, use_best=False, device="cpu")
+
+
+def _uqlm_scores(peer: Any, rows: list[dict]) -> dict:
     first, others = [row["samples"][0] for row in rows], [row["samples"][1:5] for row in rows]
-    found = peer.score(first, others, show_progress_bars=False).data
+    return peer.score(first, others, show_progress_bars=False).data
+
+
+def _selfcheck(folder: str) -> Any:
+    from selfcheckgpt import modeling_selfcheck
+    from transformers import AutoTokenizer
+
+    modeling_selfcheck.DebertaV2Tokenizer = AutoTokenizer  # the slow one needs a file that not every copy has
+    return modeling_selfcheck.SelfCheckNLI(with_labels(folder, ["entailment", "contradiction"]))
+
+
+def _sentences(passage: responses.Response) -> list[str]:
+    return [passage.text[a:b] for a, b in passage.parts]
+
+
+def _precisions() -> list[str]:
+    """The peers' own, and the one that M-Stack takes where the processor has it."""
+    import torch
+
+    features = torch.cpu.get_capabilities()
+    return ["float32", "bfloat16"] if features.get("avx512_bf16") or features.get("amx_bf16") else ["float32"]
+
+
+def _cast(model: Any, precision: str) -> Any:
+    import torch
+
+    return model.to(getattr(torch, precision))
+
+
+def trivia_rows(split: str, data: Path) -> list[dict]:
+    rows = responses.rows(data / "triviaqa" / "samples.jsonl", split)
+    return [row for row in rows if row["samples"][0].strip()]
+
+
+def uqlm(data: Path, folder: str) -> tuple[dict, float]:
+    """Each question's confidence by each scorer."""
+    rows, peer = trivia_rows("report", data), _uqlm(with_labels(folder, UQLM_LABELS))
+    started = time.monotonic()
+    found = _uqlm_scores(peer, rows)
     scores = {
-        name: {row["id"]: float(p) for row, p in zip(rows, found[name], strict=True)} for name in scorers
+        name: {row["id"]: float(p) for row, p in zip(rows, found[name], strict=True)} for name in SCORERS
     }
     return scores, (time.monotonic() - started) / len(rows)
 
@@ -62,31 +99,48 @@ def selfcheck(data: Path, folder: str) -> tuple[dict, float]:
 
     The library passes the sentence as the premise. The reverse suits an ordinary NLI model, so both are run.
     """
-    import torch
-    from selfcheckgpt import modeling_selfcheck
-    from transformers import AutoTokenizer
-
-    modeling_selfcheck.DebertaV2Tokenizer = AutoTokenizer  # the slow one needs a file that not every copy has
-    peer = modeling_selfcheck.SelfCheckNLI(with_labels(folder, ["entailment", "contradiction"]))
-    if torch.cpu.get_capabilities().get("avx512_bf16"):  # as M-Stack does
-        peer.model.to(torch.bfloat16)
+    peer = _selfcheck(folder)
+    _cast(peer.model, _precisions()[-1])
     passages, started = responses.wikibio("report", data), time.monotonic()
     published, reverse = {}, {}
     for passage in passages:
-        sentences, samples = [passage.text[a:b] for a, b in passage.parts], list(passage.samples)
+        sentences, samples = _sentences(passage), list(passage.samples)
         published[passage.id] = peer.predict(sentences, samples).round(5).tolist()
         reverse[passage.id] = [round(peer.predict(samples, [one]).mean(), 5) for one in sentences]
     scores = {"as published": published, "sample as premise": reverse}
     return scores, (time.monotonic() - started) / len(passages) / 2
 
 
+def time_uqlm(data: Path, split: str, n: int) -> dict:
+    """It gets all the questions in one call, which lets it batch across them."""
+    *rows, spare = trivia_rows(split, data)[: n + 1]
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        with_labels(folder, UQLM_LABELS)
+        for precision in _precisions():
+            peer = _uqlm(folder)  # a new one, as it remembers pairs
+            model = _cast(peer.scorer_objects["consistency"].nli.model, precision)
+            _uqlm_scores(peer, [spare | {"samples": list("abcde")}])
+            found[precision] = profiled(functools.partial(_uqlm_scores, peer, rows), n, [model])
+            found[precision]["peak_gb"] = peak_gb()
+    return found
+
+
+def time_selfcheck(data: Path, split: str, n: int) -> dict:
+    passages, found = responses.wikibio(split, data)[:n], {}
+    with tempfile.TemporaryDirectory() as folder:
+        peer = _selfcheck(folder)
+        for precision in _precisions():
+            model = _cast(peer.model, precision)
+            peer.predict(["It is warm."], ["It is cold."])
+            found[precision] = profiled(
+                lambda: [peer.predict(_sentences(one), list(one.samples)) for one in passages], n, [model]
+            )
+            found[precision]["peak_gb"] = peak_gb()
+    return found
+
+
 PEERS = {"uqlm": (uqlm, "uqlm"), "selfcheck": (selfcheck, "selfcheckgpt")}
-
-
-def peak_gb() -> float:
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    )
 
 
 if __name__ == "__main__":
