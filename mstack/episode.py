@@ -146,7 +146,8 @@ class Review:
     score: float | None = None  # from 0 to 10: the mean of the parts
     parts: dict[str, float] = field(default_factory=dict)  # leaps, evidence, counter_arguments, assumptions
     critique: str = ""  # the judge's own words, which may repeat the answer
-    false_premise: bool | None = None
+    false_premise: bool | None = None  # in the judge's opinion
+    denial: Citation | None = None  # a source against what the question assumes
     biases: dict[str, str] = field(default_factory=dict)  # those that a check showed, and how
     suspected: list[str] = field(default_factory=list)  # biases that the judge only names
     entities: list[Entity] = field(default_factory=list)
@@ -157,7 +158,7 @@ class Review:
 
     @property
     def wants_another_answer(self) -> bool:
-        return self.is_weak or bool(self.false_premise)
+        return self.is_weak or bool(self.false_premise or self.denial)
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,9 @@ async def _reviewed(episode: Episode, tools: Tools, earlier: Sequence[str]) -> E
     draft = await check(evaluate, unassessed(episode.samples[0], ""), alone, tools)
     alone = replace(alone, draft=draft)
     told = " ".join([episode.question, *earlier])
-    begun = Review([], PRIOR(alone), biases=_anchoring(draft, told), entities=review.rated(alone))
+    begun = Review(
+        [], PRIOR.before_review(alone), biases=_anchoring(draft, told), entities=review.rated(alone)
+    )
     alone = await against(replace(alone, draft=replace(draft, review=begun)), tools)
     asked = (
         f"{episode.question or 'What follows?'}\n\nThe proposed answer is only the next step towards that."

@@ -294,7 +294,7 @@ def test_when_nothing_passes_the_advice_works_and_the_old_policy_stays(cli, home
 
 def test_a_killed_calibration_leaves_the_policy_whole_and_goes_on_where_it_stopped(server, cli):
     World(server)
-    stack = configure(**ROUTE)
+    stack = configure(**ROUTE, full_review="never")
     old = stack.calibrate(write(labelled(80))).id
     server.requests.clear()
     server.fault = lambda _: server.hang() if len(server.requests) > 120 else None

@@ -230,7 +230,9 @@ def test_a_high_load_sheds_optional_work_and_a_low_composite_calls_for_calibrati
     assert ["verify" in moves(result) for result in results[-2:]] == [True, False]
     assert in_force(stack) == {"shed"}
 
-    stack = configure("poor", interventions="act", samples=[3], budget={"mean_tokens": 12})
+    stack = configure(
+        "poor", interventions="act", samples=[3], budget={"mean_tokens": 12}, full_review="never"
+    )
     server.reply = lambda request: str(random.randrange(10**4, 10**5))
     for i in range(31):
         stack.feedback(stack.answer(question(i)).id, True)

@@ -19,6 +19,7 @@ from mstack.episode import Draft, Episode, Review
 from mstack.evaluate import self_review
 from mstack.evaluate.grounding import opposed
 from mstack.evaluate.judge import addresses_the_judge, read_verdict
+from mstack.evaluate.premise import corrects, denial
 from mstack.evaluate.self_review import Opinion
 from mstack.runtime.batching import check
 from mstack.text.words import wording
@@ -31,7 +32,7 @@ def stages(before: Episode, opened: Episode) -> Sequence[Stage]:
     assert before.draft is not None
     assert opened.draft is not None
     is_new = opened.draft.review is not None and opened.draft.review is not before.draft.review
-    return (against, scored, _anchoring, _availability, _recency) if is_new else ()
+    return (against, _premise, scored, _anchoring, _availability, _recency) if is_new else ()
 
 
 async def against(episode: Episode, tools: Tools) -> Episode:
@@ -44,13 +45,29 @@ async def against(episode: Episode, tools: Tools) -> Episode:
     if found and any(found in claim.citations for claim in backed):
         found = None  # a statement does not conflict with itself
     entities = [replace(one, disputed=bool(found)).at(review.confidence) for one in review.entities]
-    how = found and f"The sources conflict: {found.doc_id}:{found.start}-{found.end} says otherwise"
+    how = f"The sources conflict: {found.doc_id}:{found.start}-{found.end} says otherwise" if found else None
     return _noted(_with(episode, entities=entities), "confirmation", how)
+
+
+async def _premise(episode: Episode, tools: Tools) -> Episode:
+    if tools.corpus is None:
+        return episode
+    draft, checkers = _parts(episode)[0], episode.route.checkers
+    if draft.signals.get("citation_coverage") == 1 and draft.signals.get("relevance", 0) >= 0.5:
+        return _with(episode, denial=None)  # sources that answer a question bear out what it assumes
+    found = await check(denial, episode.question, tools.corpus, checkers)
+    if found is not None and await check(corrects, episode.question, draft.claims, checkers):
+        # The reader finds no answer to such a question, and that is no fault of a correction.
+        signals = {name: p for name, p in draft.signals.items() if name not in ("relevance", "answerable")}
+        episode, found = replace(episode, draft=replace(draft, signals=signals)), None
+    return _with(episode, denial=found)
 
 
 async def scored(episode: Episode, tools: Tools) -> Episode:
     """The self-review."""
     draft, review = _parts(episode)
+    if not _writes_json(episode) and any(one.is_risky and one.asked for one in review.entities):
+        return episode  # only a capable judge can vouch for a name, so no score would change the outcome
     said = await _opinion(episode, tools)
     if not said.parts:
         tools.meter.notes.append("The judge gave no readable self-review.")
@@ -77,11 +94,15 @@ async def scored(episode: Episode, tools: Tools) -> Episode:
     )
 
 
+def _writes_json(episode: Episode) -> bool:
+    return episode.route.verdict == "json" or (episode.route.verdict == "auto" and episode.has_capable_judge)
+
+
 async def _opinion(episode: Episode, tools: Tools) -> Opinion:
     draft, review = _parts(episode)
     route, answer, sources = episode.route, draft.sample.text, shown_sources(draft, tools)
     question = episode.question or "(none was given)"
-    if route.verdict == "json" or (route.verdict == "auto" and episode.has_capable_judge):
+    if _writes_json(episode):
         names = [entity.name for entity in review.entities if not entity.known]
         prompt = self_review.json_prompt(route, question, answer, sources, names)
         reply = await tools.meter.verdict(prompt, more_tokens=self_review.TOKENS)

@@ -70,9 +70,11 @@ async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> s
 
 async def _reconsider(review: Review, draft: Draft, episode: Episode, tools: Tools) -> str:
     """A new answer, as the self-review does not say which part is at fault."""
-    weakest = min(review.parts, key=review.parts.__getitem__).replace("_", "-")
-    why = review.critique or f"It scored lowest on {weakest}."
-    why = "The question assumes something false. " * bool(review.false_premise) + why
+    if review.false_premise or review.denial:
+        truth = review.denial.text if review.denial else review.critique
+        why = f"The question assumes something false. {truth}"
+    else:
+        why = review.critique or f"It scored lowest on {min(review.parts, key=review.parts.__getitem__)}."
     template = episode.route.prompt("reconsider")
     reply = await _ask(
         render(template, episode.question, tools.sources, answer=draft.sample.text, why=why), episode, tools

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mstack.control import objections
 from mstack.episode import Episode
 from mstack.prior import HEADS, Head
 
@@ -20,6 +21,10 @@ class Confidence:
 
     def __call__(self, episode: Episode) -> float | None:
         """The probability that the draft is right, or None when nothing has been able to check it."""
+        p = self.before_review(episode)
+        return min(p, _ceiling(p)) if p and objections.first(episode, p) else p
+
+    def before_review(self, episode: Episode) -> float | None:
         draft = episode.draft
         if draft is None or (draft.kind == "chat" and draft.sample.ending == "complete"):
             return None
@@ -48,8 +53,11 @@ class Confidence:
             return verified if verified < 0.5 else None
         # No other signal can make up for a failing claim, a weak step, or an answer to another question.
         fails = has_a_failing_claim or signals.get("relevance", 1) < IRRELEVANT
-        ceiling = 0.4 + 0.09 * fused if fails else 1.0  # under the default threshold, and still in order
-        return min(fused, verified, signals.get("weakest_step", 1.0), ceiling)
+        return min(fused, verified, signals.get("weakest_step", 1.0), _ceiling(fused) if fails else 1.0)
+
+
+def _ceiling(p: float) -> float:
+    return 0.4 + 0.09 * p  # under the default threshold, and still in order
 
 
 PRIOR = Confidence(HEADS["answer, sources"], HEADS["answer, no sources"])

@@ -96,7 +96,8 @@ class LagrangianPolicy:
             return Move(action_to(to), reasons.best_move(on_offer, is_forced), k, on_offer)
         if best == EMIT and p is not None:
             return Move(Action.EMIT, reasons.emitted(episode, p), values=on_offer)
-        if p is not None and view.is_open[0] and view.coverage[0] < self.rule.gate:
+        is_short = view.coverage[0] < self.rule.gate and (view.is_open[0] or reasons.uncited(episode))
+        if p is not None and is_short:
             return Move(Action.ABSTAIN, reasons.gated(episode, self.rule.gate), values=on_offer)
         bar = float(view.confidence[0] - values[EMIT]) if values[EMIT] > -np.inf else None
         return Move(Action.ABSTAIN, reasons.withheld(episode, p, bar), values=on_offer)

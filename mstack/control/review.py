@@ -1,4 +1,4 @@
-"""When the full review is due, and what in its findings keeps an answer back.
+"""When the full review is due, and what can be done about its findings.
 
 It goes by the prior's confidence under any policy, so that a recorded request replays the same under all.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from mstack.control import objections
 from mstack.control.confidence import PRIOR
 from mstack.episode import HIGH_STAKES, Entity, Episode, Review
 
@@ -15,18 +16,14 @@ CLOSE = 0.1  # between the shares of the two leading answers
 
 
 def rated(episode: Episode) -> list[Entity]:
-    """The draft's entities with their risks: as reviewed, or else by the checks that cost nothing."""
-    assert episode.draft is not None
-    if review := episode.draft.review:
-        return review.entities
-    return [entity.at(PRIOR(episode)) for entity in episode.draft.entities]
+    return objections.rated(episode, PRIOR.before_review(episode))
 
 
 def triggers(episode: Episode) -> list[str]:
     draft = episode.draft
     if not (episode.reviews and draft and draft.kind == "claims") or draft.review:
         return []
-    p = PRIOR(episode)
+    p = PRIOR.before_review(episode)
     holds = {
         "stakes": episode.stakes >= HIGH_STAKES,
         "confidence": p is not None and p < LOW_CONFIDENCE,
@@ -48,31 +45,18 @@ def opened(before: Episode, after: Episode) -> Episode:
     assert old is not None
     assert new is not None
     is_revised = new.sample is not old.sample
-    if new.review or (after.stage == "revised" and not is_revised):
+    # A step that the judge failed already keeps the answer back.
+    if new.review or new.wrong_steps or (after.stage == "revised" and not is_revised):
         return after
     earlier = old.review or Review([] if is_revised else triggers(before))
     if not (held := list(dict.fromkeys([*earlier.triggers, *triggers(after)]))):
         return after
-    review = replace(earlier, triggers=held, confidence=PRIOR(after), entities=rated(after))
+    review = replace(earlier, triggers=held, confidence=PRIOR.before_review(after), entities=rated(after))
     return replace(after, draft=replace(new, review=review))
 
 
 def objection(episode: Episode) -> str | None:
-    """Why the draft may not go out as it stands. The judge's words may repeat it, so they are left out."""
-    assert episode.draft is not None
-    if risky := [entity for entity in rated(episode) if entity.is_risky]:
-        asked = " or ".join(entity.name for entity in risky if entity.asked)
-        about = asked or "a name in the answer"
-        return f"Too little is known about {about}, so please give a source that covers it"
-    review = episode.draft.review
-    if review is None:
-        return None
-    if review.false_premise:
-        return "The question seems to assume something false"
-    if review.is_weak:
-        return f"The self-review scored the reasoning {review.score:g} of 10, and it needs {Review.PASS}"
-    shown = {"confirmation"} if episode.route.show_conflicts else set()
-    return next((how for bias, how in review.biases.items() if bias not in shown), None)
+    return objections.first(episode, PRIOR.before_review(episode))
 
 
 def lacks_a_source(episode: Episode) -> bool:

@@ -79,6 +79,7 @@ def observe(episode: Episode) -> State:
     barred = (
         draft.vetoed
         or review.objection(episode)
+        or (episode.reviews and draft.wrong_steps)  # such a draft is not reviewed
         or reasons.uncited(episode)
         or any("unsafe" in step.flags for step in draft.steps)
         or (episode.sourced and (prior is None or any(c.verdict == "contradicted" for c in draft.claims)))

@@ -13,8 +13,8 @@ from mstack.evaluate.prm import objects, unit_score
 # A small model cannot write the JSON, so it gets one question for each part. Yes is good.
 PARTS = {
     "leaps": "Does the proposed answer follow logically?",
-    "evidence": "Is there good evidence for the proposed answer?",
-    "counter_arguments": "Is the proposed answer better than any other answer?",
+    "evidence": "Is the proposed answer supported by the evidence?",
+    "counter_arguments": "Is the proposed answer the best answer to the question?",
     "assumptions": "Are the assumptions of the question and the proposed answer true?",
 }
 BIASES = ("confirmation", "availability", "anchoring", "recency")
