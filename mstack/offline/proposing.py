@@ -104,7 +104,7 @@ def threshold(engine: Engine, name: str, route: Route) -> tuple[str | None, str]
     if found.threshold is None:
         return None, found.reason
     new = math.floor(found.threshold * 1e4) / 1e4
-    evidence = _compared(rows, old, new) | {"alpha": risk.alpha}
+    evidence: dict[str, Any] = {**_compared(rows, old, new), "alpha": risk.alpha}
     if evidence["before"] == (after := evidence["after"]):
         return None, f"The min_confidence of {old:g} fits the {len(rows)} labelled outcomes."
     reason = (
