@@ -84,7 +84,9 @@ class Local:
             ids, states, cache = torch.tensor([prompt], device=model.device), None, None
             if model.config.is_encoder_decoder:
                 states = model.get_encoder()(input_ids=ids).last_hidden_state
-                ids = torch.tensor([[model.generation_config.decoder_start_token_id]], device=model.device)
+                settings = model.generation_config
+                start = settings.decoder_start_token_id
+                ids = torch.tensor([[settings.bos_token_id if start is None else start]], device=model.device)
             for block in ids.split(_BLOCK, dim=1):
                 logits, cache = _step(model, block, cache, states)
             self._last = (prompt, logits, cache, states)
@@ -98,7 +100,7 @@ class Local:
         if "tools" in call.params or wants_json(call.params):
             raise InputError(f"local/{self.name} cannot call tools or keep to a JSON format.")
         prompt = self._encode(call.messages)
-        window = getattr(model.config, "max_position_embeddings", None) or _RELATIVE_WINDOW
+        window = getattr(model.config.get_text_config(), "max_position_embeddings", None) or _RELATIVE_WINDOW
         if len(prompt) >= window:
             raise InputError(
                 f"The prompt has {len(prompt)} tokens, over the limit of {window} for local/{self.name}."

@@ -40,6 +40,9 @@ def quicken_linear(model: Any, int8: bool = False) -> None:
         else:
             layer.forward = _product(torch.ops.mkldnn._reorder_linear_weight(layer.weight, None), layer.bias)
         layer.weight = torch.nn.Parameter(layer.weight.new_empty(0), requires_grad=False)
+    for kept in model.parameters() if is_plain else ():
+        if not kept.untyped_storage().resizable():  # a view of the weights' file keeps all of it in memory
+            kept.data = kept.data.clone()
 
 
 def _product(weight: Any, bias: Any) -> Product:
