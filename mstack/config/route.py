@@ -242,7 +242,7 @@ class Route(Endpoint):
     docs: tuple[Path, ...] = ()
     """A file, a folder, or a list of them. `context=` and `--docs` replace it."""
     beliefs: dict[str, str] = {}
-    """Short texts by id, which are sources beside `docs`."""
+    """Short texts by id, which are sources beside `docs`. See proposals.md."""
     passages: int = Field(default=5, gt=0, le=100)
     """How many passages, of about 600 characters, go into the prompt."""
     samples: tuple[Annotated[int, Field(gt=0, le=128)], ...] = Field(default=(1, 3, 5), min_length=1)
