@@ -156,7 +156,7 @@ ROWS, LABELS = [[0.7, 0.2, 0.1]] * 12, [0, 1, 2] * 4
         ({"model": LogisticRegression()}, "Fit it first"),
         ({"model": LinearSVC()}, "predict_proba"),
         ({"seed": -1}, "seed"),
-        *[({"alpha": alpha}, "above 0 and below 1") for alpha in (0, 1, -0.1, 10, math.nan, "0.1", None)],
+        *[({"alpha": alpha}, "between 0 and 1") for alpha in (0, 1, -0.1, 10, math.nan, "0.1", None)],
     ],
 )
 def test_bad_input(change, message):

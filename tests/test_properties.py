@@ -90,7 +90,9 @@ def test_claims_quote_their_reply_and_an_edit_keeps_the_others():
         assert all(reply[claim.start : claim.end] == claim.text for claim in found)
         assert_in_order(list(dict.fromkeys((claim.start, claim.end) for claim in found)), reply)
         assert splice(reply, found, {}) == reply.strip()
-        edits = {claim.start: rng.choice(("", "New.")) for claim in found if rng.random() < 0.4}
+        edits = {
+            claim.start: rng.choice(("", "New.")) for claim in found if claim.statement and rng.random() < 0.4
+        }
         after = splice(reply, found, edits)
         assert after.count("New.") == list(edits.values()).count("New.")
         assert all(claim.text[1:].strip() in after for claim in found if claim.start not in edits), reply

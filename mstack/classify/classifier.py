@@ -15,7 +15,6 @@ from mstack.classify.inputs import (
     Label,
     batch_of,
     check_lengths,
-    checked_alpha,
     checked_classes,
     checked_probabilities,
     classes_of,
@@ -26,6 +25,7 @@ from mstack.classify.inputs import (
 from mstack.classify.llm import LLM, total
 from mstack.classify.sets import Method, Probabilities, Rule
 from mstack.errors import InputError
+from mstack.learn.certify import check_share
 from mstack.result import Usage
 from mstack.runtime.threads import hand_over, wait
 
@@ -126,7 +126,7 @@ def calibrate(
     With no model they are rows of probabilities, whose columns `classes` names (default: 0, 1, …).
     """
     # All that can be refused is refused before an LLM is paid.
-    alpha, labels, rng = checked_alpha(alpha), listed(labels, "labels"), generator(seed)
+    alpha, labels, rng = check_share("alpha", alpha), listed(labels, "labels"), generator(seed)
     if method not in get_args(Method):
         raise InputError(f"method must be 'aps' or 'raps', not {method!r}.")
     if len(labels) < (least := sets.least_rows(alpha, method)):

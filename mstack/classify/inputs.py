@@ -20,12 +20,6 @@ _ROUNDING = 0.01  # how far a row may be from summing to 1, as after bfloat16 or
 _LARGEST = 1e50  # coherence takes fourth powers, which must not overflow
 
 
-def checked_alpha(alpha: object) -> float:
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
-        raise InputError(f"alpha must be a number above 0 and below 1, such as 0.1, not {alpha!r}.")
-    return float(alpha)
-
-
 def checked_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
     if not isinstance(value, Real) or not math.isfinite(value) or not low <= float(value) <= high:
         span = f" from {low:g} up" if high == math.inf else f" from {low:g} to {high:g}"

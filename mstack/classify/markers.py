@@ -15,9 +15,9 @@ _FOLDS = 5
 
 
 def softmax(logits: Array, allowed: Array) -> Array:
-    logits = np.where(allowed, logits, -np.inf)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+    from scipy import special
+
+    return np.asarray(special.softmax(np.where(allowed, logits, -np.inf), axis=1))
 
 
 def fit(z: Array, truth: Array, allowed: Array, signs: Array, penalty: float) -> Array:

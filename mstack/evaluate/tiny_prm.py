@@ -11,6 +11,7 @@ from mstack.config.route import TinyPrm
 from mstack.episode import Step
 from mstack.errors import ConfigError
 from mstack.evaluate.arithmetic import findings
+from mstack.prior import sigmoid
 from mstack.text.embeddings import Vectors, embed_each
 from mstack.text.quantities import quantities
 from mstack.text.steps import steps
@@ -35,8 +36,8 @@ def score(head: TinyPrm, question: str, answer: str) -> list[Step]:
     x = features(head.embedder, question, [answer[start:end] for start, end in spans])
     if x.shape[1] != len(head.weights):
         raise ConfigError(f"tiny_prm: its weights do not fit {head.embedder}. Run mstack distil again.")
-    scores = (1 + np.tanh((x @ np.array(head.weights) + head.bias) / 2)) / 2
+    scores = map(sigmoid, (x @ np.array(head.weights) + head.bias).tolist())
     return [
         Step(answer[start:end], p, "Estimated from the judge's past scores", [], start, end, "tiny_prm")
-        for (start, end), p in zip(spans, scores.tolist(), strict=True)
+        for (start, end), p in zip(spans, scores, strict=True)
     ]
