@@ -122,7 +122,6 @@ def time_uqlm(data: Path, split: str, n: int) -> dict:
             model = _cast(peer.scorer_objects["consistency"].nli.model, precision)
             _uqlm_scores(peer, [spare | {"samples": list("abcde")}])
             found[precision] = profiled(functools.partial(_uqlm_scores, peer, rows), n, [model])
-            found[precision]["peak_gb"] = peak_gb()
     return found
 
 
@@ -136,7 +135,6 @@ def time_selfcheck(data: Path, split: str, n: int) -> dict:
             found[precision] = profiled(
                 lambda: [peer.predict(_sentences(one), list(one.samples)) for one in passages], n, [model]
             )
-            found[precision]["peak_gb"] = peak_gb()
     return found
 
 

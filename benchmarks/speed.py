@@ -23,6 +23,14 @@ from typing import Any, NamedTuple
 ROOT = Path(__file__).parent.parent
 QUESTIONS, PASSAGES, EASY_QUESTIONS, STARTS = 50, 3, 7, 5
 GENERATORS = {"google/flan-t5-base": 8, "HuggingFaceTB/SmolLM2-135M-Instruct": 2}  # and their prompts
+ROWS = {
+    "scoring": "Scoring 5 samples (TriviaQA)",
+    "sentences": "Sentence scores (WikiBio)",
+    "sampling": "5 local samples",
+    "latency": "An easy question, provider latency 1 s",
+    "starting": "Starting",
+    "together": f"Checking {QUESTIONS} requests at once",
+}
 GROWTH = ("samples", "answer", "documents", "log")
 _RULE = "|---" * 6 + "|"
 _CALL = """
@@ -39,29 +47,24 @@ class Line(NamedTuple):
     ours: str
     beside: str
     ratio: str
-    reached: bool | None = None  # None where the line has no target
-
-
-class Row(NamedTuple):
-    work: str
-    target: str
-    lines: list[Line]
     profile: str
+    target: str = ""
+    reached: bool = False
 
 
 def _cost(found: dict) -> str:
-    return f"{found['seconds']:.3g} s, {found['peak_gb']:.1f} GB"
+    return f"{found['seconds']:.3g} s" + (f", {found['peak_gb']:.1f} GB" if "peak_gb" in found else "")
 
 
-def _faster(name: str, ours: dict, peer: str, theirs: dict, target: float | None) -> Line:
+def _faster(name: str, ours: dict, peer: str, theirs: dict, profile: str, target: float | None) -> Line:
     ratio = theirs["seconds"] / ours["seconds"]
-    reached = None if target is None else ratio >= target
-    return Line(f"{name}: {_cost(ours)}", f"{peer}: {_cost(theirs)}", f"{ratio:.1f}× faster", reached)
+    line = Line(f"{name}: {_cost(ours)}", f"{peer}: {_cost(theirs)}", f"{ratio:.2f}× faster", profile)
+    return line._replace(target=f"{target}×", reached=ratio >= target) if target else line
 
 
 def _passes(found: dict) -> str:
     work = f"{found['rows']:.1f} pairs, {found['tokens']:,.0f} tokens, {found['passes']:.1f} passes"
-    return f"{work}, {found['in_models'] / found['seconds']:.0%} of its time"
+    return f"{found['in_models'] / found['seconds']:.0%} in the NLI model ({work})"
 
 
 class Table:
@@ -85,48 +88,47 @@ class Table:
     def _one_at_a_time(self) -> dict:
         return self.measure("workloads.scoring", QUESTIONS)
 
-    def _with_nli(self, work: str, ours: dict, peer: str, theirs: dict, target: int) -> Row:
+    def _with_nli(self, ours: dict, peer: str, theirs: dict, target: int) -> Iterator[Line]:
         """The target is against the peer as it ships. Casting its model shows what precision alone gives."""
-        lines = [_faster(ours["precision"], ours, peer, theirs["float32"], target)]
-        if cast := theirs.get(ours["precision"]) if ours["precision"] != "float32" else None:
-            lines.append(_faster(ours["precision"], ours, f"cast to {ours['precision']}", cast, None))
-        profile = f"NLI: {_passes(ours)}. The peer's: {_passes(theirs['float32'])}"
-        return Row(work, f"{target}× faster", lines, profile)
+        precision = ours["precision"]
+        yield _faster(precision, ours, f"{peer}, float32", theirs["float32"], _passes(ours), target)
+        if precision != "float32" and (cast := theirs.get(precision)):
+            yield _faster(
+                precision, ours, f"{peer}, cast to {precision}", cast, f"the peer: {_passes(cast)}", None
+            )
 
-    def scoring(self) -> Row:
-        ours, theirs = self._one_at_a_time, self.measure("peers.time_uqlm", QUESTIONS)
-        return self._with_nli("Scoring 5 samples (TriviaQA)", ours, "UQLM", theirs, 5)
+    def scoring(self) -> Iterator[Line]:
+        return self._with_nli(self._one_at_a_time, "UQLM", self.measure("peers.time_uqlm", QUESTIONS), 5)
 
-    def sentences(self) -> Row:
-        ours, theirs = (
-            self.measure(name, PASSAGES) for name in ("workloads.sentences", "peers.time_selfcheck")
-        )
-        return self._with_nli("Sentence scores (WikiBio)", ours, "SelfCheckGPT-NLI", theirs, 10)
+    def sentences(self) -> Iterator[Line]:
+        ours = self.measure("workloads.sentences", PASSAGES)
+        return self._with_nli(ours, "SelfCheckGPT-NLI", self.measure("peers.time_selfcheck", PASSAGES), 10)
 
-    def sampling(self) -> Row:
-        lines, shares = [], []
+    def sampling(self) -> Iterator[Line]:
         for name, n in GENERATORS.items():
-            theirs, short = self.measure("workloads.generate", n, name), name.partition("/")[2]
+            theirs = self.measure("workloads.generate", n, name)
             exact = self.measure("workloads.sampling", n, name, MSTACK_PRECISION="float32")
             rounded = self.measure("workloads.sampling", n, f"{name}:int8")
-            lines.append(_faster(f"{short}, float32", exact, "`generate`", theirs, 2))
-            lines.append(_faster(f"{short}, int8", rounded, "`generate`", theirs, 4))
-            reading, linear = (rounded[part] / rounded["seconds"] for part in ("reading", "linear"))
-            shares.append(f"{short} in int8: the prompt takes {reading:.0%}, and linear layers {linear:.0%}")
-        return Row("5 local samples", "2× in float32; 4× quantised", lines, ". ".join(shares))
+            for precision, ours, target in (("float32", exact, 2), ("int8", rounded, 4)):
+                reading, linear = (ours[part] / ours["seconds"] for part in ("reading", "linear"))
+                profile = f"{reading:.0%} on the prompt; {linear:.0%} in linear layers"
+                label = f"{name.partition('/')[2]}, {precision}"
+                yield _faster(label, ours, "`generate`, float32", theirs, profile, target)
 
-    def latency(self) -> Row:
-        found, lines = self.measure("workloads.latency", EASY_QUESTIONS), []
+    def latency(self) -> Iterator[Line]:
+        found = self.measure("workloads.latency", EASY_QUESTIONS)
         for name, target in {"no documents": 1.05, "documents": 1.2, "no logprobs": None}.items():
-            ours, ratio = found[name], found[name]["seconds"] / found[name]["bare"]
-            reached = None if target is None else ratio <= target
-            bare = f"the SDK: {ours['bare']:.3g} s"
-            lines.append(Line(f"{name}: {_cost(ours)}", bare, f"{ratio:.2f}× its time", reached))
-        calls = (f"{name} {one['one_call']} of {one['n']}" for name, one in found.items())
-        profile = f"Decided after one call: {', '.join(calls)}"
-        return Row("An easy question, provider latency 1 s", "1.05×; 1.2× with documents", lines, profile)
+            ours = found[name]
+            ratio, before, after = ours["seconds"] / ours["bare"], ours["before"] * 1e3, ours["after"] * 1e3
+            profile = (
+                f"{before:.0f} ms before the call, {after:.0f} ms after; one call for {ours['one_call']}"
+            )
+            line = Line(
+                f"{name}: {_cost(ours)}", f"the SDK: {ours['bare']:.3f} s", f"{ratio:.2f}× its time", profile
+            )
+            yield line._replace(target=f"{target}×", reached=ratio <= target) if target else line
 
-    def starting(self) -> Row:
+    def starting(self) -> Iterator[Line]:
         commands = {
             "`import openai`": ["-c", "import openai"],
             "`import mstack`": ["-c", "import mstack"],
@@ -148,40 +150,27 @@ class Table:
         modules = {name: imports(args) for name, args in commands.items()}
         rounds = [[run(*args)[0] for args in commands.values()] for _ in range(STARTS)]
         (peer, theirs), *ours = zip(commands, map(statistics.median, zip(*rounds, strict=True)), strict=True)
-        lines = [
-            Line(
-                f"{name}: {own:.2g} s",
-                f"{peer}: {theirs:.2g} s",
-                f"{own / theirs:.2f}× its time",
-                own <= theirs and "torch" not in modules[name],
-            )
-            for name, own in ours
-        ]
-        loaded = (
-            f"{name} loads {len(found):,} modules, {'with' if 'torch' in found else 'without'} torch"
-            for name, found in modules.items()
-        )
-        return Row("Starting", "no slower, and no torch", lines, "; ".join(loaded))
+        for name, own in ours:
+            has_torch = "torch" in modules[name]
+            profile = f"{len(modules[name])} modules, {'with' if has_torch else 'without'} torch"
+            times = f"{name}: {own:.2g} s", f"{peer}: {theirs:.2g} s", f"{own / theirs:.2f}× its time"
+            yield Line(*times, profile, "1×, no torch", own <= theirs and not has_torch)
 
-    def together(self) -> Row:
+    def together(self) -> Iterator[Line]:
         alone, shared = self._one_at_a_time, self.measure("workloads.at_once", QUESTIONS)
-        line = _faster("at once", shared, "one at a time", alone, 1)
-        line = line._replace(reached=line.reached and shared["peak_gb"] < 1.5 * alone["peak_gb"])
-        target = "faster, in under 1.5× the memory"
-        return Row(f"Checking {QUESTIONS} requests at once", target, [line], f"NLI: {_passes(shared)}")
-
-
-ROWS = ("scoring", "sentences", "sampling", "latency", "starting", "together")
+        line = _faster("at once", shared, "one at a time", alone, _passes(shared), 1)
+        is_bounded = shared["peak_gb"] < 1.5 * alone["peak_gb"]
+        yield line._replace(target="1×, in under 1.5× the memory", reached=line.reached and is_bounded)
 
 
 def _markdown(table: Table, parts: list[str]) -> Iterator[str]:
-    if set(parts) & set(ROWS):
-        yield "| work | target | M-Stack | beside | ratio | profile |\n" + _RULE
-    for row in (getattr(table, name)() for name in ROWS if name in parts):
-        verdicts = {True: ": **reached**", False: ": **missed**", None: ""}
-        cells = [(line.ours, line.beside, line.ratio + verdicts[line.reached]) for line in row.lines]
-        columns = map("<br>".join, zip(*cells, strict=True))
-        yield f"| {' | '.join([row.work, row.target, *columns, row.profile])} |"
+    if ROWS.keys() & parts:
+        yield "| work | M-Stack | beside | ratio | target | profile |\n" + _RULE
+    for name in filter(parts.__contains__, ROWS):
+        for i, line in enumerate(getattr(table, name)()):
+            verdict = line.target and f"{line.target}: **{'reached' if line.reached else 'missed'}**"
+            cells = ["" if i else ROWS[name], line.ours, line.beside, line.ratio, verdict, line.profile]
+            yield f"| {' | '.join(cells)} |"
     if "growth" in parts:
         yield "\n| growing | usual | a check takes | ten times | a check takes | ratio |\n" + _RULE
         for name in GROWTH:

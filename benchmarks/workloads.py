@@ -127,21 +127,24 @@ def latency(data: Path, split: str, n: int) -> dict:
     server, found = Server(), {}
     bare = openai.OpenAI(base_url=server.url, api_key="none")
 
-    def ask(client: openai.OpenAI, question: questions.Question, logprob: float | None) -> tuple[float, int]:
+    def ask(client: openai.OpenAI, question: questions.Question, logprob: float | None) -> dict:
         server.says(choice(question.references[0], logprob=logprob))
-        before, started = len(server.requests), time.perf_counter()
+        server.times.clear()
+        started = time.monotonic()
         client.chat.completions.create(model="any", messages=[{"role": "user", "content": question.query}])
-        return time.perf_counter() - started, len(server.requests) - before
+        ended, (first, *others) = time.monotonic(), server.times
+        after = ended - server.times[-1] - server.delay
+        return {"seconds": ended - started, "before": first - started, "after": after, "more": len(others)}
 
     def compare(route: dict, asked: list[questions.Question], logprob: float | None = -0.02) -> dict:
         wrapped = mstack.Stack({"defaults": route}).wrap(bare)
         server.delay = 0
         ask(wrapped, asked[0], logprob)
         server.delay = LATENCY_S
-        rows = [(ask(bare, q, logprob)[0], *ask(wrapped, q, logprob)) for q in asked[1:]]
-        theirs, ours, calls = zip(*rows, strict=True)
-        medians = {"bare": statistics.median(theirs), "seconds": statistics.median(ours)}
-        return medians | {"one_call": calls.count(1), "n": len(calls), "peak_gb": peak_gb()}
+        rows = [{"bare": ask(bare, q, logprob)["seconds"], **ask(wrapped, q, logprob)} for q in asked[1:]]
+        medians = {name: statistics.median(row[name] for row in rows) for name in rows[0]}
+        one_call = f"{sum(not row['more'] for row in rows)} of {len(rows)}"
+        return medians | {"one_call": one_call, "peak_gb": peak_gb()}
 
     trivia = questions.triviaqa(split, data, n + 1)
     found["no documents"], found["no logprobs"] = compare({}, trivia), compare({}, trivia[:2], None)
