@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import mstack
 from mstack.bench.folder import Folder
 from tests import world
 from tests.conftest import ROOT
@@ -68,6 +69,14 @@ def test_five_systems_are_compared_at_equal_cost(server, cli):
     caps = {cap["alpha"]: cap for cap in task["caps"]}
     assert not caps[0.02]["certified"] and caps[0.2]["certified"] and caps[0.2]["did"]["risk"] <= 0.2
     assert caps[0.05]["did"]["coverage"] < caps[0.4]["did"]["coverage"]
+
+
+def test_it_is_the_route_with_its_approved_changes_that_is_benched(server, cli):
+    World(server)
+    own = mstack.Stack()
+    own.proposals.approve(own.proposals.add("citation_gate", 0.5).id)
+    bench(cli, write(labelled(40)))
+    assert Folder(Path("bench-run")).manifest.tasks["questions_jsonl"].citation_gate == 0.5
 
 
 def test_test_rows_shape_no_threshold(server, cli):

@@ -15,7 +15,7 @@ from sklearn.metrics import brier_score_loss
 import mstack
 from mstack.learn import interventions
 from mstack.learn.health import PROBED, composite
-from mstack.learn.outcomes import deciles, murphy
+from mstack.learn.measures import deciles, murphy
 from mstack.monitor import biases
 from mstack.monitor.biases import BIASES
 from tests import minds
@@ -89,9 +89,9 @@ def test_murphys_parts_add_up_and_certainty_is_in_the_top_decile(seed):
     rng = np.random.default_rng(seed)
     confidence = rng.choice([0.0, 0.15, 0.3, 0.65, 1.0], 200)
     right = (rng.random(200) < 0.2 + 0.6 * confidence).astype(float)
-    reliability, resolution, uncertainty = murphy(confidence, right)
+    reliability, resolution, uncertainty = murphy(1 - right, confidence)
     assert reliability - resolution + uncertainty == pytest.approx(brier_score_loss(right, confidence))
-    assert [one.n for one in deciles(confidence, right)][3::6] == [sum(confidence == p) for p in (0.3, 1)]
+    assert [one.n for one in deciles(1 - right, confidence)][3::6] == [sum(confidence == p) for p in (0.3, 1)]
 
 
 def test_the_composite_follows_its_formula(server):

@@ -5,9 +5,10 @@ import sys
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sql
 
 import mstack
-from tests.conftest import POLICY, ROOT
+from tests.conftest import POLICY, ROOT, stack
 from tests.server import error
 
 VERSION = "SELECT value FROM meta WHERE key = 'version'"
@@ -98,3 +99,20 @@ def test_a_version_1_log_opens_whole(home):
     assert stack.log.get(before[0][0])["feedback"][0]["correct"] is False
     assert (rows(home, VERSION), rows(home, "SELECT * FROM draws")) == ([("5",)], [])
     assert stack.audit.verify().is_intact
+
+
+def test_a_sqlite_with_no_returning_clause_keeps_a_log(monkeypatch):
+    monkeypatch.setattr(sqlite3.dbapi2, "sqlite_version_info", (3, 34, 1))
+    sent, own = [], stack()
+
+    def note(connection, cursor, statement, *_):
+        sent.append(statement)
+
+    sql.event.listen(sql.Engine, "before_cursor_execute", note)
+    try:
+        own.feedback(own.check("Hello!").id, correct=True)
+    finally:
+        sql.event.remove(sql.Engine, "before_cursor_execute", note)
+    verdict = own.audit.verify()
+    assert (verdict.records, verdict.is_intact) == (2, True)
+    assert sent and not any("RETURNING" in statement for statement in sent)

@@ -81,6 +81,14 @@ def test_a_saved_classifier_with_an_absurd_rank_is_refused():
         classify.load("a.json")
 
 
+def test_a_checkpoint_with_an_absurd_number_is_refused():
+    own = mstack.Stack()
+    own.log.history.add("test", "kind", "name", {})
+    path = written("a.json", json.dumps(own.audit.checkpoint().model_dump() | {"seq": 2**63}))
+    with pytest.raises(InputError, match="not a version 1 file"):
+        own.audit.verify(checkpoint=path)
+
+
 def test_long_runs_that_once_took_quadratic_time():
     """At these sizes each took minutes."""
     assert wording("." * 200_000 + "x.") == "." * 200_000 + "x"

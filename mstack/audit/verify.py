@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import sqlalchemy as sql
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from mstack.errors import InputError
 from mstack.files import read_text
@@ -23,7 +23,7 @@ _MOST_PROBLEMS = 100
 
 class Checkpoint(BaseModel):
     version: Literal[1] = 1
-    seq: int
+    seq: int = Field(ge=-(2**63), lt=2**63)  # what a database can be asked for
     hash: str
     signature: str
 

@@ -67,7 +67,8 @@ def _holds_other_files(out: Path) -> bool:
 
 
 def _plan(wanted: str, route: Route, job: Job, data: Data) -> Plan:
-    changes: dict[str, object] = {"samples": tuple(sorted({1, VOTERS, *route.samples})), "docs": ()}
+    changes: dict[str, object] = {"samples": tuple(sorted({1, VOTERS, *route.samples}))}
+    changes |= {"docs": (), "beliefs": {}}  # each question brings its own sources
     notes: list[str] = []
     if task := TASKS.get(wanted):
         if task.verifiers and not job.run_code:

@@ -26,6 +26,7 @@ _FAILURES_IN_A_ROW = 5
 
 async def bench(engine: Engine, name: str, route: Route, job: Job, watch: Watch) -> list[str]:
     """The tasks' names in the run."""
+    route = await asyncio.to_thread(engine.changes.applied, name, route)
     plans = await asyncio.to_thread(planned, route, job)
     try:
         job.out.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from mstack.learn.fingerprint import changed, fingerprint
 from mstack.learn.replay import Figures
 from mstack.offline import proposing
 from mstack.offline.report import Report
+from mstack.report.wording import table
 from mstack.stack import Stack
 from mstack.store.registry import HAND, Entry
 
@@ -148,8 +149,3 @@ def _shown(value: object) -> str:
         if value is None
         else str(value)
     )
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -7,10 +7,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from mstack.cli import show
-from mstack.cli.policy import table
 from mstack.files import read_text, user_path
 from mstack.learn.changes import kind_of
 from mstack.offline.proposal import Proposal
+from mstack.report.wording import table
 from mstack.stack import Stack
 
 _LISTED = ("id", "time", "route", "kind", "key", "source", "status")

@@ -20,6 +20,8 @@ _PENALTIES = (0.03, 0.3, 3.0, 30.0)
 
 def distil(log: Log, route: str, embedder: str) -> TinyPrm:
     """The head whose penalty does best across questions that it was not fitted on."""
+    from scipy.special import expit
+
     judged = log.judged_steps(route, _LATEST)
     questions = sorted({question for question, _ in judged}, key=lambda text: zlib.crc32(text.encode()))
     if len(questions) < LEAST_QUESTIONS:
@@ -38,7 +40,7 @@ def distil(log: Log, route: str, embedder: str) -> TinyPrm:
         error = 0.0
         for held in (folds == fold for fold in range(_FOLDS)):
             bias, weights = logistic.fit(x[~held], y[~held], penalty)
-            error += np.square((1 + np.tanh((x[held] @ weights + bias) / 2)) / 2 - y[held]).sum()
+            error += np.square(expit(x[held] @ weights + bias) - y[held]).sum()
         return error / len(y)
 
     error, penalty = min((held_out_error(penalty), penalty) for penalty in _PENALTIES)

@@ -12,7 +12,8 @@ import numpy as np
 
 from mstack.config import Route
 from mstack.episode import Episode
-from mstack.learn.outcomes import Decile, brier, deciles, murphy, verdict
+from mstack.learn.measures import Decile, brier, deciles, murphy
+from mstack.learn.outcomes import verdict
 from mstack.monitor import biases
 from mstack.monitor.biases import BIASES, Finding
 from mstack.store.history import Outcome, Trace
@@ -102,11 +103,11 @@ def health(log: Log, name: str, route: Route, under: str, since: Mapping[str, st
     own_traces = [one for one in traces if one.measures.get("under", "") == under]
     own_graded = [(one, y) for one, y in graded if one.measures.get("under", "") == under]
     traces, graded = (traces, graded) if spans else (own_traces, own_graded)
-    latest, (confidence, right) = traces[-biases.WINDOW :], _columns(graded)
+    latest, (wrong, confidence) = traces[-biases.WINDOW :], _columns(graded)
     measured = _measured(log, name, own_traces[-biases.WINDOW :], own_graded, under, since)
     alerts = sorted((one for one in measured if one.p <= biases.LEVEL), key=lambda one: -one.severity)
     now = _span(latest, graded, route)
-    reliability, resolution, uncertainty = murphy(confidence, right) if graded else (None, None, None)
+    reliability, resolution, uncertainty = murphy(wrong, confidence) if graded else (None, None, None)
     return Health(
         route=name,
         requests=len(latest),
@@ -115,7 +116,7 @@ def health(log: Log, name: str, route: Route, under: str, since: Mapping[str, st
         reliability=reliability,
         resolution=resolution,
         uncertainty=uncertainty,
-        deciles=deciles(confidence, right),
+        deciles=deciles(wrong, confidence),
         coherence=now.coherence,
         load=now.load,
         depth=now.depth,
@@ -179,7 +180,7 @@ def _measured(
 
 
 def _columns(graded: Sequence[Graded]) -> Any:
-    return np.array([(one.confidence, y) for one, y in graded], float).reshape(-1, 2).T
+    return np.array([(not y, one.confidence) for one, y in graded], float).reshape(-1, 2).T
 
 
 def _span(traces: Sequence[Trace], graded: Sequence[Graded], route: Route) -> Span:
@@ -191,7 +192,7 @@ def _span(traces: Sequence[Trace], graded: Sequence[Graded], route: Route) -> Sp
         until=traces[-1].time if traces else "",
         requests=len(traces),
         outcomes=len(graded),
-        brier=brier(*_columns(graded)),
+        brier=brier(*_columns(graded)) if graded else None,
         coherence=mean([one.measures["coherence"] for one in traces if "coherence" in one.measures]),
         load=mean([one.tokens / budget for one in traces]),
         depth=mean([one.measures["depth"] for one in traces if "depth" in one.measures]),

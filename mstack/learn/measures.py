@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,15 @@ class Estimate(NamedTuple):
 
 
 UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+
+
+@dataclass(frozen=True)
+class Decile:
+    low: float
+    high: float
+    n: int
+    confidence: float | None
+    accuracy: float | None
 
 
 def share(count: float, total: float) -> Estimate:
@@ -133,6 +143,7 @@ def caught(wrong: Array, score: Array, passing: float) -> float:
 
 
 def _bins(confidence: Array) -> Array:
+    """From 0 to 9. A confidence of 1 is in the top one."""
     return np.asarray(np.minimum(confidence * _BINS, _BINS - 1), int)
 
 
@@ -147,11 +158,33 @@ def brier(wrong: Array, confidence: Array) -> float:
     return float(((confidence - (1 - wrong)) ** 2).sum() / np.float64(len(wrong)))
 
 
+def murphy(wrong: Array, confidence: Array) -> tuple[float, float, float]:
+    """Reliability, resolution and uncertainty, over the deciles.
+
+    Brier = reliability - resolution + uncertainty, exactly so if confidence does not vary within a decile.
+    """
+    bins, right = _bins(confidence), 1 - wrong
+    claimed, accuracy = (np.bincount(bins, x)[bins] / np.bincount(bins)[bins] for x in (confidence, right))
+    base = right.mean()
+    return (
+        float(((claimed - accuracy) ** 2).mean()),
+        float(((accuracy - base) ** 2).mean()),
+        float(base * (1 - base)),
+    )
+
+
+def deciles(wrong: Array, confidence: Array) -> list[Decile]:
+    def one(i: int, rows: Array) -> Decile:
+        means = [float(x[rows].mean()) if rows.any() else None for x in (confidence, 1 - wrong)]
+        return Decile(i / _BINS, (i + 1) / _BINS, int(rows.sum()), *means)
+
+    return [one(i, _bins(confidence) == i) for i in range(_BINS)]
+
+
 def reliability(wrong: Array, confidence: Array) -> list[dict[str, Any]]:
-    """For each bin that has rows: how many, their mean confidence, and their accuracy."""
-    inside = (_bins(confidence) == i for i in range(_BINS))
+    """The deciles that have rows, with an interval for each accuracy."""
     return [
-        {"n": int(n), "confidence": confidence[rows].mean(), "accuracy": share(n - wrong[rows].sum(), n)}
-        for rows in inside
-        if (n := rows.sum())
+        {"n": one.n, "confidence": one.confidence, "accuracy": share(round(one.accuracy * one.n), one.n)}
+        for one in deciles(wrong, confidence)
+        if one.accuracy is not None
     ]

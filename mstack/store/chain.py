@@ -72,8 +72,7 @@ def add(db: sql.Connection, key: Key, table: sql.Table, ids: Sequence[Any], even
 
 def insert(db: sql.Connection, key: Key, table: sql.Table, /, **row: Any) -> None:
     """Add a row and its record. The transaction must hold the lock."""
-    id = db.scalar(table.insert().values(time=tables.now(), **row).returning(table.c.id))
-    add(db, key, table, [id])
+    add(db, key, table, tables.inserted(db, table, [row]))
 
 
 def unrecorded(db: sql.Connection, table: sql.Table) -> Sequence[Any]:

@@ -18,7 +18,7 @@ from mstack.files import write_whole
 from mstack.store import chain, migrations
 from mstack.store.backends import Postgres, Sqlite, backend_for
 from mstack.store.keys import PUBLIC_FILE, Key, key_path, load_key
-from mstack.store.tables import kept, meta, now
+from mstack.store.tables import inserted, kept, meta
 
 
 class _Waiting(NamedTuple):
@@ -168,8 +168,7 @@ class Database:
         try:
             with self.writing() as db:
                 for table in dict.fromkeys(one.table for one in group):
-                    rows = [{"time": now(), **one.row} for one in group if one.table is table]
-                    ids = db.scalars(table.insert().returning(table.c.id), rows).all()
+                    ids = inserted(db, table, [one.row for one in group if one.table is table])
                     if table in chain.COVERED:
                         chain.add(db, key, table, ids)
                 if entries := [{"key": k, "data": data} for one in group for k, data in one.beside.items()]:

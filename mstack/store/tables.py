@@ -146,6 +146,15 @@ GROUP = sql.func.coalesce(
 )  # a conversation's turns share one
 
 
+def inserted(db: sql.Connection, table: sql.Table, rows: list[dict[str, Any]]) -> list[Any]:
+    """Add rows, stamped with the time, and return their ids."""
+    rows = [{"time": now(), **row} for row in rows]
+    if db.dialect.insert_returning:
+        return list(db.scalars(table.insert().returning(table.c.id), rows))
+    # SQLite before 3.35, as on RHEL 9.
+    return [id for row in rows for id in db.execute(table.insert(), row).inserted_primary_key or ()]
+
+
 def has_text(db: sql.Connection, request_id: str) -> bool:
     return db.execute(sql.select(requests.c.id).filter_by(id=request_id).where(HAS_TEXT)).first() is not None
 
