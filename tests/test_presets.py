@@ -161,3 +161,13 @@ def test_a_large_folder_is_looked_over_after_the_delay_and_only_changes_are_read
 def test_on_any_route_a_claim_is_not_supported_by_the_row_of_another_name(source):
     claims = [f"The price of {name} is $20." for name in ("Abacor", "Belvit")]
     assert [stack().check(claim, context=source).action for claim in claims] == ["abstain", "emit"]
+
+
+def test_the_benchmark_measures_a_route_and_reports_a_recording(capsys, server):
+    from benchmarks.presets.__main__ import main
+
+    server.says("unanswerable")
+    main(["support", "--data", ".", "--n", "20"])
+    assert not server.requests and "/20 = " in capsys.readouterr().out
+    main(["support", "--data", ".", "--n", "2", "--split", "fit"])
+    assert len(server.requests) == 2 and "coverage: 0/2" in capsys.readouterr().out
