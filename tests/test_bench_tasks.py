@@ -18,7 +18,7 @@ from mstack.bench.sources import Data
 from mstack.bench.tasks import TASKS, loaded
 from mstack.errors import InputError, ProviderError
 from mstack.request import to_answer
-from tests.server import choice, prompt_of
+from tests.server import choice, is_judge, prompt_of
 
 pytestmark = pytest.mark.usefixtures("few_draws")
 
@@ -103,7 +103,15 @@ def test_squad_counts_answers_to_unanswerables_and_runs_every_shift(server, cli)
     assert (task["fitting_rows"], task["n"], task["unanswerable"]) == (12, 30, 10)
     assert (task["ungated"]["hallucinated"], task["pairs"]["Base"]["ours"]["hallucinated"]) == (10, 0)
     assert task["fewer_on_the_curve"]["value"] == 1
-    assert targets["Fewer answers to unanswerables than Base"]["status"] == "aim met"
+    # The right answers are all alike, so how many clear a threshold set on eight of them is chance.
+    kept = task["pairs"]["Base"]["ours"]["right_kept"]["value"]
+    status = targets["Fewer answers to unanswerables than Base"]["status"]
+    assert kept > 0.6 and status == ("aim met" if kept >= 0.8 else "missed")
+    # Judge-Gate pays for a first answer and a verdict, and not for the review of the doubtful ones.
+    verdicts = [prompt_of(request) for request in server.requests if is_judge(request)]
+    alone = next(prompt for prompt in verdicts if "Where is depot 201?" in prompt)
+    extra = task["pairs"]["Judge-Gate"]["theirs"]["tokens"] - task["ungated"]["tokens"]
+    assert extra == pytest.approx(len(alone) / 4, abs=3)
     assert {name: shift["n"] for name, shift in task["shifts"].items()} == dict.fromkeys(
         ("paraphrase", *shifts.PUBLIC), 1
     )

@@ -101,6 +101,13 @@ def test_a_withheld_draft_is_not_shown(server, mode):
     )
 
 
+def test_a_belief_that_the_sources_contradict_is_shown(server):
+    server.says("The shop is in Leeds.")
+    asked = "I know that refunds are paid within 90 days. Where is the shop?"
+    found = use(create(stack(samples=[1])), "answer", "auto", query=asked, context=POLICY)
+    assert ["90 days" in one["words"] for one in found["discrepancies"]] == [True]
+
+
 def test_a_clients_strings_are_text_and_it_picks_no_model(server):
     Path("secret.txt").write_text("The code is 4711.")
     server.says("I don't know.")

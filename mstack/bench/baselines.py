@@ -54,9 +54,8 @@ def judge_gate(sheet: Sheet) -> Answers:
         recording = sheet.entries[row].recording
         if "1v" not in recording.states:
             return Given(first, None, tokens)
-        return Given(
-            first, recording.states["1v"].signals.get("judge"), tokens + recording.costs["1"]["1v"].tokens
-        )
+        verdict = sheet.entries[row].verdict_tokens or recording.costs["1"]["1v"].tokens
+        return Given(first, recording.states["1v"].signals.get("judge"), tokens + verdict)
 
     return sheet.answers(judged(*first) for first in _firsts(sheet))
 

@@ -51,3 +51,4 @@ class Entry:
     retrieved: list[Cited]
     rewrite: Rewrite | None = None
     quotes: dict[str, str] = field(default_factory=dict)  # cited text by its hash, for a user's own file
+    verdict_tokens: float | None = None  # of the judge alone on the first sample, if a review followed it

@@ -9,6 +9,7 @@ from dataclasses import replace
 from mstack.actions import Tools, unassessed
 from mstack.actions.programs import program
 from mstack.actions.revise import adopt
+from mstack.actions.verify import verify
 from mstack.bench.entries import Cited, Entry, Part, Rewrite, Said
 from mstack.bench.questions import Question
 from mstack.config import Endpoint, Route, render
@@ -100,7 +101,17 @@ async def record(engine: Engine, route: Route, known: Known, question: Question,
         await compute(_retrieved, first, tools, request.question or request.given[0]),
         await _rewritten(last, tools) if is_due else None,
         {c.sha256: c.text for claim in claims for c in claim.citations if keeps_text},
+        await _verdict_tokens(episodes, tools),
     )
+
+
+async def _verdict_tokens(episodes: dict[str, Episode], tools: Tools) -> float | None:
+    """Judge-Gate must not pay for M-Stack's review. The recorder has the verdict, so this bills nothing."""
+    if not ("1v" in episodes and (draft := episodes["1v"].draft) and draft.review):
+        return None
+    tools.meter.restart(clock := Clock(episodes["1"].route.budget.timeout_s))
+    await clock.within(verify(episodes["1"], tools))
+    return tools.meter.usage.total_tokens
 
 
 def _as_drawn(sample: Sample, episode: Episode) -> Draft:

@@ -181,7 +181,7 @@ TOOLS: dict[str, type[_Call]] = {
 
 _SHOWN = (
     *("id", "text", "action", "directive", "reason", "confidence", "checked", "guarantee"),
-    *("claims", "steps", "conflicts", "tool_calls", "usage", "route"),
+    *("claims", "steps", "conflicts", "discrepancies", "tool_calls", "usage", "route"),
 )
 
 
