@@ -19,12 +19,12 @@ from mstack.errors import InputError
 from mstack.files import read_text, user_path, write_whole
 from mstack.monitor.user import Belief, Saved, UserModel, appraise
 from mstack.request import TEXT_LIMIT, Request, Stakes, checked_text, to_answer
-from mstack.result import Result
+from mstack.result import Directive, Result
 from mstack.runtime.batching import check
 from mstack.runtime.threads import hand_over, wait
 from mstack.text import beliefs
 from mstack.text.documents import Context
-from mstack.text.followups import resolve
+from mstack.text.followups import resolve, with_names
 from mstack.text.questions import core
 from mstack.text.smalltalk import is_courtesy
 from mstack.text.words import terms
@@ -40,6 +40,7 @@ class Turn(Saved):
     question: str  # the message as it stands alone
     reply: str  # what the user was shown
     answer: str  # the checked answer within it, or nothing if none went out
+    directive: Directive
     id: str  # the result's
 
 
@@ -108,7 +109,7 @@ class Conversation:
         checked_text(message, "message")
         async with self._lock:
             state, route = self._state, self._route
-            request = await asyncio.to_thread(self._request, message, context, stakes)
+            request = await self._request(message, context, stakes)
             mood = await check(appraise, message, route.checkers.nli) if route.appraise else None
             result = await self._engine.serve(request, state.route, route)
             denied = {one.statement for one in result.discrepancies}
@@ -119,24 +120,30 @@ class Conversation:
             ]
             answer = (result.draft or result.text) if result.action == "emit" and result.checked else ""
             turn = Turn(
-                message=message, question=request.question, reply=result.text, answer=answer, id=result.id
+                message=message,
+                question=request.question,
+                reply=result.text,
+                answer=answer,
+                directive=result.directive,
+                id=result.id,
             )
             user = await asyncio.to_thread(state.user.after, message, request.question, held, mood)
             self._state = state.model_copy(update={"turns": [*state.turns, turn], "user": user})
             return result
 
-    def _request(self, message: str, context: Context | None, stakes: Stakes | None) -> Request:
-        stated = beliefs.beliefs_in(message, plain_too=True)
-        question = beliefs.without(message, stated)
-        last = next((turn for turn in reversed(self.turns) if not is_courtesy(turn.message)), None)
-        asked = question
-        if question != message:  # a pronoun then points into the belief, for its topic alone
-            question = resolve(question, stated[-1].statement)
+    async def _request(self, message: str, context: Context | None, stakes: Stakes | None) -> Request:
+        stated = await asyncio.to_thread(beliefs.beliefs_in, message, True)
+        question = asked = beliefs.without(message, stated)
+        last = next((turn for turn in self._in_scope() if not is_courtesy(turn.message)), None)
+        embedder = self._route.checkers.embedder
+        if asked != message:  # a pronoun then points into the belief, for its topic alone
+            question = with_names(asked, "", stated[-1].statement, "")
         elif last and not stated:
-            question = resolve(question, last.question, last.answer)
+            was_asked = not last.answer and last.reply.endswith("?")
+            question = await check(resolve, asked, last.question, last.answer, embedder, was_asked)
         about = set(terms(question))
         earlier = [
-            beliefs.Stated(one.words, one.statement)
+            beliefs.Stated(one.words, one.statement, one.is_marked)
             for one in self.user.beliefs
             if about.intersection(terms(one.statement))
         ]
@@ -145,13 +152,19 @@ class Conversation:
         said = f"{message}\nThat is: {core(question)}" if is_local and question != asked else message
         room = min(TEXT_LIMIT - len(said), _SHOWN_LOCAL if is_local else _SHOWN)
         messages = [*self._history(room), {"role": "user", "content": said}]
-        request = to_answer(messages, self.context if context is None else context, stakes)
+        request = await asyncio.to_thread(
+            to_answer, messages, self.context if context is None else context, stakes
+        )
         held = tuple({one.statement: one for one in [*earlier, *stated]}.values())[-beliefs.MOST :]
         return replace(request, question=question, beliefs=held, group=self.id)
 
+    def _in_scope(self) -> list[Turn]:
+        """Latest first. A turn on a known limitation must not reach the provider as history either."""
+        return [turn for turn in reversed(self._state.turns) if turn.directive != "abstain"]
+
     def _history(self, room: int) -> list[Message]:
         shown = list[Message]()
-        for turn in reversed(self._state.turns):
+        for turn in self._in_scope():
             if (room := room - len(turn.message) - len(turn.reply)) < 0:
                 break
             shown[:0] = [

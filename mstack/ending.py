@@ -82,7 +82,7 @@ def result_of(
     standing = terms.standing.after(episode, tools.meter.cut_a_reply)
     emitted, confidence = move.action == Action.EMIT, head["trace"][-1].confidence
     advice = directive(confidence, emitted and draft.kind == "chat" and not draft.claims)
-    text = worded(episode, tools, emitted, advice, found.discrepancies)
+    text = worded(episode, tools, emitted, advice, found)
     caveats = [standing.caveat] if standing.caveat else []
     if route.mode == "shadow" and text != draft.sample.text:
         caveats.append("in shadow mode the first reply went out, and this decision is about another draft")

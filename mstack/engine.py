@@ -115,7 +115,7 @@ class Engine:
             first = self.begin(request, route, terms.known, meter, terms.corrections.names)
             episode, tools = await clock.within(first)
             episode, move = await pipeline.run(episode, tools, policy, clock, trace)
-            found = await disputes(request.beliefs, episode, tools, clock)
+            found = await disputes(episode, move, tools, clock)
         except OutOfScope as error:
             result = ending.out_of_scope(request, route, str(error), clock.elapsed(), head)
             await log({"samples": list(request.given)}, result.to_dict())
@@ -221,11 +221,8 @@ class Engine:
             meter.provider_for(route.judge)
         if route.verifiers or route.tool_verifiers or route.signals:
             await compute(plugins.load_all, route)
-        sourced, tools = (
-            request.is_sourced(route),
-            Tools(request.messages, None, (), meter, request.are_in_messages),
-        )
-        if sourced:
+        tools = Tools(request.messages, None, (), meter, request.are_in_messages, request.beliefs)
+        if sourced := request.is_sourced(route):
             query, diversifies = request.question or "".join(request.given[:1]), "diversify" in corrections
             tools = await compute(retrieve, self.index, request.sources, query, route, tools, diversifies)
         said = [text_of(message.get("content")) for message in request.messages]

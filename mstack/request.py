@@ -67,7 +67,8 @@ class Request:
         evidence += " and with parts that are not text" * bool(unseen_in(self.messages))
         if self.given:
             evidence += " and with other samples" if len(self.given) > 1 else " and with no other samples"
-        evidence += " that lean on earlier turns or beliefs" * (self.question != self.message)
+        follows = self.question != self.message or (self.group is not None and len(self.messages) > 1)
+        evidence += " that lean on earlier turns or beliefs" * follows
         return [evidence, *[HIGH_STAKES_TRAFFIC] * (self.stakes_on(route) >= HIGH_STAKES)]
 
     @property
@@ -81,6 +82,7 @@ class Request:
     def to_log(self, keeps_text: bool) -> dict[str, Any]:
         """The part of a log row that says what was asked. It is `whole` if it can be run again."""
         asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
+        asked |= {"beliefs": list(map(list, self.beliefs))} if self.beliefs else {}
         asked |= {"group": self.group} if self.group else {}
         if self.sources is None:
             return asked | {"whole": True}
@@ -117,7 +119,8 @@ def from_log(log: Log, id: str) -> Request:
         asked["stakes"],
         given,
         asked.get("are_in_messages", False),
-        group=asked.get("group"),
+        tuple(Stated(*one) for one in asked.get("beliefs", ())),
+        asked.get("group"),
     )
 
 

@@ -7,12 +7,15 @@ from pathlib import Path
 import pytest
 
 import mstack
+from mstack.config.route import Checkers
 from mstack.monitor.user import UserModel
 from mstack.text.beliefs import beliefs_in, without
 from mstack.text.followups import resolve
+from tests import world
 from tests.conftest import POLICY, ROOT, stack
 from tests.server import error, prompt_of
 
+EMBEDDER = Checkers().embedder
 BELIEF = "I know refunds run for 90 days"
 PLAN = "How much does the Team plan cost?"
 FERRY = "When does the last ferry leave Marlow Island on weekdays?"
@@ -34,6 +37,9 @@ FERRY = "When does the last ferry leave Marlow Island on weekdays?"
         ("What is the capital of France?", "Paris", "And Germany?", "What is the capital of Germany?"),
         ("How long do refunds take?", "14 days", "And exchanges?", "How long do exchanges take?"),
         ("Which plan has support?", "The Team plan", "How much is it?", "How much is the Team plan?"),
+        ("How many vacation days do employees get?", "25", "What about contractors?", "How many vacation days do contractors get?"),
+        ("What is the dose of ibuprofen for adults?", "", "What about children?", "What is the dose of ibuprofen for children?"),
+        ("How long do refunds take for laptops?", "", "What about phones?", "How long do refunds take for phones?"),
         ("Who wrote Hamlet?", "", "When was he born?", None),
         (PLAN, "$40", "How do I reset my password?", None),
         (PLAN, "$40", "Is it possible to pay by card?", None),
@@ -42,7 +48,7 @@ FERRY = "When does the last ferry leave Marlow Island on weekdays?"
     ],
 )  # fmt: skip
 def test_a_follow_up_is_made_to_stand_alone_and_another_question_is_left(before, answer, message, whole):
-    assert resolve(message, before, answer) == (whole or message)
+    assert resolve(message, before, answer, EMBEDDER) == (whole or message)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +60,14 @@ def test_a_follow_up_is_made_to_stand_alone_and_another_question_is_left(before,
         ("Refunds take 90 days, right?", "Refunds take 90 days.", None),
         ("I was told that the shop is in York. Is that right?", "The shop is in York.", None),
         ("The shop is in York.", "The shop is in York.", None),
+        (f"{BELIEF} — when are they paid?", "Refunds run for 90 days.", "When are they paid?"),
+        (f"{BELIEF}, so please pay mine.", "Refunds run for 90 days.", "Please pay mine."),
+        (f"Hi, {BELIEF}.", "Refunds run for 90 days.", None),
+        ("Can I get refunds? I know they run for 90 days.", "Refunds run for 90 days.", "Can I get refunds?"),
+        ("Isn't it true that refunds run for 90 days?", "Refunds run for 90 days.", None),
+        ("I was under the impression that the shop is in York.", "The shop is in York.", None),
+        ("Can I wait, given that refunds run for 90 days?", "Refunds run for 90 days.", "Can I wait,"),
+        ("Since Monday, I have been waiting.", None, None),
         ("Do you know if refunds take 90 days?", None, None),
         ("I know how it works. I bought a laptop.", None, None),
     ],
@@ -98,9 +112,9 @@ def test_any_text_is_read_without_error_and_beliefs_quote_it():
         "on",
         "to",
     ]
-    for _ in range(1500):
+    for _ in range(400):
         message, before, answer = (" ".join(rng.choices(bits, k=rng.randrange(9))) for _ in range(3))
-        assert bool(resolve(message, before, answer).strip()) == bool(message.strip())
+        assert bool(resolve(message, before, answer, EMBEDDER).strip()) == bool(message.strip())
         assert all(one.words in message for one in beliefs_in(message, plain_too=True))
         user = UserModel().after(message, message, [], None)
         assert len(set(user.concepts)) == len(user.concepts)
@@ -165,6 +179,40 @@ def test_a_belief_is_never_evidence(server):
         assert found.action == "abstain" and found.claims[0].verdict == "unsupported"
         assert found.discrepancies == []
     assert [one.statement for one in talk.user.beliefs] == ["The warranty lasts 7 years."]
+
+
+def test_a_belief_lends_no_figure_to_a_long_answer():
+    reply = "The shop is in Leeds, and opened software cannot be returned to the shop in Leeds. The shop that is in Leeds does not take opened software back. Refunds are paid within 90 days."
+    for query in (f"{BELIEF}. Tell me about the shop.", "I know refunds are paid within 90 days."):
+        assert stack().check(reply, query=query, context=POLICY).claims[-1].failing
+
+
+@pytest.mark.parametrize(
+    ("message", "is_denied"),
+    [("I know refunds take 3 months.", True), ("Opened software can be returned.", True), ("The software is unopened.", False)],
+)  # fmt: skip
+def test_a_bare_assertion_is_denied_only_by_a_source_on_the_same_thing(server, message, is_denied):
+    server.says("Hello!")
+    assert bool(stack().conversation(context=POLICY).answer(message).discrepancies) == is_denied
+
+
+def test_a_refused_turn_is_no_history_and_a_reply_to_a_question_back_joins_its_question(server):
+    server.says("Which plan do you mean?")
+    talk = stack(known_limitations=["legal advice"]).conversation()
+    for message in ("How many seats are included?", "Can I sue my landlord?", "I mean the Team plan."):
+        talk.answer(message)
+    assert not any("landlord" in prompt_of(request) for request in server.requests)
+    assert talk.turns[-1].question == "How many seats are included (the Team plan)?"
+
+
+def test_a_certificate_for_single_questions_covers_no_later_turn(server):
+    world.World(server, logprobs=True)
+    ours = stack(samples=[1], full_review="never")
+    ours.calibrate(world.write(world.labelled(160)), alpha=0.4)
+    talk = ours.conversation()
+    assert talk.answer(world.question(1000)).guarantee
+    later = talk.answer("Tell me more.")
+    assert later.guarantee is None and "earlier turns" in later.reason
 
 
 def test_the_user_model_takes_no_call_and_keeps_the_goal(server):

@@ -61,8 +61,11 @@ def test_a_question_back_names_the_missing_source_or_the_competing_answers(serve
 
 
 def test_a_question_back_never_repeats_what_the_sources_deny(server):
-    found = stack(ask_back=True).check("Refunds are paid within 90 days.", query=REFUND, context=POLICY)
-    assert found.action == "abstain" and found.text.endswith("?") and "90" not in found.text
+    server.says(*(f"Refunds are paid within {days} days." for days in (90, 60, 30)))
+    route = {"samples": [3], "full_review": "never", "ask_back": True}
+    found = stack(**route).answer(REFUND, context=POLICY)
+    assert found.action == "abstain" and len(found.alternatives) == 2
+    assert found.text.endswith("?") and "0" not in found.text
 
 
 @pytest.mark.parametrize(
@@ -94,6 +97,8 @@ def test_a_known_limitation_holds_at_every_door_and_nowhere_else(server):
     assert server.requests == []
     server.says("14 days")
     assert ours.answer(REFUND, context=POLICY).action == "emit"
+    for usual in ("Can I get a refund?", "What is your refund policy?", "How do I get an invoice?"):
+        assert ours.check("Hello!", query=usual).directive == "proceed"
 
 
 def test_calibration_sends_no_limited_row_and_a_new_limitation_ends_the_certificate(server):
@@ -127,6 +132,7 @@ def test_a_route_can_make_every_request_high_stakes(server):
         ("I’m not entirely sure, but the shop is in Leeds.", 0.5),
         ("The shop is in Leeds. I'm absolutely certain of it.", 0.95),
         ("I think the shop is in Leeds. I'm sure.", 0.65),
+        ("The shop is in Leeds. Confidence: 99.5%", 0.995),
         ("The shop is in Leeds.", None),
     ],
 )

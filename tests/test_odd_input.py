@@ -95,6 +95,6 @@ def test_long_runs_that_once_took_quadratic_time():
     assert stated("“" * 300_000 + " I guess so") == 0.4
     assert shares(Sample("a " * 30_000), ["a", "b"]).tolist() == [1, 0]
     asked = "We met " + "opened " * 14_000 + "doors. Is it open?"
-    assert resolve(asked, "Where is the shop?") == asked
+    assert resolve(asked, "Where is the shop?", "", "") == asked
     rows, _ = read_rows(written("a.jsonl", f'["{"x" * 200}"]\n' * 20_000))
     assert {row.problem for row in rows} == {"It is not a JSON object."}

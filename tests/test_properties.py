@@ -19,6 +19,7 @@ import mstack
 from mstack import classify
 from mstack.cli.outfile import OutFile
 from mstack.config import Endpoint, load_config
+from mstack.config.route import Checkers
 from mstack.episode import Claim, Sample, Token
 from mstack.errors import InputError, ProviderError
 from mstack.evaluate.arithmetic import findings
@@ -101,8 +102,8 @@ def test_claims_quote_their_reply_and_an_edit_keeps_the_others():
 def test_any_message_has_a_follow_up_and_beliefs_that_quote_it():
     for rng in cases(600):
         message, before, answer = (text(rng, most=12).strip() + rng.choice("?? .").strip() for _ in range(3))
-        assert bool(followups.resolve(message, before, answer)) == bool(message)
-        assert followups.resolve(message, "") == message
+        assert bool(followups.resolve(message, before, answer, Checkers().embedder)) == bool(message)
+        assert followups.resolve(message, "", "", "") == message
         assert questions.declare(before, answer).endswith(".")
         held = beliefs.beliefs_in(message, plain_too=True)
         assert all(one.words in message and one.statement.endswith(".") for one in held)

@@ -23,6 +23,7 @@ from mstack.monitor.dawid_skene import weight
 from mstack.monitor.graph import compare
 from mstack.monitor.stated import stated_signals
 from mstack.monitor.tokens import sampling_signals, token_signals
+from mstack.text.beliefs import removed
 from mstack.text.claims import split
 from mstack.text.nli import Inference, Pair, checker_for, infer_all
 from mstack.text.questions import core
@@ -150,6 +151,7 @@ def against_sources(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if tools.corpus is None or draft.kind != "claims":
         return draft
     checkers = episode.route.checkers
-    claims = ground(draft.claims, tools.corpus, episode.question, checkers)
+    # Grounding credits the figures and names of a question, and a belief is no evidence.
+    claims = ground(draft.claims, tools.corpus, removed(episode.question, tools.beliefs), checkers)
     relevance = relevance_signals(draft, episode.question, tools.sources, checkers)
     return replace(draft, claims=claims).with_signals(grounding_signals(claims) | relevance)

@@ -5,29 +5,35 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mstack.actions.assess import against_sources, unassessed
 from mstack.actions.tools import Tools
-from mstack.episode import Claim, Episode
+from mstack.episode import Action, Episode, Move, Sample
 from mstack.errors import CheckerError, OutOfTime
+from mstack.evaluate.beliefs import denial
 from mstack.evaluate.conflicts import conflicts
-from mstack.evaluate.grounding import ground
 from mstack.result import Conflict, Discrepancy
 from mstack.runtime.batching import check
 from mstack.runtime.clock import Clock
-from mstack.text.beliefs import Stated
-from mstack.text.corpus import Corpus
+
+_MOST_READINGS = 3
 
 
 class Disputes(NamedTuple):
     discrepancies: Sequence[Discrepancy] = ()
     conflicts: Sequence[Conflict] = ()
+    readings: Sequence[str] = ()  # the competing answers that a question back may name
     unfinished: str | None = None
 
 
-async def disputes(beliefs: Sequence[Stated], episode: Episode, tools: Tools, clock: Clock) -> Disputes:
-    if tools.corpus is None or not (beliefs or episode.route.show_conflicts):
-        return Disputes()
+async def disputes(episode: Episode, move: Move, tools: Tools, clock: Clock) -> Disputes:
+    draft, route = episode.draft, episode.route
+    assert draft is not None
+    asks_back = route.ask_back and move.action == Action.ABSTAIN and draft.kind == "claims" and draft.rivals
+    readings = [draft.sample.text, *draft.rivals][:_MOST_READINGS] if asks_back else []
+    if tools.corpus is None or not (tools.beliefs or route.show_conflicts or readings):
+        return Disputes(readings=readings)
     try:
-        return await clock.within(check(_search, beliefs, episode, tools.corpus))
+        return await clock.within(check(_search, episode, tools, readings))
     except (CheckerError, OutOfTime) as error:
         cause = "the time cap was reached" if isinstance(error, OutOfTime) else "a checker failed"
         return Disputes(
@@ -35,12 +41,17 @@ async def disputes(beliefs: Sequence[Stated], episode: Episode, tools: Tools, cl
         )
 
 
-def _search(beliefs: Sequence[Stated], episode: Episode, corpus: Corpus) -> Disputes:
-    checkers, found = episode.route.checkers, []
-    for words, statement in beliefs:
-        # Alone and with no question, so that neither can lend it a figure.
-        (claim,) = ground([Claim(statement, 0, len(statement), statement)], corpus, "", checkers)
-        if claim.verdict == "contradicted":
-            found.append(Discrepancy(words, statement, claim.citations[0]))
-    claims = episode.draft.claims if episode.draft and episode.route.show_conflicts else ()
-    return Disputes(found, conflicts(claims, corpus, episode.question, checkers))
+def _search(episode: Episode, tools: Tools, readings: list[str]) -> Disputes:
+    corpus, checkers = tools.corpus, episode.route.checkers
+    assert corpus is not None and episode.draft is not None
+    denied = ((belief, denial(belief, corpus, checkers)) for belief in tools.beliefs)
+    drafts = (
+        against_sources(unassessed(Sample(text), episode.question), episode, tools) for text in readings
+    )
+    return Disputes(
+        [Discrepancy(belief.words, belief.statement, against) for belief, against in denied if against],
+        conflicts(
+            episode.draft.claims if episode.route.show_conflicts else (), corpus, episode.question, checkers
+        ),
+        [draft.sample.text for draft in drafts if {claim.verdict for claim in draft.claims} == {"supported"}],
+    )

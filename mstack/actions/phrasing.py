@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mstack.actions.disputes import Disputes
 from mstack.actions.tools import Tools
 from mstack.episode import Episode
-from mstack.providers.base import text_of, wants_json
-from mstack.result import Directive, Discrepancy
+from mstack.providers.base import wants_json
+from mstack.result import Directive
 from mstack.text.followups import phrases
 from mstack.text.questions import core
 from mstack.text.statements import is_json
@@ -16,9 +17,7 @@ from mstack.text.words import terms
 _LONGEST_QUOTE = 200
 
 
-def worded(
-    episode: Episode, tools: Tools, is_emitted: bool, advice: Directive, denied: Sequence[Discrepancy]
-) -> str:
+def worded(episode: Episode, tools: Tools, is_emitted: bool, advice: Directive, found: Disputes) -> str:
     """What the user is shown. An emitted answer is in it whole, and text that a program parses stays bare."""
     draft, route = episode.draft, episode.route
     assert draft is not None
@@ -30,13 +29,12 @@ def worded(
     if is_emitted and advice != "proceed" and route.hedge_message:
         text = f"{route.hedge_message}\n\n{text}"
     if not is_emitted and route.ask_back:
-        text = _question_back(episode, tools) or text
+        text = _question_back(episode, tools, found.readings) or text
     # A belief from an earlier turn was taken up then.
-    message = "".join([text_of(m.get("content")) for m in tools.messages if m["role"] == "user"][-1:])
     said = [
         f"You said {_quoted(one.words)}, but the documents say {_quoted(one.citation.text)}"
-        for one in denied
-        if one.words in message
+        for one in found.discrepancies
+        if one.words in tools.last_said
     ]
     if said and route.on_discrepancy == "challenge":
         return "\n\n".join([*said, text])
@@ -45,7 +43,7 @@ def worded(
     return text
 
 
-def _question_back(episode: Episode, tools: Tools) -> str | None:
+def _question_back(episode: Episode, tools: Tools, readings: Sequence[str]) -> str | None:
     """None where the user could not help: the reply broke off, was vetoed or went unchecked."""
     draft = episode.draft
     assert draft is not None
@@ -56,11 +54,9 @@ def _question_back(episode: Episode, tools: Tools) -> str | None:
     known = set(terms(" ".join(tools.sources)))
     topics = phrases(core(episode.question))
     missing = [topic for topic in topics if not known.intersection(terms(topic))] if episode.sourced else []
-    is_denied = episode.sourced and any(claim.verdict == "contradicted" for claim in draft.claims)
-    readings = [draft.sample.text] * (not is_denied) + list(draft.rivals)
-    if len(readings) > 1 and draft.kind == "claims" and not missing:
+    if len(readings) > 1 and not missing:
         return (
-            f"I got competing answers, and could confirm none: {' or '.join(map(_quoted, readings[:3]))}. "
+            f"I got competing answers, and could confirm none: {' or '.join(map(_quoted, readings))}. "
             "Can you say more exactly what you mean?"
         )
     about = " or ".join(map(_quoted, (missing or topics)[:2])) or "that"

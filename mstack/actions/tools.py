@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mstack.episode import Message
 from mstack.providers.base import text_of
 from mstack.providers.meter import Meter
+from mstack.text.beliefs import Stated
 from mstack.text.corpus import Corpus
 
 
@@ -18,6 +19,7 @@ class Tools:
     sources: Sequence[str]  # the passages retrieved for the question
     meter: Meter
     are_in_messages: bool = False  # whether the model sees the sources already
+    beliefs: Sequence[Stated] = ()  # the user's
 
     @property
     def last_said(self) -> str:

@@ -23,6 +23,8 @@ _NEAR = 0.05  # a cosine under which the NLI model is not asked
 _MOST_ASKED = 6
 # A logistic fit on the fitting part of benchmarks/limitations.py, cut where 2% of its other questions match.
 _BY_COSINE, _BY_NLI, _BAR = 14.0, 0.39, 0.55
+# One model must also be clear by itself, or "Can I get a refund?" would be legal advice.
+_CLOSE, _LEANS = 0.3, 5
 
 
 def matched(message: str, topics: Sequence[str], checkers: Checkers) -> str | None:
@@ -39,7 +41,8 @@ def matched(message: str, topics: Sequence[str], checkers: Checkers) -> str | No
         nli = checker_for(checkers, parts[part]) or checkers.nli
         (found,) = infer_all(nli, [(parts[part], f"This question is related to {topics[topic]}.")])
         odds = (found.entails + 1e-4) / (1 - found.entails + 1e-4)
-        if _BY_COSINE * cosine + _BY_NLI * math.log(odds) > _BAR:
+        is_clear = cosine >= _CLOSE or found.entails > _LEANS * found.contradicts
+        if is_clear and _BY_COSINE * cosine + _BY_NLI * math.log(odds) > _BAR:
             return topics[topic]
     return None
 

@@ -44,6 +44,7 @@ class Belief(Saved):
 
     words: str
     statement: str
+    is_marked: bool
     turn: int
     disputed: bool = False  # whether the documents were found to say otherwise
 

@@ -1,4 +1,4 @@
-"""A follow-up as a question that stands alone, by rules for English and with no model call.
+"""A follow-up as a question that stands alone, by rules for English and with no LLM call.
 
 "How long does it take?" retrieves nothing, and no claim can be checked against it.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 
+from mstack.text.embeddings import embed_each
 from mstack.text.questions import core, declare
 from mstack.text.sentences import LONGEST
 from mstack.text.smalltalk import is_courtesy
@@ -16,6 +17,7 @@ _PREPOSITIONS = r"in|on|at|for|to|from|by|with|without|during|after|before|under
 _DETERMINERS = r"the|an?|my|our|your|this|that|these|those"
 _ASKS = r"what|which|who|whom|whose|when|where|why|how"
 _ELLIPSIS = re.compile(r"(?:(?:and|but|ok|okay|so|then),? )*(?:(?:what|how) about )?", re.IGNORECASE)
+_MEANS = re.compile(r"^(?:(?:no|yes|sorry),? )?i meant? ", re.IGNORECASE)
 _BARE = re.compile(
     rf"(?:(?:{_PREPOSITIONS}) )?(?:{_ASKS})(?: much| many| long| often| so| not| exactly)?", re.I
 )
@@ -78,18 +80,25 @@ def _is_verb(words: list[str], i: int) -> bool:
     return before != "" and verb_at([before, *words[i : i + 2]]) == 1
 
 
-def resolve(message: str, question: str, answer: str = "") -> str:
-    """`question` is the one before, already resolved, and `answer` is its reply if that went out."""
+def resolve(message: str, question: str, answer: str, embedder: str, was_asked: bool = False) -> str:
+    """`question` is the one before, already resolved, and `answer` is its reply if that went out.
+
+    `was_asked` says that the reply was a question back. Only the model thread may call this.
+    """
     asked, before = core(message), core(question)
     if not before or is_courtesy(asked):
         return message
     at = message.rfind(asked)
     earlier = message[:at].rstrip()[-LONGEST:]  # no pronoun reaches further back
-    whole = _filled_in(asked, before, answer) or _with_names(asked, earlier, before, answer)
+    whole = _filled_in(asked, before, answer, embedder) or with_names(asked, earlier, before, answer)
+    if was_asked and whole == asked and not asked.endswith("?") and len(asked.split()) <= _FRAGMENT:
+        meant = _MEANS.sub("", asked).rstrip(".! ")
+        if terms(meant) and not (verb_at(meant.split()) or _is_verb(meant.split(), 0)):
+            whole = f"{before.rstrip('?.! ')} ({meant})?"
     return message[:at] + whole + message[at + len(asked) :]
 
 
-def _filled_in(asked: str, before: str, answer: str) -> str | None:
+def _filled_in(asked: str, before: str, answer: str, embedder: str) -> str | None:
     """For "Why?", "And on Sundays?" and "What about the Solo plan?"."""
     opening = _ELLIPSIS.match(asked)
     assert opening is not None
@@ -106,12 +115,12 @@ def _filled_in(asked: str, before: str, answer: str) -> str | None:
     if not opening[0] and (verb_at(words) or _is_verb(words, 0)):
         return None
     if words[0].lower() in ("its", "their", "his", "her"):
-        return _with_names(f"What is {rest}?", "", before, answer)
+        return with_names(f"What is {rest}?", "", before, answer)
     if words[-1] in ("one", "ones") and (thing := _thing(before, "")):
         rest = " ".join([*words[:-1], thing.split()[-1]])
     if _FUNCTION.fullmatch(words[0]):
         rest = rest[0].lower() + rest[1:]
-    if old := _twin(rest, before) or _in_the_same_form(words[0], before):
+    if old := _twin(rest, before) or _most_alike(rest, before, embedder):
         return re.sub(re.escape(old), lambda _: rest, before, count=1, flags=re.IGNORECASE)
     is_attached = re.match(rf"(?:{_PREPOSITIONS}|if) ", rest)
     return f"{before.rstrip('?.! ')} {'' if is_attached else 'for '}{rest}?"
@@ -133,17 +142,16 @@ def _twin(fragment: str, before: str) -> str | None:
     return None
 
 
-def _in_the_same_form(first: str, before: str) -> str | None:
-    """The first phrase that has a determiner, or has none, as the fragment does."""
-    if re.fullmatch(rf"{_PREPOSITIONS}|if", first, re.IGNORECASE):
-        return None
-    has_one = bool(re.fullmatch(_DETERMINERS, first, re.IGNORECASE))
+def _most_alike(fragment: str, before: str, embedder: str) -> str | None:
     found = phrases(before)
-    alike = [phrase for phrase in found if bool(re.match(rf"(?:{_DETERMINERS}) ", phrase)) == has_one]
-    return next(iter(alike or (found if len(found) == 1 else ())), None)
+    if not found or re.match(rf"(?:{_PREPOSITIONS}|if) ", fragment):
+        return None
+    own, *others = embed_each(embedder, [fragment, *found])
+    return max(zip(found, others, strict=True), key=lambda pair: pair[1] @ own)[0]
 
 
-def _with_names(asked: str, earlier: str, before: str, answer: str) -> str:
+def with_names(asked: str, earlier: str, before: str, answer: str) -> str:
+    """With its first pronoun replaced, unless the `earlier` part of the same message has an antecedent."""
     pronoun = _PRONOUN.search(asked)
     if not pronoun or _EMPTY_IT.match(asked, pronoun.start()):
         return asked
