@@ -9,8 +9,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 import mstack
 from benchmarks import recording
+from benchmarks.measures import interval
 from benchmarks.questions import Question, squad, triviaqa
 from benchmarks.review_questions import freshqa, invented, with_a_name
 from mstack.config.route import DEFAULT_MODEL
@@ -141,6 +144,9 @@ def main() -> None:
             )
             recording.record(path, jobs)
     table([row for row in recording.load(path) if row["model"] == args.model])
+    if labels := recording.load(args.out / "quality.jsonl"):
+        scores = [[sum(row["points"].values())] for row in labels]
+        print(f"Reasoning quality, model-labelled: {interval(scores, np.mean)}")
 
 
 if __name__ == "__main__":
