@@ -78,25 +78,31 @@ class Passage:
 def gather(context: Context) -> dict[str, str | Path]:
     """Each document's id, with its text or its file. Nothing is read yet."""
     items = context if isinstance(context, list | tuple) else [context]
-    found: list[tuple[str | None, str | Path]] = []
+    # Two lists: a pair for each of 10,000 files sets off a full garbage collection every few requests.
+    names, found = list[str | None](), list[str | Path]()
     for item in items:
         if isinstance(item, str):
-            found.append((None, item))
+            names.append(None)
+            found.append(item)
         elif isinstance(item, os.PathLike):
-            found += _files(user_path(item))
+            path = user_path(item)
+            files = files_in(path, FILES_LIMIT) if path.is_dir() else {path.name: path}
+            names += map(_printable, files)
+            found += files.values()
         elif isinstance(item, Mapping) and isinstance(item.get("text"), str):
-            found.append((None if item.get("id") is None else str(item["id"]), item["text"]))
+            names.append(None if item.get("id") is None else str(item["id"]))
+            found.append(item["text"])
         else:
             raise InputError(
                 'context takes strings, paths and {"id", "text"} mappings whose text is a string, '
                 f"and got a {type(item).__name__} that is none of these."
             )
-    size = sum(len(source) for _, source in found if isinstance(source, str))
+    size = sum(len(source) for source in found if isinstance(source, str))
     if size > TEXT_LIMIT:
         raise InputError(
             f"The context has {size:,} characters, over the limit of {TEXT_LIMIT:,}. Pass files instead."
         )
-    return _identify(found)
+    return _identify(names, found)
 
 
 def sources_of(route: Route, own: dict[str, str | Path] | None = None) -> dict[str, str | Path]:
@@ -104,11 +110,11 @@ def sources_of(route: Route, own: dict[str, str | Path] | None = None) -> dict[s
     return gather(route.docs) | route.beliefs if own is None else own
 
 
-def _identify(found: list[tuple[str | None, str | Path]]) -> dict[str, str | Path]:
-    uses = Counter(name for name, _ in found)
+def _identify(names: list[str | None], found: list[str | Path]) -> dict[str, str | Path]:
+    uses = Counter(names)
     numbers = (str(i) for i in itertools.count() if str(i) not in uses)
     sources: dict[str, str | Path] = {}
-    for name, source in found:
+    for name, source in zip(names, found, strict=True):
         if name is None:
             name = next(numbers)
         elif uses[name] > 1 and isinstance(source, Path):
@@ -116,12 +122,6 @@ def _identify(found: list[tuple[str | None, str | Path]]) -> dict[str, str | Pat
         if sources.setdefault(name, source) != source:
             raise InputError(f"Two documents have the id '{name}'.")
     return sources
-
-
-def _files(path: Path) -> list[tuple[str, Path]]:
-    if not path.is_dir():
-        return [(_printable(path.name), path)]
-    return [(_printable(name), file) for name, file in files_in(path, FILES_LIMIT)]
 
 
 def _printable(name: str) -> str:

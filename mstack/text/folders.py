@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -54,24 +54,27 @@ def stamp(info: os.stat_result) -> Stamp:
     return [info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino]
 
 
-def files_in(folder: Path, limit: int) -> list[tuple[str, Path]]:
-    """Each document's path from the folder, and its file, in order."""
+def files_in(folder: Path, limit: int) -> Mapping[str, Path]:
+    """Each document's file, by its path from the folder, in order."""
     key, asked = (folder, folder.absolute()), time.monotonic()
     with _looking:  # requests that come together share one look
         last = _looks.get(key)
         if last and asked - last.began < DELAY_S:
-            return list(last.files.items())
+            return last.files
         _looks.pop(key, None)
-        began, names = time.monotonic(), sorted(_names(folder, limit), key=lambda name: name.split("/"))
+        began, names = (
+            time.monotonic(),
+            sorted(_names(folder, limit), key=lambda name: name.replace("/", "\0")),
+        )
         if not names:
             raise InputError(f"{folder} holds no documents. M-Stack reads {', '.join(SUFFIXES)}.")
         if len(names) < LARGE:
-            return [(name, folder / name) for name in names]
+            return {name: folder / name for name in names}
         files = dict(_stamped(folder, names, last.files if last else {}))
         _looks[key] = _Look(began, files)
         if len(_looks) > _KEPT:
             del _looks[next(iter(_looks))]
-        return list(files.items())
+        return files
 
 
 def _names(top: Path, limit: int) -> list[str]:

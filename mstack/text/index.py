@@ -12,6 +12,7 @@ import json
 import logging
 import time
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -44,7 +45,7 @@ class Index:
     def corpus(self, sources: Mapping[str, str | Path], embedder: str, k: int) -> Corpus:
         """The sources, ready for searches of `k` passages. Strings are never written to the index."""
         stamps = {name: stamp_of(source) for name, source in sources.items() if isinstance(source, Path)}
-        key = (embedder, k, *((name, source, *stamps.get(name, ())) for name, source in sources.items()))
+        key = (embedder, k, len(sources), *sources, *sources.values(), *chain.from_iterable(stamps.values()))
         corpus = self._recent.pop(key, None) or self._build(sources, stamps, embedder, k)
         self._recent[key] = corpus  # last, as the latest
         while len(self._recent) > 1 and (
