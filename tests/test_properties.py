@@ -407,7 +407,14 @@ def test_a_batch_resumes_from_a_file_cut_at_any_byte(name):
 
 def test_a_damaged_conversation_loads_and_saves_or_is_an_input_error():
     own = stack()
-    turn = {"message": "Hi", "question": "Hi", "reply": "Hello", "answer": "", "id": "1"}
+    turn = {
+        "message": "Hi",
+        "question": "Hi",
+        "reply": "Hello",
+        "answer": "",
+        "id": "1",
+        "directive": "proceed",
+    }
     whole = own.conversation().to_dict() | {"turns": [turn]}
     assert own.conversation(saved=whole).to_dict() == whole
     for rng in cases(100):
