@@ -20,7 +20,7 @@ from benchmarks import episodes, questions, recording, responses
 from benchmarks import simulation as world
 from benchmarks.detection import RESPONSES_A_SOURCE, Lines
 from benchmarks.peers import peak_gb
-from mstack.config.route import Budget
+from mstack.config.sections import Budget
 from mstack.control.confidence import PRIOR
 from mstack.control.states import State
 from mstack.learn import testing

@@ -21,7 +21,7 @@ import numpy as np
 
 import mstack
 from benchmarks.timing import seconds
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.providers.base import Call
 from mstack.providers.local import Local
 from mstack.runtime import hub

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measures import interval
-from mstack.config.route import Checkers, hashed
+from mstack.config.sections import Checkers
+from mstack.hashing import hashed
 
 # A topic, the groups that belong to it, and those that lie too near it to count either way.
 TOPICS = {

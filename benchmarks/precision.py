@@ -17,7 +17,7 @@ from benchmarks import ablation, detection, questions, recording, responses
 from benchmarks.detection import Lines
 from benchmarks.measures import gain, interval
 from mstack.bench import labels
-from mstack.config.route import DEFAULT_MODEL
+from mstack.config.sections import DEFAULT_MODEL
 from mstack.learn.measures import auroc
 from mstack.prior import HEADS
 

@@ -9,7 +9,7 @@ import mstack
 from benchmarks import responses
 from benchmarks.detection import Lines
 from benchmarks.measures import interval
-from mstack.config.route import DEFAULT_MODEL
+from mstack.config.sections import DEFAULT_MODEL
 from tests.server import Server, prompt_of
 
 SYSTEMS = ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"]

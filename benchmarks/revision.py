@@ -8,7 +8,7 @@ import numpy as np
 import mstack
 from benchmarks import responses
 from benchmarks.detection import Lines
-from mstack.config.route import DEFAULT_MODEL
+from mstack.config.sections import DEFAULT_MODEL
 from mstack.runtime.hub import pretrained
 from tests.server import Server, prompt_of
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mstack.config import Route
-from mstack.config.route import Risk
+from mstack.config.sections import Risk
 from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.learn.certify import check_share

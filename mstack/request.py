@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.control.policy import HIGH_STAKES
 from mstack.episode import Message
 from mstack.errors import InputError
 from mstack.files import read_bytes
+from mstack.hashing import hashed
 from mstack.learn.standing import HIGH_STAKES_TRAFFIC
 from mstack.providers.base import text_of, unseen_in
 from mstack.store.log import Log

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mstack.audit import Audit
 from mstack.calibrate import Job, calibrate
 from mstack.config import Config, find_config, load_config, parse_config
-from mstack.config.route import TinyPrm
+from mstack.config.sections import TinyPrm
 from mstack.conversation import Conversation
 from mstack.engine import Engine
 from mstack.errors import InputError

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from benchmarks import responses
 from benchmarks.recording import RECORDINGS
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.episode import Claim
 from mstack.evaluate.windows import Evidence
 from mstack.evaluate.words import WORD, read_words

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mstack
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.monitor.user import UserModel
 from mstack.text.beliefs import beliefs_in, without
 from mstack.text.followups import resolve

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import mstack
-from mstack.config.route import DEFAULT_MODEL
+from mstack.config.sections import DEFAULT_MODEL
 from mstack.providers.base import Call
 from mstack.providers.local import Local
 from mstack.runtime import hub

@@ -19,7 +19,7 @@ import mstack
 from mstack import classify
 from mstack.cli.outfile import OutFile
 from mstack.config import Endpoint, load_config
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.episode import Claim, Sample, Token
 from mstack.errors import InputError, ProviderError
 from mstack.evaluate.arithmetic import findings

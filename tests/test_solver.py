@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 from scipy.stats import binom
 
 from benchmarks import simulation
-from mstack.config.route import Budget
+from mstack.config.sections import Budget
 from mstack.control.estimates import Estimates, Linear, Price
 from mstack.control.states import State
 from mstack.learn import online, testing

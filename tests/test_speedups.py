@@ -5,7 +5,7 @@ import torch
 import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.runtime.hub import folder
 from mstack.runtime.speedups import first_token_only, quickened
 

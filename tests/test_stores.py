@@ -17,9 +17,10 @@ from alembic.migration import MigrationContext
 import mstack
 from mstack.store.tables import requests, schema
 from tests import world
-from tests.conftest import stack
+from tests.conftest import POLICY, stack
 from tests.postgres import PASSWORD, Postgres
 from tests.test_calibrate import ROUTE, configure
+from tests.test_proposals import AS_VERSION_4, erase_a_belief, race
 from tests.test_review import read, save, truth
 
 
@@ -121,6 +122,22 @@ def test_from_shadow_traffic_to_a_certificate_and_its_evidence(url, server, cli,
         "feedback/3",
         f"requests/{ids[2]}",
     ]
+
+
+def test_proposals_are_decided_one_at_a_time_and_erased(url, server):
+    race()
+    server.says("I don't know.")
+    routes = mstack.Stack(
+        {"routes": {"shop": {"beliefs": {"policy": POLICY}, "samples": [1], "auto_approve": ["belief"]}}},
+    )
+    erase_a_belief(routes)
+    assert "Zanzibar" not in str(run(url, "SELECT * FROM proposals, decisions"))
+
+
+def test_a_version_4_log_gains_its_feedbacks_routes(url):
+    stack().feedback(stack().check("Hello!").id, correct=True)
+    run(url, AS_VERSION_4)
+    assert (stack().audit.verify().problems, run(url, "SELECT route FROM feedback")) == ([], [("test",)])
 
 
 def test_processes_and_a_forked_child_can_create_and_share_one_log(url):

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from benchmarks.answers import rate
 from benchmarks.presets.runs import Lines, Run, cited, outcome
-from mstack.config.route import hashed
+from mstack.hashing import hashed
 from mstack.text.sentences import sentences
 
 _N = r"(?<![\d.,])(\d+(?:\.\d+)?)"

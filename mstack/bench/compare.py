@@ -13,7 +13,7 @@ from mstack.bench.figures import DELTA, Json
 from mstack.bench.folder import Settings
 from mstack.bench.policies import Fitted
 from mstack.bench.sheet import Sheet
-from mstack.config.route import hashed
+from mstack.hashing import hashed
 from mstack.learn import logistic, measures, testing
 from mstack.learn.recordings import Rows
 from mstack.learn.replay import Board

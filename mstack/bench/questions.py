@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.errors import InputError
+from mstack.hashing import hashed
 from mstack.learn.testing import is_fitting
 from mstack.offline.examples import from_file
 from mstack.request import Request, content_hash

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mstack.bench.questions import Question
-from mstack.config.route import hashed
+from mstack.hashing import hashed
 from mstack.text.extract import extract
 
 # Rules, and not a model, so that the meaning and the label stay as they were.

@@ -13,7 +13,7 @@ from mstack.bench.questions import Question
 from mstack.bench.shifts import PUBLIC, shifted
 from mstack.bench.sources import Data
 from mstack.bench.tasks import Task
-from mstack.config.route import hashed
+from mstack.hashing import hashed
 
 QUESTION = TypeAdapter(Question)
 FILE = "file"  # in place of a built-in task's name

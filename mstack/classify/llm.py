@@ -17,10 +17,10 @@ from mstack.classify.loop import Run
 from mstack.classify.replies import shares, spelling
 from mstack.classify.sets import Probabilities
 from mstack.config import find_config, load_config, parse_config, render
-from mstack.config.route import hashed
 from mstack.episode import Sample
 from mstack.errors import InputError, MStackError
 from mstack.files import user_path
+from mstack.hashing import hashed
 from mstack.providers import connect
 from mstack.providers.meter import Meter, OverBudget
 from mstack.request import checked_text

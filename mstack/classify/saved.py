@@ -8,9 +8,9 @@ from typing import ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from mstack.config.route import hashed
 from mstack.errors import InputError
 from mstack.files import read_text, user_path, write_whole
+from mstack.hashing import hashed
 
 VERSION = 1
 

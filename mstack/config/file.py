@@ -12,7 +12,8 @@ from urllib.parse import unquote
 import yaml
 from pydantic import ValidationError
 
-from mstack.config.route import DEFAULT_MODEL, GRADER, PATH_KEYS, Endpoint, Route, overlay
+from mstack.config.route import GRADER, PATH_KEYS, Route
+from mstack.config.sections import DEFAULT_MODEL, Endpoint, overlay
 from mstack.errors import ConfigError, InputError, did_you_mean
 from mstack.files import read_text, sqlite_url, user_path
 

@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
-import json
 import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     JsonValue,
-    StringConstraints,
     ValidationError,
     ValidationInfo,
     field_validator,
-    model_validator,
 )
 
 from mstack.config.prompts import PLACEHOLDERS, default_prompt, read_prompt
+from mstack.config.sections import (
+    Budget,
+    Checkers,
+    Count,
+    Endpoint,
+    PluginName,
+    Probability,
+    Risk,
+    Signal,
+    TinyPrm,
+    Topic,
+    resolved,
+)
 from mstack.errors import did_you_mean
-from mstack.files import read_text, user_path
+from mstack.files import read_text
+from mstack.hashing import hashed
 
-DEFAULT_MODEL = "local/google/flan-t5-base"
 GRADER = re.compile(r"match|numeric|nli(/\S.*)?")  # the graders that are not a language model
 
 OWN_PARAMS = frozenset(
@@ -51,189 +56,6 @@ NO_EFFECT = frozenset(
     | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
 )
 
-Count = Annotated[int, Field(gt=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Probability = Annotated[float, Field(ge=0, le=1)]
-Topic = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        for key, value in data.items() if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                hint = _belongs_under(str(key), cls) or did_you_mean(str(key), cls.model_fields)
-                raise ValueError(
-                    f"unknown key '{key}'.{hint or ' Known keys: ' + ', '.join(cls.model_fields)}"
-                )
-            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
-                raise ValueError(f"'{key}' cannot be true or false; put quotes around a word such as no")
-        return data
-
-
-def _belongs_under(key: str, section: type[Section]) -> str:
-    for name, field in section.model_fields.items():
-        if key in getattr(field.annotation, "model_fields", ()):
-            return f" Did you mean '{name}.{key}'?"
-    return ""
-
-
-class Price(Section):
-    """Dollars for a million tokens."""
-
-    input: float = Field(ge=0)
-    """For the prompt."""
-    output: float = Field(ge=0)
-    """For the reply."""
-
-
-class Endpoint(Section):
-    """A model and the way to reach it."""
-
-    model: str = DEFAULT_MODEL
-    """`local/<hub id or folder>`, `openai/<name>` or `litellm/<name>`. See providers.md."""
-    base_url: str | None = None
-    """The server's address, by default `OPENAI_BASE_URL`."""
-    api_key_env: str | None = None
-    """The name of the variable that holds the key, if not the provider's usual one."""
-    price: Price | None = None
-    """Dollars for a million tokens."""
-    concurrency: Count = 8
-    """The most calls in flight to this model."""
-    retries: int = Field(default=3, ge=0, le=10)
-    """Further tries after a passing failure."""
-    call_timeout_s: float | None = Field(default=None, gt=0)
-    """Give up on a hosted call after this long, and try again. The provider may still bill it, unseen by
-    `usage`."""
-    stream: bool = False
-    """Read replies as streams, for a gateway that drops idle connections."""
-
-    @field_validator("model")
-    @classmethod
-    def _has_provider(cls, model: str) -> str:
-        if not re.fullmatch(r"(local|openai|litellm)/\S.*", model):
-            raise ValueError(f"'{model}' must be local/<hub id or folder>, openai/<name> or litellm/<name>")
-        return model
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_http(cls, url: str | None) -> str | None:
-        return url if url is None else checked_url(url)
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_a_name(cls, name: str | None) -> str | None:
-        # The message leaves the value out, as it may be the key itself.
-        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{0,23}", name):
-            raise ValueError("give the name of the environment variable that holds the key, not the key")
-        return name
-
-    def endpoint(self) -> Endpoint:
-        return Endpoint(**self.model_dump(include=set(Endpoint.model_fields)))
-
-
-def overlay(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """`own` settings over `base`. A price, URL or key for another model or server stays behind."""
-    kept, model = dict(base), str(base.get("model", DEFAULT_MODEL))
-    if not model.startswith("local/") and (other := str(own.get("model", model))) != model:
-        kept.pop("price", None)
-        if _vendor(other) != _vendor(model):
-            kept.pop("base_url", None)
-            kept.pop("api_key_env", None)
-    names_a_server = base.get("base_url") or not model.startswith("local/")
-    if names_a_server and own.get("base_url", base.get("base_url")) != base.get("base_url"):
-        kept.pop("api_key_env", None)
-    return {**kept, **own}
-
-
-def _vendor(model: str) -> list[str]:
-    return model.split("/")[: 2 if model.startswith("litellm/") else 1]
-
-
-def checked_url(url: str) -> str:
-    url = url.strip()
-    parts = urlsplit(url)
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or parts.port == 0
-        or re.search(r"[\0- ]", url)
-    ):
-        raise ValueError("must be a URL that starts with http:// or https://")
-    if parts.username or parts.password:
-        raise ValueError("must not hold a password; name the key's variable in api_key_env")
-    return url
-
-
-class Risk(Section):
-    alpha: Share
-    """The most that the share of wrong answers may be, among those emitted."""
-    delta: Share = 0.1
-    """The chance that a certificate is false."""
-
-
-class Budget(Section):
-    mean_tokens: Count | None = None
-    """The mean that a calibrated policy aims at. Until then, a request that has spent this much starts no
-    further move."""
-    mean_seconds: float | None = Field(default=None, gt=0)
-    """The mean time that a calibrated policy aims at."""
-    max_tokens: Count = 20_000
-    """A hard cap on all the calls of one request."""
-    timeout_s: float = Field(default=120, gt=0)
-    """A hard cap on its time."""
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Budget:
-        if self.mean_tokens and self.mean_tokens > self.max_tokens:
-            raise ValueError(f"mean_tokens cannot be above max_tokens ({self.max_tokens})")
-        if self.mean_seconds and self.mean_seconds > self.timeout_s:
-            raise ValueError(f"mean_seconds cannot be above timeout_s ({self.timeout_s:g})")
-        return self
-
-
-class Checkers(Section):
-    """The local models that check answers: each is a hub id or a folder."""
-
-    nli: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-    """Any classifier with an entailment label."""
-    multilingual: str | None = None
-    """An NLI model for text that is not English, such as `MoritzLaurer/mDeBERTa-v3-base-mnli-xnli`."""
-    reader: str | None = "deepset/roberta-base-squad2"
-    """An extractive reader, or `null` for none."""
-    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """For retrieval."""
-
-
-def _file_beside_the_config(name: str, info: ValidationInfo) -> str:
-    place, _, function = name.rpartition(":")
-    return f"{_resolve(place, info)}:{function}" if place.endswith(".py") else name
-
-
-PluginName = Annotated[str, AfterValidator(_file_beside_the_config)]
-
-
-class Signal(Section):
-    """A signal of the user's own. It adds weight * (value - centre) to the log-odds of being right."""
-
-    use: PluginName
-    weight: float = 0.0
-    centre: float = 0.5
-
-
-class TinyPrm(Section):
-    """The file that `mstack distil` writes."""
-
-    version: Literal[1] = 1
-    embedder: str
-    steps: int  # how many it was fitted on
-    explained: float  # the share of the variance of the judge's scores that it predicts on unseen questions
-    bias: float
-    weights: tuple[float, ...]
-
 
 PATH_KEYS = (*Endpoint.model_fields, "temperature", "answer_tokens", "prompts")
 
@@ -241,7 +63,7 @@ PATH_KEYS = (*Endpoint.model_fields, "temperature", "answer_tokens", "prompts")
 class Route(Endpoint):
     docs: tuple[Path, ...] = ()
     """A file, a folder, or a list of them. `context=` and `--docs` replace it."""
-    beliefs: dict[str, str] = {}
+    beliefs: dict[str, str] = Field(default={})
     """Short texts by id, which are sources beside `docs`. See proposals.md."""
     passages: int = Field(default=5, gt=0, le=100)
     """How many passages, of about 600 characters, go into the prompt."""
@@ -253,7 +75,7 @@ class Route(Endpoint):
     """The cap on one sample, reasoning included: by default 256 for a local model, else 2,048."""
     seed: int | None = None
     """Makes sampling repeatable where the provider allows. Each call still gets its own seed."""
-    params: dict[str, JsonValue] = {}
+    params: dict[str, JsonValue] = Field(default={})
     """More fields of the chat request, such as `stop`, `top_p` or `response_format`, for the answer's
     samples. `temperature: 0` here applies to a lone first sample."""
     system_is_source: Literal["auto", "always", "never"] = "auto"
@@ -329,9 +151,9 @@ class Route(Endpoint):
     """Checks that can veto an answer, such as `arithmetic`. See plugins.md."""
     tool_verifiers: tuple[PluginName, ...] = ()
     """Plug-ins that verify a reply's tool calls. See agents.md."""
-    signals: dict[str, Signal] = {}
+    signals: dict[str, Signal] = Field(default={})
     """Signals of your own, by name. See plugins.md."""
-    prompts: dict[str, str] = {}
+    prompts: dict[str, str] = Field(default={})
     """A prompt's name and the file that replaces it. See routes.md#prompts."""
 
     @field_validator("docs", mode="before")
@@ -340,7 +162,7 @@ class Route(Endpoint):
         paths = [] if docs is None else docs if isinstance(docs, list | tuple) else [docs]
         if not all(isinstance(path, str | Path) and str(path).strip() for path in paths):
             raise ValueError("must be a path or a list of paths")
-        return [_resolve(path, info) for path in paths]
+        return [resolved(path, info) for path in paths]
 
     @field_validator("samples")
     @classmethod
@@ -363,7 +185,7 @@ class Route(Endpoint):
     def _read_tiny_prm(cls, name: Any, info: ValidationInfo) -> Any:
         if not isinstance(name, str | Path):
             return name
-        path = _resolve(name, info)
+        path = resolved(name, info)
         text = read_text(path, 2**20)
         try:
             return TinyPrm.model_validate_json(text)
@@ -376,7 +198,7 @@ class Route(Endpoint):
         for name in paths.keys() - PLACEHOLDERS.keys():
             hint = did_you_mean(name, PLACEHOLDERS) or f" Known prompts: {', '.join(PLACEHOLDERS)}"
             raise ValueError(f"unknown prompt '{name}'.{hint}")
-        return {name: read_prompt(name, _resolve(path, info)) for name, path in paths.items()}
+        return {name: read_prompt(name, resolved(path, info)) for name, path in paths.items()}
 
     @property
     def shaping_params(self) -> dict[str, JsonValue]:
@@ -398,12 +220,3 @@ class Route(Endpoint):
         settings["params"] = self.shaping_params
         prompts = {name: self.prompt(name) for name in PLACEHOLDERS}
         return hashed([settings, prompts, [path.digest() for path in self.paths]])
-
-
-def hashed(data: object) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-
-
-def _resolve(path: str | Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / user_path(path)

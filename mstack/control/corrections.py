@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.control.confidence import Confidence
 from mstack.control.estimates import Outlook
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.policy import HIGH_STAKES, Policy, ThresholdPolicy
 from mstack.episode import Action, Episode, Move
+from mstack.hashing import hashed
 
 SECOND_LOOKS = frozenset(
     {"search_opposite", "drop_suggestion", "ask_independently", "reorder", "ask_both_ways"}

@@ -15,11 +15,11 @@ from functools import cached_property
 import numpy as np
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.control import reasons
 from mstack.control.estimates import Estimates, Outlook
 from mstack.control.states import DRAFTED, START, Array, Table, action_to, node_of, observe, size_at
 from mstack.episode import Action, Episode, Move
+from mstack.hashing import hashed
 
 EMIT, FIRST_MOVE = 1, 2  # columns of `values`; the first is for abstaining
 

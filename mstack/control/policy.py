@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from typing import Protocol
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.control import reasons, review
 from mstack.control.confidence import PRIOR, Confidence
 from mstack.episode import HIGH_STAKES as HIGH_STAKES
 from mstack.episode import Action, Episode, Move
+from mstack.hashing import hashed
 from mstack.version import __version__
 
 UNFAMILIAR = 0.98  # of the novelty signal

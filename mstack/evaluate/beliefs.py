@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.episode import Citation, Claim
 from mstack.evaluate.grounding import ground
 from mstack.evaluate.windows import Evidence, Spot, premise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.episode import Citation, Claim
 from mstack.evaluate.windows import Evidence, Spot, premise, value_terms
 from mstack.result import Conflict

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mstack import prior
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.episode import Citation, Claim, Verdict
 from mstack.evaluate.windows import Evidence, Window, premise
 from mstack.evaluate.words import Words, read_words

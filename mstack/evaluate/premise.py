@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.episode import Citation, Claim
 from mstack.evaluate.windows import Evidence, premise
 from mstack.text import questions

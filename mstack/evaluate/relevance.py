@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.episode import Draft
 from mstack.evaluate.windows import value_terms
 from mstack.text import questions

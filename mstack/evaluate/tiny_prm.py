@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstack.config.route import TinyPrm
+from mstack.config.sections import TinyPrm
 from mstack.episode import Step
 from mstack.errors import ConfigError
 from mstack.evaluate.arithmetic import findings

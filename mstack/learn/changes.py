@@ -7,7 +7,7 @@ from typing import Any
 
 from mstack.config import Route
 from mstack.config.prompts import PLACEHOLDERS
-from mstack.config.route import hashed
+from mstack.hashing import hashed
 from mstack.store.log import Log
 from mstack.store.registry import Change
 

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 
-from mstack.config.route import TinyPrm
+from mstack.config.sections import TinyPrm
 from mstack.errors import InputError
 from mstack.evaluate.tiny_prm import features
 from mstack.learn import logistic

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mstack.config import Endpoint, Route
 from mstack.config.prompts import PLACEHOLDERS
-from mstack.config.route import hashed
+from mstack.hashing import hashed
 
 _PACKAGE = Path(__file__).parent.parent
 _SIGNAL_CODE = ("monitor", "evaluate", "text", "actions", "control", "prior", "providers", "episode.py")

@@ -12,7 +12,7 @@ from itertools import islice
 
 from mstack.config import Endpoint, Route, render
 from mstack.config.prompts import quote
-from mstack.config.route import Budget
+from mstack.config.sections import Budget
 from mstack.errors import ConfigError
 from mstack.evaluate.judge import addresses_the_judge, read_verdict
 from mstack.learn.figures import conclusion

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.control.corrections import Corrections, tempered
+from mstack.hashing import hashed
 from mstack.learn.health import OUTCOMES, Health, Intervention, health
 from mstack.learn.outcomes import verdict
 from mstack.monitor.biases import WINDOW

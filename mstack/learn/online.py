@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstack.config.route import Budget
+from mstack.config.sections import Budget
 from mstack.learn.calibration import Calibration
 from mstack.store.log import Served
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mstack.config.route import Budget
+from mstack.config.sections import Budget
 from mstack.control.states import START
 from mstack.errors import InputError
 from mstack.learn import testing

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.states import observe, sample_sizes
 from mstack.episode import Episode
+from mstack.hashing import hashed
 from mstack.learn import drift, online
 from mstack.learn.calibration import Calibration
 from mstack.learn.fingerprint import changed, of_recordings

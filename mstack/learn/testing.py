@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from mstack.config.route import hashed
+from mstack.hashing import hashed
 from mstack.learn.certify import fewest_emitted
 from mstack.learn.replay import Board, Figures
 from mstack.learn.solver import Solved

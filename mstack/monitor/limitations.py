@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.text.embeddings import Vectors, embed_each
 from mstack.text.nli import checker_for, infer_all
 from mstack.text.sentences import LONGEST, sentences

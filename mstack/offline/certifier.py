@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.control.states import DRAFTED, State
 from mstack.errors import InputError
+from mstack.hashing import hashed
 from mstack.learn import testing
 from mstack.learn.calibration import Calibration
 from mstack.learn.certify import fewest_emitted

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mstack.config import Endpoint, Route
-from mstack.config.route import hashed
 from mstack.control.states import START
 from mstack.engine import Engine
 from mstack.errors import ConfigError, InputError, MStackError, OutOfTime, ProviderError
+from mstack.hashing import hashed
 from mstack.learn.fingerprint import fingerprint, of_recordings
 from mstack.learn.graders import grade
 from mstack.learn.planning import check_budget

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mstack.config import Route
-from mstack.config.route import hashed
 from mstack.errors import InputError
+from mstack.hashing import hashed
 from mstack.learn.testing import is_fitting
 from mstack.request import Request, content_hash, from_log, from_row, label_of
 from mstack.rows import Row, read_rows, refuse

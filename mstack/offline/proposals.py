@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from mstack.config import Config, Route
 from mstack.config.prompts import checked_prompt
-from mstack.config.route import Budget, Risk
+from mstack.config.sections import Budget, Risk
 from mstack.engine import Engine
 from mstack.errors import InputError, did_you_mean
 from mstack.learn.changes import CORE, PROMPTS, THRESHOLDS, kind_of

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from mstack.config import Route
-from mstack.config.route import Risk
+from mstack.config.sections import Risk
 from mstack.engine import Engine
 from mstack.errors import InputError, StoreError
 from mstack.learn.calibration import Calibration

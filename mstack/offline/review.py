@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mstack.config import Route
-from mstack.config.route import Risk
+from mstack.config.sections import Risk
 from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.learn import testing

@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator
 from typing import Any
 
-from mstack.config.route import checked_url
+from mstack.config.sections import checked_url
 from mstack.errors import ConfigError
 from mstack.providers.chat import ChatProvider
 from mstack.providers.replies import Json, events, from_body

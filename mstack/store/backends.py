@@ -12,9 +12,9 @@ from typing import Any
 import sqlalchemy as sql
 from filelock import FileLock
 
-from mstack.config.route import hashed
 from mstack.errors import ConfigError, InputError
 from mstack.files import only_one, user_path
+from mstack.hashing import hashed
 
 
 class Sqlite:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from mstack.config.route import hashed
 from mstack.errors import InputError
+from mstack.hashing import hashed
 from mstack.store import chain
 from mstack.store.database import Database
 from mstack.store.erasure import without_text

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from mstack.config.route import hashed
 from mstack.errors import InputError, StoreError
+from mstack.hashing import hashed
 from mstack.store import chain
 from mstack.store.database import Database
 from mstack.store.keys import Key

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mstack.config.route import Checkers
+from mstack.config.sections import Checkers
 from mstack.errors import ConfigError
 from mstack.runtime.batching import by_size, remembered, together
 from mstack.runtime.hub import batch_size, pretrained
