@@ -144,7 +144,8 @@ def main() -> None:
             )
             recording.record(path, jobs)
     table([row for row in recording.load(path) if row["model"] == args.model])
-    if labels := recording.load(args.out / "quality.jsonl"):
+    labels = recording.load(args.out / "quality.jsonl")
+    if labels and (args.model, args.split) == (DEFAULT_MODEL, "report"):
         scores = [[sum(row["points"].values())] for row in labels]
         print(f"Reasoning quality, model-labelled: {interval(scores, np.mean)}")
 
