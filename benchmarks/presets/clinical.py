@@ -44,18 +44,22 @@ def _studies(run: Run) -> dict[str, dict]:
 
 
 def answers(run: Run) -> Lines:
-    """The document is the whole abstract, with its conclusion, as a library would hold it."""
+    """The document is the whole abstract, with its conclusion, as a library would hold it.
+
+    A reply is right if it opens with the authors' label, so each is wrong where that is "maybe".
+    """
     stack = run.stack("clinical", answer_tokens=48)
 
     def measure(study: dict) -> dict:
         result = stack.answer(
-            study["QUESTION"], context="\n\n".join([*study["CONTEXTS"], study["LONG_ANSWER"]])
+            f"Answer yes or no. {study['QUESTION']}",
+            context="\n\n".join([*study["CONTEXTS"], study["LONG_ANSWER"]]),
         )
         return outcome(
             stack, result, lambda text: re.findall(r"\w+", text.lower())[:1] == [study["final_decision"]]
         )
 
-    yield from cited(run.rows(_studies(run), measure, 100))
+    yield from cited(run.rows(_studies(run), measure, 80))
 
 
 def _altered(run: Run) -> Iterator[tuple[str, tuple[str, str, str]]]:

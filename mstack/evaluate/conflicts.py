@@ -11,10 +11,12 @@ from mstack.result import Conflict
 from mstack.text.corpus import Corpus
 from mstack.text.nli import checker_for, infer
 from mstack.text.questions import core
+from mstack.text.statements import plain
 from mstack.text.words import names, terms, verb_at
 
 _CONTRADICTED = 0.8
 _SAME_TOPIC = 0.75  # of the topic's words that the supporting statement has
+_A_VERSION = 0.5  # of the words of two statements, that both have
 _OPPONENTS = 4  # statements that are tested for each claim
 
 
@@ -35,25 +37,32 @@ def _main(claim: Claim) -> Citation:
 
 
 def _against(claim: Claim, corpus: Corpus, question: str, checkers: Checkers) -> Iterator[Citation]:
-    evidence, done = Evidence(corpus, claim.statement, claim.statement), {c.doc_id for c in claim.citations}
+    evidence, main = Evidence(corpus, claim.statement, claim.statement), _main(claim)
     cited = {(citation.doc_id, citation.start) for citation in claim.citations}
     ours = tuple(spot for spot in evidence.ranked if (spot.document.id, spot.statement.start) in cited)
     support = premise(ours) or " ".join(citation.text for citation in claim.citations)
-    topic = _topic(claim.statement, question) & set(terms(support))
+    about = _topic(claim.statement, question)
+    topic, value = about & set(terms(support)), value_terms(claim.text) - about
     marks = topic & (names(f"of {support}") | {term for term in topic if term[0].isdigit()})
 
     def is_on_topic(spot: Spot) -> bool:
         """NLI models call any two like sentences a contradiction, even those about two products."""
         held = set(terms(premise((spot,))))
-        return bool(topic) and marks <= held and len(topic & held) >= _SAME_TOPIC * len(topic)
+        is_enough = len(topic & held) >= max(_SAME_TOPIC * len(topic), min(len(about), 2), 1)
+        return is_enough and marks <= held and spot.statement.form != "heading"
 
+    def denies(spot: Spot) -> bool:
+        said, own, theirs = premise((spot,)), value_terms(main.text), value_terms(spot.statement.text)
+        # A claim made from a short answer reads badly, so another version of its source is set against that.
+        is_a_version = not value <= theirs and len(own & theirs) >= _A_VERSION * len(own | theirs)
+        pairs = [(said, claim.statement), *[(spot.statement.text, plain(main.text))] * is_a_version]
+        nli = checker_for(checkers, claim.statement, said)
+        return bool(nli and any(infer(nli, *pair, question).contradicts > _CONTRADICTED for pair in pairs))
+
+    done = {main.doc_id}
     others = [spot for spot in evidence.ranked if spot.document.id not in done and is_on_topic(spot)]
     for spot in others[:_OPPONENTS]:
-        said = premise((spot,))
-        nli = checker_for(checkers, claim.statement, said)
-        if spot.document.id in done or not nli:
-            continue
-        if infer(nli, said, claim.statement, question).contradicts > _CONTRADICTED:
+        if spot.document.id not in done and spot not in ours and denies(spot):
             done.add(spot.document.id)
             yield spot.document.cite(spot.statement)
 
