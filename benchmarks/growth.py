@@ -89,4 +89,4 @@ def log(data: Path, split: str) -> list[dict]:
             list(pool.map(add, range(more)))
         return _timed(f"{rows:,} requests", check, range(100))
 
-    return [after(1000, 1000), after(8900, 10_000)]
+    return [after(499, 500), after(4400, 5000)]
