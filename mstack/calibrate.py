@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mstack.config import Route
-from mstack.config.sections import Risk
 from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.learn.certify import check_share
@@ -96,7 +95,7 @@ def _propose(engine: Engine, route: Route, job: Job, report: Report) -> Report:
 
 
 def _aim(route: Route, job: Job) -> tuple[Goal, float]:
-    risk = route.risk or Risk(alpha=0.1)
+    risk = route.aim
     alpha = check_share("alpha", risk.alpha if job.alpha is None else job.alpha)
     delta = check_share("delta", risk.delta if job.delta is None else job.delta)
     most = route.budget.max_tokens

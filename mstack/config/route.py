@@ -201,6 +201,11 @@ class Route(Endpoint):
         return {name: read_prompt(name, resolved(path, info)) for name, path in paths.items()}
 
     @property
+    def aim(self) -> Risk:
+        """What is certified or suggested for, where the route sets no risk."""
+        return self.risk or Risk(alpha=0.1)
+
+    @property
     def shaping_params(self) -> dict[str, JsonValue]:
         return {name: value for name, value in self.params.items() if name not in NO_EFFECT}
 

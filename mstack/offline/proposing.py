@@ -11,7 +11,6 @@ from contextlib import suppress
 from typing import Any
 
 from mstack.config import Route
-from mstack.config.sections import Risk
 from mstack.engine import Engine
 from mstack.errors import InputError, StoreError
 from mstack.learn.calibration import Calibration
@@ -92,7 +91,7 @@ def _figures(calibration: Calibration) -> dict[str, Any]:
 
 def threshold(engine: Engine, name: str, route: Route) -> tuple[str | None, str]:
     """The loosest `min_confidence` at which the labelled outcomes keep to the risk cap, and the reason."""
-    log, risk = engine.log, route.risk or Risk(alpha=0.1)
+    log, risk = engine.log, route.aim
     if not log.exists():
         raise InputError(f"There is no log at {log.backend.name}.")
     if any(log.registry.active(name, kind) for kind in ("answer", "check")):

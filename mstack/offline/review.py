@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mstack.config import Route
-from mstack.config.sections import Risk
 from mstack.engine import Engine
 from mstack.errors import InputError
 from mstack.learn import testing
@@ -107,7 +106,7 @@ class Review:
             self.proposed.add(made)
 
     def status(self) -> dict[str, Any]:
-        draws, risk = self._draws.all(), self._route.risk or Risk(alpha=0.1)
+        draws, risk = self._draws.all(), self._route.aim
         done = [draw for draw in draws if not _open(draw)]
         attempts = Registry(self._log).attempts(self._name, self.kind)
         level = testing.level(risk.delta, testing.overlapping(attempts, {draw.group for draw in draws}))
