@@ -3,7 +3,7 @@
     scripts/setup-peers    # once
     python -m benchmarks.speed --data DATA [PART ...]
 
-It takes about six minutes on 2 cores, which should be idle. Each figure comes from a process of its own.
+It takes about seven minutes on 2 cores, which should be idle. Each figure comes from a process of its own.
 """
 
 import argparse

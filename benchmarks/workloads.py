@@ -18,7 +18,7 @@ from mstack.providers.base import Call
 from mstack.providers.local import Local
 from mstack.runtime import hub
 from mstack.runtime.clock import Clock
-from mstack.runtime.threads import wait
+from mstack.runtime.threads import compute, wait
 from mstack.text import nli
 from tests.server import Server, choice
 
@@ -89,7 +89,8 @@ def sampling(data: Path, split: str, n: int, name: str) -> dict:
         wait(local.complete(Call(messages, 5, NEW_TOKENS, 0.7), Clock(600)))
 
     local._read_prompt = counted("reading", local._read_prompt)
-    for layer in local._loaded()[1].modules():
+    # On the model thread, as in use. Loading it here would start a second set of PyTorch's threads.
+    for layer in wait(compute(local._loaded))[1].modules():
         if type(layer).__name__ == "Linear":
             layer.forward = counted("linear", layer.forward)
     return _drawn(draw, _prompts(data, split, n), spent)
