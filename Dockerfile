@@ -1,4 +1,4 @@
-# Untested: this image has not been built. docs/deploy.md says how to run it.
+# Untested: this image has not been built. docs/reference/deploy.md says how to run it.
 FROM python:3.11-slim
 
 # PyTorch's CPU build. Leave this out to use a GPU.

@@ -1,4 +1,4 @@
-"""Write a MetaBench report's figures into docs/metabench.md, and its SQuAD curve into docs/curve.svg.
+"""Write a MetaBench report's figures into docs/results/metabench.md, and its SQuAD curve into docs/results/curve.svg.
 
 python -m benchmarks.publish REPORT.json
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from mstack.report import charts
 from mstack.report.wording import decimal, p_text, percent
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "results"
 MARK = "<!-- scripts/metabench writes all that follows. -->\n"
 
 

@@ -1,4 +1,4 @@
-"""M-Stack's speed beside its peers, and its growth. docs/speed.md has the method.
+"""M-Stack's speed beside its peers, and its growth. docs/results/speed.md has the method.
 
     scripts/setup-peers    # once
     python -m benchmarks.speed --data DATA [PART ...]

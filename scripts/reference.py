@@ -10,7 +10,7 @@ from typing import Any
 from mstack.config.schema import file_schema
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGE = DOCS / "config.md"
+PAGE = DOCS / "reference" / "config.md"
 SECTIONS = {"price": "Price", "risk": "Risk", "budget": "Budget", "checkers": "Checkers"}
 
 

@@ -52,7 +52,9 @@ def members(name, thing):
             yield from arguments(name, thing)
         for part, value in vars(thing).items():
             value = getattr(value, "__func__", value)
-            if part[0] != "_" and (inspect.isfunction(value) or isinstance(value, property | functools.cached_property)):
+            if part[0] != "_" and (
+                inspect.isfunction(value) or isinstance(value, property | functools.cached_property)
+            ):
                 yield from members(f"{name}.{part}", value)
 
 

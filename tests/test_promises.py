@@ -27,7 +27,9 @@ def test_nothing_has_left_the_public_interface_and_all_of_it_is_listed():
 def write_key(home):
     """From a seed that anyone can see, so that the repository holds no key file."""
     key = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
-    (home / "signing.key").write_bytes(key.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, form.NoEncryption()))
+    (home / "signing.key").write_bytes(
+        key.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, form.NoEncryption())
+    )
 
 
 @pytest.fixture
@@ -36,7 +38,9 @@ def stored(home):
     write_key(home)
     with closing(sqlite3.connect(home / "log.db")) as db:
         db.executescript(gzip.decompress((home / "log.sql.gz").read_bytes()).decode())
-    return mstack.Stack.from_config(home / "mstack.yaml"), json.loads((home / "expected.json").read_text("utf-8"))
+    return mstack.Stack.from_config(home / "mstack.yaml"), json.loads(
+        (home / "expected.json").read_text("utf-8")
+    )
 
 
 def holds(now, then):

@@ -1,1 +1,1 @@
-"""MetaBench: five systems on the same questions at equal tokens. docs/bench.md gives the method."""
+"""MetaBench: five systems on the same questions at equal tokens. docs/reference/bench.md gives the method."""

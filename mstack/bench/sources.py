@@ -85,7 +85,11 @@ class Data:
         self.last = next((place for place in places if place.exists()), places[0])
         if not self.last.exists():
             if not (self._fetch and source.url):
-                how = f"Pass --fetch to download it from {source.url}" if source.url else "See docs/bench.md"
+                how = (
+                    f"Pass --fetch to download it from {source.url}"
+                    if source.url
+                    else "See docs/reference/bench.md"
+                )
                 raise InputError(f"{self.last} does not exist. {how}.")
             _download(source.url, self.last)
         return self.last

@@ -20,7 +20,7 @@ STATUSES = ("pending", "stale", "approved", "superseded", "rejected", "rolled ba
 
 @dataclass(frozen=True)
 class Proposal:
-    """docs/proposals.md describes each field."""
+    """docs/reference/proposals.md describes each field."""
 
     id: str
     time: str

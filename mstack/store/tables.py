@@ -1,4 +1,4 @@
-"""The tables. docs/log.md describes the format."""
+"""The tables. docs/reference/log.md describes the format."""
 
 from __future__ import annotations
 
