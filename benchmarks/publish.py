@@ -1,4 +1,4 @@
-"""Write a MetaBench report's figures into docs/results/metabench.md, and its SQuAD curve into docs/results/curve.svg.
+"""Write a MetaBench report's figures and its SQuAD curve into docs/results.
 
 python -m benchmarks.publish REPORT.json
 """

@@ -102,7 +102,7 @@ def _plan(wanted: str, route: Route, job: Job, data: Data) -> Plan:
     for shift, found in zip(dict.fromkeys(job.shifts), shifts, strict=True):
         if not found.questions or (shift in PUBLIC and fitting[0].request.given):
             raise InputError(
-                f"The shift {shift} fits no row of {wanted}. docs/reference/bench.md says what each one needs."
+                f"The shift {shift} fits no row of {wanted}. docs/reference/bench.md says what each needs."
             )
     route = route.model_copy(update=changes)
     is_given = bool(fitting[0].request.given)

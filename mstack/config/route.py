@@ -122,7 +122,7 @@ class Route(Endpoint):
     drop-in.md#shadow-mode."""
     on_checker_failure: Literal["abstain", "pass"] = "abstain"
     """Whether a reply whose checker broke is withheld, or passes as unchecked. See
-    how-it-works.md#a-failed-checker."""
+    architecture.md#a-failed-checker."""
     abstain_message: str = "I can't give a reliable answer to that."
     """`text` after an abstention."""
     hedge_message: str | None = None

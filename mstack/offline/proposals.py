@@ -1,4 +1,4 @@
-"""`stack.proposals`: making learned changes, and deciding on them. docs/reference/proposals.md is the manual."""
+"""`stack.proposals`: making learned changes, and deciding on them."""
 
 from __future__ import annotations
 
