@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parent.parent
-QUESTIONS, PASSAGES, EASY_QUESTIONS, STARTS = 50, 2, 7, 5
+QUESTIONS, PASSAGES, EASY_QUESTIONS, STARTS = 50, 5, 7, 5
 GENERATORS = {"google/flan-t5-base": 8, "HuggingFaceTB/SmolLM2-135M-Instruct": 2}  # and their prompts
 ROWS = {
     "scoring": "Scoring 5 samples (TriviaQA)",
