@@ -40,7 +40,7 @@ def attempts(home):
 
 def test_800_questions_certify_a_route_that_answers_most_new_ones(server, cli):
     World(server)
-    running = configure(risk={"alpha": 0.05})
+    running = configure(risk={"alpha": 0.05}, full_review="never")
     assert running.answer(question(0)).guarantee is None
     run = cli("calibrate", "--data", write(labelled(800)), "--route", "lockers")
     assert run.status == 0
