@@ -22,6 +22,7 @@ from mstack.learn.track import Track
 from mstack.monitor.biases import BIASES
 from mstack.request import Request
 from mstack.result import Event, Result, Usage
+from mstack.text.words import capitalised
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def result_of(
     if draft.sample.path:
         head["model"] = draft.sample.path.rpartition("@")[0]
     is_an_answer = draft.kind == "claims" and draft.sample.ending == "complete"
-    warnings = [f"{clause[0].upper()}{clause[1:]}." for clause in {*episode.capped.values()}]
+    warnings = [f"{capitalised(clause)}." for clause in {*episode.capped.values()}]
     warnings += [f"The intervention {name} is in force." for name in episode.corrections]
     biases = [
         f"{bias}, in this request: {how}"

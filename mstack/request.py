@@ -18,7 +18,7 @@ from mstack.errors import InputError
 from mstack.files import read_bytes
 from mstack.hashing import hashed
 from mstack.learn.standing import HIGH_STAKES_TRAFFIC
-from mstack.providers.base import text_of, unseen_in
+from mstack.providers.base import last_said, text_of, unseen_in
 from mstack.store.log import Log
 from mstack.text.beliefs import Stated, beliefs_in
 from mstack.text.documents import FILES_LIMIT, Context, gather, sources_of
@@ -52,7 +52,7 @@ class Request:
 
     @property
     def message(self) -> str:
-        return "".join([text_of(m.get("content")) for m in self.messages if m["role"] == "user"][-1:])
+        return last_said(self.messages)
 
     def stakes_on(self, route: Route) -> float:
         return 1.0 if route.high_stakes else self.stakes

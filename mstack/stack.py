@@ -8,7 +8,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mstack.audit import Audit
 from mstack.calibrate import Job, calibrate
@@ -23,15 +23,13 @@ from mstack.learn.distil import distil
 from mstack.learn.health import Health
 from mstack.offline import checkup
 from mstack.offline.collect import Watch
+from mstack.offline.proposals import Proposals
 from mstack.offline.report import Report
 from mstack.request import Query, Stakes, checked_text, to_answer, to_check, to_label
 from mstack.result import Result
+from mstack.reviewing import StepReview, review_step
 from mstack.runtime.threads import compute, hand_over, wait
 from mstack.text.documents import Context, gather, sources_of
-
-if TYPE_CHECKING:
-    from mstack.offline.proposals import Proposals
-    from mstack.reviewing import StepReview
 
 StrPath = str | os.PathLike[str]
 
@@ -167,8 +165,6 @@ class Stack:
     @functools.cached_property
     def proposals(self) -> Proposals:
         """Learned changes: list, show, add, approve, reject and roll back."""
-        from mstack.offline.proposals import Proposals
-
         return Proposals(self.engine, self.config)
 
     def review_step(
@@ -196,8 +192,6 @@ class Stack:
         route: str | None = None,
         model: str | None = None,
     ) -> StepReview:
-        from mstack.reviewing import review_step
-
         name, settings = self.config.route(route, model)
         return await hand_over(review_step(self.engine, name, settings, step, query, earlier, context))
 

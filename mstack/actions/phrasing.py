@@ -9,6 +9,7 @@ from mstack.actions.tools import Tools
 from mstack.episode import Episode
 from mstack.providers.base import wants_json
 from mstack.result import Directive
+from mstack.result.explain import quoted
 from mstack.text.followups import phrases
 from mstack.text.questions import core
 from mstack.text.statements import is_json
@@ -68,5 +69,4 @@ def _question_back(episode: Episode, tools: Tools, readings: Sequence[str]) -> s
 
 
 def _quoted(text: str) -> str:
-    text = " ".join(text.split())
-    return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}..."'
+    return quoted(text, _LONGEST_QUOTE)

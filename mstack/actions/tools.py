@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mstack.episode import Message
-from mstack.providers.base import text_of
+from mstack.providers.base import last_said, text_of
 from mstack.providers.meter import Meter
 from mstack.text.beliefs import Stated
 from mstack.text.corpus import Corpus
@@ -24,7 +24,7 @@ class Tools:
     @property
     def last_said(self) -> str:
         """The user's own words. In a conversation, the episode's question is these resolved for checking."""
-        return next((text_of(m.get("content")) for m in reversed(self.messages) if m["role"] == "user"), "")
+        return last_said(self.messages)
 
     @property
     def instructions(self) -> list[str]:

@@ -12,10 +12,10 @@ from rich.text import Text
 
 from mstack.episode import Citation, Claim
 from mstack.result import Result
+from mstack.result.explain import brief
 
 _COLOURS = {"supported": "green", "contradicted": "red", "unsupported": "yellow", "unchecked": "dim"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_LONGEST_QUOTE = 400
 
 
 def inert(text: str) -> str:
@@ -46,7 +46,7 @@ def result(found: Result, as_json: bool) -> None:
     def cite(citations: list[Citation]) -> None:
         for citation in citations:
             place = f"  {citation.doc_id}:{citation.start}-{citation.end}"
-            line((f'"{_brief(citation.text)}"', "italic"), (place, "cyan"), indent=13)
+            line((f'"{brief(citation.text)}"', "italic"), (place, "cyan"), indent=13)
 
     line((found.text, "bold"))
     is_shown = found.draft == found.text or (found.action == "emit" and (found.draft or "") in found.text)
@@ -58,18 +58,18 @@ def result(found: Result, as_json: bool) -> None:
     for claim in found.claims:
         line(
             (f"{claim.verdict:<13}", _COLOURS[claim.verdict]),
-            (_brief(claim.text), ""),
+            (brief(claim.text), ""),
             (_score(claim), "dim"),
         )
         cite(claim.citations)
     for step in found.steps:
         if step.failing and step.start is not None:
-            line((f"{'weak step':<13}", "red"), (_brief(step.text), ""), (f"  ({step.score:.2f})", "dim"))
-            line((_brief(f"{step.by}: {step.rationale}"), "italic"), indent=13)
+            line((f"{'weak step':<13}", "red"), (brief(step.text), ""), (f"  ({step.score:.2f})", "dim"))
+            line((brief(f"{step.by}: {step.rationale}"), "italic"), indent=13)
     disputed = [("user said", one.words, [one.citation]) for one in found.discrepancies]
     disputed += [("conflict", one.claim, [one.supporting, one.opposing]) for one in found.conflicts]
     for label, words, citations in disputed:
-        line((f"{label:<13}", "red"), (_brief(words), ""))
+        line((f"{label:<13}", "red"), (brief(words), ""))
         cite(citations)
     if found.claims or disputed:
         print()
@@ -94,11 +94,6 @@ def _summary(found: Result) -> list[tuple[str, str]]:
         ("cost", f"{usage.total_tokens} tokens in {calls}, {price}, {usage.seconds:.1f} s"),
         ("id", found.id),
     ]
-
-
-def _brief(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
 
 def _score(claim: Claim) -> str:

@@ -66,6 +66,11 @@ def estimate_tokens(text: str) -> int:
     )
 
 
+def last_said(messages: Sequence[Message]) -> str:
+    """The text of the last user message, if there is one."""
+    return next((text_of(m.get("content")) for m in reversed(messages) if m["role"] == "user"), "")
+
+
 def unseen_in(messages: Sequence[Message]) -> tuple[str, ...]:
     """The types of the parts that are not text."""
     parts = (part for m in messages if isinstance(m.get("content"), list) for part in m["content"])

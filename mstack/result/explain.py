@@ -61,9 +61,9 @@ def _band(result: Result) -> str:
 
 def _conclusion(result: Result) -> str:
     if result.action == "emit":
-        return f"{_band(result)}: {_brief(result.draft or result.text)}"
+        return f"{_band(result)}: {brief(result.draft or result.text)}"
     if result.draft and result.claims:
-        return f"{_band(result)}, and the answer is withheld: {_brief(result.draft)}"
+        return f"{_band(result)}, and the answer is withheld: {brief(result.draft)}"
     return f"{_band(result)}: there is no answer." if result.confidence is not None else "There is no answer."
 
 
@@ -78,7 +78,7 @@ def _sections(result: Result) -> list[Section]:
         ("Key uncertainties", _uncertainties(result) if is_in_doubt else []),
         (
             "Other answers seen",
-            [_quoted(text) for text in result.alternatives] or ["None."] if is_in_doubt else [],
+            [quoted(text) for text in result.alternatives] or ["None."] if is_in_doubt else [],
         ),
         ("Confidence", _figures(result)),
         ("Biases", result.biases or ["None found."]),
@@ -89,7 +89,7 @@ def _sections(result: Result) -> list[Section]:
 
 def _evidence(result: Result) -> list[str]:
     lines = [
-        f"{claim.verdict.capitalize()}: {_quoted(claim.text)}"
+        f"{claim.verdict.capitalize()}: {quoted(claim.text)}"
         + "".join(
             f" {'Source' if claim.verdict == 'supported' else 'Against it'}: {_cited(c)}"
             for c in claim.citations
@@ -106,11 +106,11 @@ def _evidence(result: Result) -> list[str]:
 
 
 def _uncertainties(result: Result) -> list[str]:
-    lines = [f"{_quoted(claim.text)} is {claim.verdict}." for claim in result.claims if claim.failing]
+    lines = [f"{quoted(claim.text)} is {claim.verdict}." for claim in result.claims if claim.failing]
     if any(claim.verdict == "unchecked" for claim in result.claims):
         lines.append("Some or all of it was tested against no source.")
     lines += [words for name, (least, words) in _DOUBTS.items() if result.signals.get(name, 1) < least]
-    lines += [f"A weak step: {_quoted(s.text)}" for s in result.steps if s.failing and s.start is not None]
+    lines += [f"A weak step: {quoted(s.text)}" for s in result.steps if s.failing and s.start is not None]
     if review := result.review:
         lines += [
             f"Too little is known of {one.name} (risk {one.risk})." for one in review.entities if one.is_risky
@@ -138,7 +138,7 @@ def _figures(result: Result) -> list[str]:
 
 def _warnings(result: Result) -> list[str]:
     lines = [
-        f"The user said {_quoted(one.words)}, against {_cited(one.citation)}" for one in result.discrepancies
+        f"The user said {quoted(one.words)}, against {_cited(one.citation)}" for one in result.discrepancies
     ]
     lines += [
         f"The sources conflict: {_cited(c.supporting)} and {_cited(c.opposing)}" for c in result.conflicts
@@ -155,13 +155,13 @@ def _down(p: float) -> str:
 
 
 def _cited(citation: Citation) -> str:
-    return f"{_quoted(citation.text)} ({_brief(citation.doc_id)}:{citation.start}-{citation.end})"
+    return f"{quoted(citation.text)} ({brief(citation.doc_id)}:{citation.start}-{citation.end})"
 
 
-def _quoted(text: str) -> str:
-    return f'"{_brief(text)}"'
+def quoted(text: str, most: int = _LONGEST_QUOTE) -> str:
+    return f'"{brief(text, most)}"'
 
 
-def _brief(text: str) -> str:
+def brief(text: str, most: int = _LONGEST_QUOTE) -> str:
     text = " ".join(text.split())  # on one line, so that it cannot pose as a section
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+    return text if len(text) <= most else f"{text[:most]}..."
