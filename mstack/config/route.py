@@ -71,6 +71,9 @@ class Route(Endpoint):
     docs: tuple[Path, ...] = ()
     """The documents to answer from: a file, a folder, or a list of them. `context=` and `--docs` replace
     them."""
+    retriever: PluginName | None = None
+    """A function of your own that finds the passages for a question, such as one that searches a vector
+    database. See retrieval.md."""
     beliefs: dict[str, str] = Field(default={})
     """Short texts, each under an id, that serve as sources beside `docs`. See proposals.md."""
     passages: int = Field(default=5, gt=0, le=100)
@@ -148,6 +151,15 @@ class Route(Endpoint):
     mode: Literal["enforce", "shadow"] = "enforce"
     """Whether decisions take effect. In `shadow`, `text` is the model's first reply, and `action` is what
     would have happened. See drop-in.md#shadow-mode."""
+    release: Literal["checked", "sentences", "at_once"] = "checked"
+    """When the text of a streamed reply goes out: after the decision, as each sentence passes, or as the model
+    writes it. Only `checked` can carry a guarantee. See streaming.md."""
+    on_unchecked: Literal["warn", "raise"] = "warn"
+    """What a wrapped client does with a call that generates text and that M-Stack cannot check: warn once and
+    send it, or raise. See drop-in.md#calls-that-are-not-checked."""
+    on_abstain: PluginName | None = None
+    """A function of your own that is called after each withheld answer, off the request's clock. See
+    withheld.md."""
     on_checker_failure: Literal["abstain", "pass"] = "abstain"
     """Whether a reply whose checker broke is withheld, or passes as unchecked. See
     architecture.md#a-failed-checker."""
