@@ -12,6 +12,8 @@ from pathlib import Path
 
 from mstack.errors import InputError
 from mstack.files import decode, read_bytes
+from mstack.text.documents.model import EXTRACTION, Content
+from mstack.text.documents.statements import statements
 
 FILE_LIMIT = 50 * 2**20
 SUFFIXES = (
@@ -85,6 +87,17 @@ def extract(file: str | os.PathLike[str]) -> str:
         except (RecursionError, ValueError):
             raise InputError(f"{path} is nested too deeply, or holds a number too long to read.") from None
     return text
+
+
+def read(path: Path) -> Content:
+    """Read a file into the model of a document. Raise InputError if none of it can be read."""
+    text = extract(path)
+    return Content(text, statements(text, is_csv=path.suffix.lower() in (".csv", ".tsv")))
+
+
+def fingerprint() -> str:
+    """What reading depends on besides the file. A cache of contents is stale when this changes."""
+    return str(EXTRACTION)
 
 
 def _pdf(data: bytes, path: Path) -> str:

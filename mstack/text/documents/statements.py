@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from statistics import mode
-from typing import Literal, NamedTuple
 
 from mstack.files import delimiters, records
+from mstack.text.documents.model import Form
+from mstack.text.documents.model import Statement as Statement
 from mstack.text.sentences import LONGEST, sentences
-
-Form = Literal["prose", "item", "heading", "row", "code"]
 
 _ITEM = re.compile(r"\s*(?:[-*+•–]|\d{1,3}[.)])\s+")
 _HEADING = re.compile(r"\s{0,3}(#{1,6})\s+")
@@ -22,16 +21,6 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]]+')
 WITHDRAWN = re.compile(r"<!--(?:(?!<!--)[\s\S])*?-->|(?<!~)~~[^~\n]+~~")  # comments and struck-out text
 _NAME_KEYS = ("name", "title", "question", "id")
 _WRAPPED = 60  # a line this long that ends without punctuation probably goes on in the next
-
-
-class Statement(NamedTuple):
-    """A span of a document. `text` says it in plain words, and `heading` is the headings above it."""
-
-    start: int
-    end: int
-    text: str
-    form: Form = "prose"
-    heading: str = ""
 
 
 def statements(text: str, is_csv: bool = False) -> list[Statement]:
