@@ -8,7 +8,7 @@ routes:
   clinical:
     # Your formulary or guidelines. With no documents, no claim goes out.
     # docs: ./guidelines
-    # model: openai/gpt-4.1
+    # model: openai/YOUR_MODEL
 
     high_stakes: true      # every request takes all the samples, and the judge
     samples: [3]

@@ -33,11 +33,11 @@ routes:
 
   # An example:
   # support:
-  #   model: openai/gpt-4.1-mini
+  #   model: openai/YOUR_MODEL
   #   base_url: http://localhost:8000/v1   # for any OpenAI-compatible server
   #   api_key_env: OPENAI_API_KEY          # the variable that holds the key, never the key
   #   price: {input: 0.40, output: 1.60}   # dollars for a million tokens
-  #   judge: openai/gpt-4.1                # by default the route's own model
+  #   judge: openai/YOUR_JUDGE             # by default the route's own model
   #   docs: ./help-centre
   #   prompts: {answer: ./answer.txt}      # your own template, with $sources and $question
   #   risk: {alpha: 0.05, delta: 0.1}      # a promise only after mstack calibrate

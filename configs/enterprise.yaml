@@ -7,7 +7,7 @@ routes:
     # Up to 50,000 files. The first question indexes them, and later only changed files are read.
     # Everyone who may ask can learn what any of them says. Until this is set, pass --docs or context=.
     # docs: ./documents
-    # model: openai/gpt-4.1-mini
+    # model: openai/YOUR_MODEL
 
     passages: 5
     citation_gate: 1.0

@@ -6,7 +6,7 @@ routes:
   support:
     # Your articles: a file, a folder or a list. Until this is set, pass --docs or context=.
     # docs: ./help-centre
-    # model: openai/gpt-4.1-mini
+    # model: openai/YOUR_MODEL
 
     citation_gate: 1.0
     min_confidence: 0.6
