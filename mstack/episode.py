@@ -55,7 +55,7 @@ class Sample:
     tokens: tuple[Token, ...] = ()
     path: str | None = None  # on a route with paths, the one that drew it
     tool_calls: tuple[dict[str, Any], ...] = ()  # as the provider gave them
-    # The provider's whole reply, narrowed to this choice, so that a caller loses none of it. It is not stored.
+    # The provider's whole reply, narrowed to this choice, so that a caller loses none of it. Never stored.
     origin: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
 

@@ -152,8 +152,8 @@ class Route(Endpoint):
     """Whether decisions take effect. In `shadow`, `text` is the model's first reply, and `action` is what
     would have happened. See drop-in.md#shadow-mode."""
     release: Literal["checked", "sentences", "at_once"] = "checked"
-    """When the text of a streamed reply goes out: after the decision, as each sentence passes, or as the model
-    writes it. Only `checked` can carry a guarantee. See streaming.md."""
+    """When the text of a streamed reply goes out: after the decision, as each sentence passes, or as the
+    model writes it. Only `checked` can carry a guarantee. See streaming.md."""
     on_unchecked: Literal["warn", "raise"] = "warn"
     """What a wrapped client does with a call that generates text and that M-Stack cannot check: warn once and
     send it, or raise. See drop-in.md#calls-that-are-not-checked."""
