@@ -106,7 +106,9 @@ def result_of(finished: Finished, move: Move, **head: Any) -> Result:
 def outcome_fields(finished: Finished, result: Result, hooks: Sequence[Hook]) -> dict[str, Any]:
     """The fields of a log row that learning reads: the samples, the hooks' measures and the final state."""
     episode, settings = finished.episode, finished.settings
-    ended = {"samples": [sample.text for sample in episode.samples], "votes": dict(episode.votes)}
+    samples = [sample.text for sample in episode.samples]
+    ended: dict[str, Any] = {"samples": samples, "votes": dict(episode.votes)}
+    ended |= {"seen": seen} if (seen := _passages_seen(finished)) else {}
     measures: dict[str, Any] = {"under": settings.regime_id, "interventions": sorted(settings.interventions)}
     for hook in hooks:
         measures |= hook.measures(finished)
@@ -115,3 +117,17 @@ def outcome_fields(finished: Finished, result: Result, hooks: Sequence[Hook]) ->
         return ended | {"measures": measures | {"other_draft": True}}
     state = {"under": settings.recordings_id, "node": node_of(episode), **asdict(observe(episode))}
     return ended | {"measures": measures, "state": state}
+
+
+def _passages_seen(finished: Finished) -> list[dict[str, str]]:
+    """The retrieved passages, so that a reviewer can read them even after their document has changed.
+
+    Those of a text that came with the request are left out. That text is kept whole, or not at all.
+    """
+    given = finished.request.sources or {}
+    return [
+        {"id": document.id, "text": document.text[own[0].start : own[-1].end]}
+        for passage in finished.tools.retrieved
+        if not isinstance(given.get((document := passage.document).id), str)
+        and (own := document.statements[passage.first : passage.stop])
+    ]
