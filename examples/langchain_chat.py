@@ -7,7 +7,7 @@ from openai import OpenAI
 import mstack
 
 client = mstack.wrap(OpenAI())
-model = ChatOpenAI(model="gpt-4.1-mini", root_client=client, client=client.chat.completions)
+model = ChatOpenAI(model="YOUR_MODEL", root_client=client, client=client.chat.completions)
 
 # The system message states facts, so the answer is checked against it.
 prompt = ChatPromptTemplate([("system", "Answer from this policy.\n\n{policy}"), ("user", "{question}")])

@@ -147,7 +147,7 @@ def wrap(client: Client, route: str | None = None) -> Client:
     Example:
         >>> from openai import OpenAI
         >>> reply = mstack.wrap(OpenAI()).chat.completions.create(
-        ...     model="gpt-4.1-mini",
+        ...     model="YOUR_MODEL",
         ...     messages=[{"role": "user", "content": "How long does a refund take?"}],
         ...     extra_body={"mstack": {"context": "Refunds are paid within 14 days."}},
         ... )
