@@ -98,7 +98,7 @@ class Worker:
             raise ConfigError(f"These differ from the driver's: {', '.join(different)}.")
         self._engine = await asyncio.to_thread(_WorkerEngine, channel)
         if job.documents:
-            await compute(self._engine.index.corpus, job.documents, route.embedder, route.passages)
+            await self._engine.index.ready(job.documents, route.embedder, route.passages)
 
     async def serve(self, id: str, request: Request, name: str, route: Route) -> dict[str, Any] | MStackError:
         """Run one request, and return its result as a dict, or its error."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import math
 import os
 import pkgutil
 import runpy
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from mstack.config import Route
@@ -100,3 +102,15 @@ def load(name: str) -> Plugin:
     except (Exception, SystemExit) as error:  # the user's own code runs here
         raise ConfigError(f"Cannot load the plug-in {name}: {type(error).__name__}: {error}") from error
     return plugin
+
+
+@functools.cache  # as the plug-in itself is loaded once
+def identity(name: str) -> list[str]:
+    """A plug-in's function and its file's text, and not where that lies: a project may be moved."""
+    place, _, function = name.rpartition(":")
+    try:
+        spec = importlib.util.find_spec(place) if place and not place.endswith(".py") else None
+        file = place if place.endswith(".py") else spec and spec.origin
+        return [function, Path(file).read_text("utf-8", "replace") if file else place]
+    except (ImportError, OSError, ValueError):  # loading it will say what is wrong
+        return [name]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -63,6 +63,16 @@ def excused(seconds: Callable[[], float]) -> Iterator[None]:
         if clock:
             clock.credits.remove(credit)
             clock.deadline += credit()
+
+
+def off_the_clock() -> AbstractContextManager[None]:
+    """Do not charge the current request for this block, in which it waits for one-off work."""
+    return excused(time.monotonic)
+
+
+def seconds_left() -> float | None:
+    """The seconds until the current request's cap, or None outside a request."""
+    return clock.left() if (clock := _current.get()) else None
 
 
 class Clock:

@@ -94,6 +94,24 @@ def enqueue(job: Callable[[], T]) -> Future[T]:
     return queued
 
 
+def in_own_thread(function: Callable[..., T], *args: Any) -> Future[T]:
+    """Start blocking work that may take long or never end. It holds up no pool, and not the exit.
+
+    Cancelling the future does not stop it, so that several callers can wait for one piece of work.
+    """
+    outcome = Future[T]()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function(*args))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="mstack-work", daemon=True).start()
+    return outcome
+
+
 def in_spare_time(function: Callable[..., object], *args: Any) -> None:
     """Run work that only fills a cache, if the model thread is idle.
 

@@ -9,8 +9,26 @@ from mstack.config import Route
 from mstack.errors import ConfigError, InputError
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.views import distinct
+from mstack.request import Request
+from mstack.runtime.threads import compute
 from mstack.text.documents.index import Index
 from mstack.text.documents.sources import sources_of
+
+
+async def with_sources(
+    index: Index, request: Request, route: Route, tools: Tools, diversifies: bool, may_hurry: bool
+) -> Tools:
+    """Return `tools` with the corpus and the passages that best match the request."""
+    query = request.question or "".join(request.given[:1])
+    return await compute(retrieve, index, request.sources, query, route, tools, diversifies)
+
+
+def documents_problem(index: Index, route: Route) -> str | None:
+    """Why no request could use the route's documents, or None. It does not wait for indexing."""
+    try:
+        return index.problem(sources_of(route), route.embedder, route.passages) if route.docs else None
+    except InputError as error:
+        return str(error)
 
 
 def retrieve(

@@ -11,7 +11,7 @@ from mstack.providers.base import last_said, text_of
 from mstack.providers.meter import Meter
 from mstack.text.beliefs import Stated
 from mstack.text.documents.corpus import Corpus
-from mstack.text.documents.sources import Passage
+from mstack.text.documents.sources import Passage, Retrieved
 
 MoveFunction = Callable[[Episode, "Tools"], Awaitable[Episode]]
 
@@ -28,6 +28,7 @@ class Tools:
     beliefs: Sequence[Stated] = ()  # what the user states as fact
     retrieved: Sequence[Passage] = ()  # the passages that `sources` was made from, with their places
     extra_moves: Mapping[Action, MoveFunction] = field(default_factory=dict)  # those that hooks add
+    from_retriever: Retrieved | None = None  # what the route's own retriever gave, for the log
 
     def evidence(self, episode: Episode) -> Evidence:
         """What a checker may check this request's reply against."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import os
 import threading
 import time
@@ -11,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mstack.errors import InputError
-from mstack.text.documents.extract import SUFFIXES
+from mstack.files import read_bytes
+from mstack.text.documents.extract import FILE_LIMIT, SUFFIXES
 
 LARGE = 500  # files
 DELAY_S = 2.0
@@ -53,6 +56,39 @@ def stamp(info: os.stat_result) -> Stamp:
     """The facts about a file that change when it is edited or replaced."""
     # The change time catches an edit that keeps the size and restores the modification time.
     return [info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino]
+
+
+def stamp_of(path: Path) -> Stamp:
+    """A file's stamp, from its folder's listing if it has one.
+
+    One that cannot be read raises InputError if it was named, and has an empty stamp if a folder lists it.
+    """
+    if isinstance(path, Listed) and path.stamp is not None:
+        return path.stamp
+    try:
+        return stamp(path.stat())
+    except OSError as error:
+        if isinstance(path, Listed):
+            return []
+        if isinstance(error, FileNotFoundError):
+            raise InputError(f"The document {path} does not exist.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def file_hash(path: Path) -> str:
+    """The SHA-256 of a file, or "" for one in a folder that cannot be read and so is skipped."""
+    try:
+        return _hash(path, *stamp_of(path)) if not isinstance(path, Listed) or path.is_file() else ""
+    except InputError:
+        if isinstance(path, Listed):
+            return ""
+        raise
+
+
+@functools.lru_cache(maxsize=50_000)
+def _hash(path: Path, *_stamp: int) -> str:
+    """`_stamp` is only part of the cache key, so that a changed file is read again."""
+    return hashlib.sha256(read_bytes(path, FILE_LIMIT)).hexdigest()
 
 
 def files_in(folder: Path, limit: int) -> Mapping[str, Path]:

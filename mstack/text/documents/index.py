@@ -22,7 +22,7 @@ from mstack.errors import InputError, StoreError
 from mstack.files import write_whole
 from mstack.runtime.clock import setup
 from mstack.runtime.hub import identity
-from mstack.runtime.threads import checkpoint
+from mstack.runtime.threads import checkpoint, compute
 from mstack.text.documents.corpus import Corpus, add_vectors
 from mstack.text.documents.extract import extract
 from mstack.text.documents.folders import Listed, Stamp, stamp
@@ -44,6 +44,14 @@ class Index:
         self._folder = folder
         self._recent: dict[object, Corpus] = {}
         self._held = WeakValueDictionary[object, Document]()  # the files of those corpora
+
+    async def ready(self, sources: Mapping[str, str | Path], embedder: str | None, k: int) -> Corpus:
+        """As `corpus`, but awaited."""
+        return await compute(self.corpus, sources, embedder, k)
+
+    def problem(self, sources: Mapping[str, str | Path], embedder: str | None, k: int) -> str | None:
+        """Why these sources cannot be used, or None."""
+        return None
 
     def corpus(self, sources: Mapping[str, str | Path], embedder: str | None, k: int) -> Corpus:
         """The sources, ready for searches of `k` passages. Strings are never written to the index."""

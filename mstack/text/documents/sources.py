@@ -6,21 +6,23 @@ import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mstack.config import Route
 from mstack.episode import Citation
 from mstack.errors import InputError
 from mstack.files import user_path
-from mstack.text.documents.folders import files_in
+from mstack.text.documents.folders import Listed, files_in
+from mstack.text.documents.given import Chunk, HasMetadata, named_text, place_of, printable
 from mstack.text.documents.statements import Statement
 from mstack.text.embeddings import Vectors
 from mstack.text.words import terms
 
-Context = str | os.PathLike[str] | Mapping[str, Any] | Sequence[str | os.PathLike[str] | Mapping[str, Any]]
+_Item = str | os.PathLike[str] | Mapping[str, Any] | HasMetadata
+Context = _Item | Sequence[_Item | tuple[HasMetadata, float]]
 
 TEXT_LIMIT = 2_000_000  # characters passed as strings; more belongs in files, which are indexed once
 FILES_LIMIT = 50_000
@@ -77,55 +79,104 @@ class Passage:
         return "\n".join([f"{statements[0].heading}:", *lines] if titled and statements[0].heading else lines)
 
 
+class Retrieved(NamedTuple):
+    """What a route's retriever gave for a request, by id, and the identity of that retriever.
+
+    With no identity it marks a request whose own sources are added to the route's, and do not replace them.
+    """
+
+    by: str = ""
+    passages: Mapping[str, str] = {}
+
+
 def gather(context: Context) -> dict[str, str | Path]:
     """Each document's id, with its text or its file. Nothing is read yet."""
     items = context if isinstance(context, list | tuple) else [context]
     # Two lists, not one of pairs: 10,000 pairs would set off a full garbage collection every few requests.
     names, found = list[str | None](), list[str | Path]()
     for item in items:
-        if isinstance(item, str):
-            names.append(None)
-            found.append(item)
-        elif isinstance(item, os.PathLike):
+        if isinstance(item, os.PathLike):
             path = user_path(item)
             files = files_in(path, FILES_LIMIT) if path.is_dir() else {path.name: path}
-            names += map(_printable, files)
+            names += map(printable, files)
             found += files.values()
-        elif isinstance(item, Mapping) and isinstance(item.get("text"), str):
-            names.append(None if item.get("id") is None else str(item["id"]))
-            found.append(item["text"])
+        elif named := named_text(item):
+            names.append(named[0])
+            found.append(named[1])
         else:
             raise InputError(
-                'context takes strings, paths and {"id", "text"} mappings whose text is a string, '
-                f"and got a {type(item).__name__} that is none of these."
+                'context takes strings, paths, {"id", "text"} mappings whose text is a string, and '
+                f"LangChain's and LlamaIndex's documents, and got a {type(item).__name__} that is none of these."
             )
+    return identify(names, found)
+
+
+def sources_of(
+    route: Route, own: dict[str, str | Path] | None = None, retrieved: Retrieved | None = None
+) -> dict[str, str | Path]:
+    """The sources for a request: its `own` if it has any, else the route's, and then any retrieved ones."""
+    sources = gather(route.docs) | route.beliefs if own is None else own
+    return {**sources, **retrieved.passages} if retrieved and route.retriever else sources
+
+
+def identify(
+    names: Sequence[str | None], found: Sequence[str | Path], taken: Container[str] = ()
+) -> dict[str, str | Path]:
+    """The sources by unique id, of which none is among `taken`.
+
+    One with no name gets a number, files that share a name their paths, and chunks that do "#2" and so on.
+    """
     size = sum(len(source) for source in found if isinstance(source, str))
     if size > TEXT_LIMIT:
         raise InputError(
             f"The context has {size:,} characters, over the limit of {TEXT_LIMIT:,}. Pass files instead."
         )
-    return _identify(names, found)
-
-
-def sources_of(route: Route, own: dict[str, str | Path] | None = None) -> dict[str, str | Path]:
-    """The sources for a request: its `own` if it has any, else the route's documents and beliefs."""
-    return gather(route.docs) | route.beliefs if own is None else own
-
-
-def _identify(names: list[str | None], found: list[str | Path]) -> dict[str, str | Path]:
-    """The sources by unique id. One with no name gets a number, and files that share a name their paths."""
-    uses = Counter(names)
-    numbers = (str(i) for i in itertools.count() if str(i) not in uses)
+    uses, chunks, last = Counter(names), set[tuple[str, str, str]](), Counter[str]()
+    numbers = (name for name in map(str, itertools.count()) if name not in uses and name not in taken)
     sources: dict[str, str | Path] = {}
     for name, source in zip(names, found, strict=True):
         if name is None:
             name = next(numbers)
+        elif isinstance(source, Chunk):
+            if (chunk := (name, source, source.place)) in chunks:
+                continue
+            chunks.add(chunk)
+            while name in sources or name in taken or (name != chunk[0] and name in uses):
+                last[chunk[0]] += 1
+                name = f"{chunk[0]}#{last[chunk[0]] + 1}"
         elif uses[name] > 1 and isinstance(source, Path):
-            name = source.as_posix()  # two folders each have a file of this name
+            name = printable(source.as_posix())  # two folders each have a file of this name
         if sources.setdefault(name, source) != source:
             raise InputError(f"Two documents have the id '{name}'.")
     return sources
 
 
-def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+def as_logged(own: Mapping[str, str | Path] | None, retrieved: Retrieved | None) -> list[dict[str, Any]]:
+    """A request's sources as JSON data: the text of each string, and the path of each file."""
+
+    def entry(name: str, source: str | Path) -> dict[str, Any]:
+        if isinstance(source, str):
+            return {"id": name, "text": str(source)} | ({"place": p} if (p := place_of(source)) else {})
+        is_listed = {"in_folder": True} if isinstance(source, Listed) else {}
+        return {"id": name, "path": str(source.absolute()), **is_listed}
+
+    passages = retrieved.passages if retrieved else {}
+    return [
+        *itertools.starmap(entry, (own or {}).items()),
+        *(entry(name, text) | {"retrieved": True} for name, text in passages.items()),
+    ]
+
+
+def from_logged(
+    entries: Sequence[Mapping[str, Any]], retriever: str | None
+) -> tuple[dict[str, str | Path] | None, Retrieved | None]:
+    """The arguments that `as_logged` had. `retriever` is the identity of the one that was asked, if any."""
+    own, passages = dict[str, str | Path](), dict[str, str]()
+    for one in entries:
+        if "path" in one:
+            own[one["id"]] = (Listed if one.get("in_folder") else Path)(one["path"])
+        elif one.get("retrieved"):
+            passages[one["id"]] = Chunk(one["text"], one.get("place", ""))
+        else:
+            own[one["id"]] = Chunk(one["text"], one["place"]) if "place" in one else one["text"]
+    return (own, None) if retriever is None else (own or None, Retrieved(retriever, passages))
