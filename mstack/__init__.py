@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mstack.episode import Candidate, Citation, Claim, Review, Step
     from mstack.evaluate.checker import Checker, Evidence, Findings
     from mstack.health.figures import Health
+    from mstack.learn.certify.ladder import Ladder
     from mstack.learn.certify.threshold import Certificate, certify
     from mstack.result import Conflict, Discrepancy, Event, Guarantee, Result, Usage
     from mstack.stack import Stack
@@ -34,6 +35,7 @@ _LAZY = {
     "episode": ("Candidate", "Citation", "Claim", "Review", "Step"),
     "evaluate.checker": ("Checker", "Evidence", "Findings"),
     "agents.plans": ("PlanCheck", "verify_plan"),
+    "learn.certify.ladder": ("Ladder",),
     "learn.certify.threshold": ("Certificate", "certify"),
     "health.figures": ("Health",),
     "result": ("Conflict", "Discrepancy", "Event", "Guarantee", "Result", "Usage"),
@@ -45,10 +47,10 @@ _LAZY = {
 
 __all__ = [
     "Candidate", "Certificate", "Checker", "Citation", "Claim", "ConfigError", "Conflict", "Conversation",
-    "Discrepancy", "Event", "Evidence", "Findings", "Guarantee", "Health", "InputError", "MStackError",
-    "OutOfTime", "PlanCheck", "ProviderError", "Result", "Review", "Simulator", "Stack", "Step", "StepReview",
-    "StoreError", "Usage", "__version__", "aanswer", "acheck", "afeedback", "answer", "certify", "check",
-    "classify", "extract", "feedback", "verify_plan", "wrap",
+    "Discrepancy", "Event", "Evidence", "Findings", "Guarantee", "Health", "InputError", "Ladder",
+    "MStackError", "OutOfTime", "PlanCheck", "ProviderError", "Result", "Review", "Simulator", "Stack",
+    "Step", "StepReview", "StoreError", "Usage", "__version__", "aanswer", "acheck", "afeedback", "answer",
+    "certify", "check", "classify", "extract", "feedback", "verify_plan", "wrap",
 ]  # fmt: skip
 
 
