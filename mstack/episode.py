@@ -69,10 +69,14 @@ class Citation:
         end: The offset just after its last character.
         sha256: The hash of the span's UTF-8 bytes.
         text: The span itself.
+        place: Where a person would look, such as `page 3`, `slide 2`, `sheet Fares, cells A3:C3` or
+            `under Refunds`. It is "" in a text with no pages or headings.
+        extraction: For a file, the version of `extract` whose text the offsets index. Otherwise None.
 
     Example:
-        >>> mstack.Citation.of("menu", "Tea is free. Cake is not.", 0, 12).text
-        'Tea is free.'
+        >>> cited = mstack.Citation.of("menu", "Tea is free. Cake is not.", 0, 12)
+        >>> cited.text, cited.location, cited.verify()
+        ('Tea is free.', 'menu:0-12', True)
     """
 
     doc_id: str
@@ -80,12 +84,24 @@ class Citation:
     end: int
     sha256: str
     text: str
+    place: str = field(default="", compare=False)
+    extraction: int | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, doc_id: str, document: str, start: int, end: int) -> Citation:
         """Return a citation of `document` from `start` to `end`, under the id `doc_id`."""
         span = document[start:end]
         return cls(doc_id, start, end, hashlib.sha256(span.encode()).hexdigest(), span)
+
+    @property
+    def location(self) -> str:
+        """The id, the offsets and the place, as in `fares.pdf:120-151, page 3`."""
+        return f"{self.doc_id}:{self.start}-{self.end}" + (f", {self.place}" if self.place else "")
+
+    def verify(self) -> bool:
+        """Return whether the text has this hash and length. It needs neither the file nor its extraction."""
+        digest = hashlib.sha256(self.text.encode(errors="replace")).hexdigest()
+        return digest == self.sha256 and len(self.text) == self.end - self.start
 
 
 @dataclass(frozen=True)

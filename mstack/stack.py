@@ -377,7 +377,7 @@ class Stack:
             context: The documents. The default is the route's own.
 
         Raises:
-            InputError: A document cannot be read, or is over a limit.
+            InputError: A file that is named cannot be read, no file of a folder can, or a limit is passed.
 
         Example:
             >>> import asyncio
@@ -389,8 +389,7 @@ class Stack:
         sources = await asyncio.to_thread(
             lambda: sources_of(settings) if context is None else gather(context)
         )
-        corpus = self.engine.index.corpus
-        await hand_over(compute(corpus, sources, settings.embedder, settings.passages))
+        await hand_over(self.engine.index.ready(sources, settings.embedder, settings.passages))
 
 
 def find_home(home: StrPath | None = None) -> Path:

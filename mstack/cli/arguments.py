@@ -99,6 +99,12 @@ def parser() -> argparse.ArgumentParser:
     batch.add_argument("--ray-address", metavar="HOST:PORT", help="default: $RAY_ADDRESS, else a new cluster")
     batch.add_argument("--workers", type=int, metavar="N", help="Ray's; default: one for a GPU, or 4 CPUs")
 
+    read = command(
+        "docs", "show what is read from each file, and what is skipped", route, config, as_json
+    )
+    read.add_argument("paths", nargs="*", type=_path, metavar="PATH", help="default: the route's docs")
+    read.add_argument("--text", action="store_true", help="also print each passage as the models read it")
+
     feedback = command("feedback", "record whether an answer was right", config, as_json)
     feedback.add_argument("id", help="the result's id")
     verdict = feedback.add_mutually_exclusive_group()

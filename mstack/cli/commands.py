@@ -122,6 +122,12 @@ def serve(args: Namespace) -> None:
     run(Stack.from_config(args.config), args.host, args.port, args.queue, show.notice)
 
 
+def docs(args: Namespace) -> int:
+    from mstack.cli import docs
+
+    return docs.run(args)
+
+
 def mcp(args: Namespace) -> None:
     from mstack.cli import mcp
 

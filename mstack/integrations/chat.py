@@ -18,7 +18,7 @@ from mstack.learn.engine import LearningEngine
 from mstack.loop.engine import Caller
 from mstack.request import Request, answer_request
 from mstack.result import Result
-from mstack.text.documents.sources import sources_of
+from mstack.text.documents.sources import Retrieved, sources_of
 
 MOST_CHOICES = 16
 
@@ -91,7 +91,9 @@ def read_chat(engine: LearningEngine, body: Body, name: str, route: Route) -> Ch
     is_bare = not request.is_sourced(learnt)
     if found := in_messages(request.messages, route.system_is_source if is_bare else "never"):
         others = sources_of(learnt, request.sources)
+        still_to_ask = Retrieved() if route.retriever and request.sources is None else None
         request = replace(request, sources={**others, **found}, are_in_messages=is_bare)
+        request = replace(request, retrieved=still_to_ask) if still_to_ask else request
     params = body.model_dump(
         exclude={*OWN_PARAMS, "mstack", "temperature", "top_logprobs"}, exclude_none=True
     )

@@ -6,8 +6,6 @@ model's revision. It holds no hash of M-Stack's code, so editing a comment or mo
 
 from __future__ import annotations
 
-import functools
-import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +14,7 @@ from mstack.config import Endpoint, Route
 from mstack.config.prompts import PLACEHOLDERS
 from mstack.evaluate.judge.claims import ClaimsJudge
 from mstack.evaluate.own_checker import own_checker
+from mstack.evaluate.plugins import identity as plugin_identity
 from mstack.hashing import hashed
 from mstack.runtime.hub import revision
 
@@ -68,7 +67,7 @@ def manifest(route: Route) -> dict[str, str]:
         "checkers": [checkers.nli, checkers.multilingual, checkers.reader],
         "retriever": [checkers.embedder, route.passages],
         "signals": [
-            [_plugin(name) for name in plugins],
+            [plugin_identity(name) for name in plugins],
             {name: (signal.weight, signal.centre) for name, signal in route.signals.items()},
             route.tiny_prm and route.tiny_prm.model_dump(),
             route.novelty,
@@ -87,6 +86,8 @@ def manifest(route: Route) -> dict[str, str]:
     if route.judges_claims or checkers.grounding or settings != ["auto", "auto", True]:
         own = checkers.grounding and own_checker(checkers.grounding).identity
         parts[CHECKING] = [route.judges_claims and ClaimsJudge(route).identity, own, *settings]
+    if route.retriever:
+        parts["retriever function"] = plugin_identity(route.retriever)
     settings_by_name = {name: hashed(part)[:16] for name, part in parts.items()}
     return settings_by_name | _versions(route) | _revisions(route)
 
@@ -158,15 +159,3 @@ def _revisions(route: Route) -> dict[str, str]:
 def _model(endpoint: Endpoint) -> list[str]:
     usual = os.environ.get("OPENAI_BASE_URL") if endpoint.model.startswith("openai/") else None
     return [endpoint.model, (endpoint.base_url or usual or "").strip().rstrip("/")]
-
-
-@functools.cache  # as the plug-in itself is loaded once
-def _plugin(name: str) -> list[str]:
-    """Its function and its file's text, and not where that lies: a project may be moved."""
-    place, _, function = name.rpartition(":")
-    try:
-        spec = importlib.util.find_spec(place) if place and not place.endswith(".py") else None
-        file = place if place.endswith(".py") else spec and spec.origin
-        return [function, Path(file).read_text("utf-8", "replace") if file else place]
-    except (ImportError, OSError, ValueError):  # loading it will say what is wrong
-        return [name]

@@ -21,7 +21,7 @@ from mstack.evaluate import plugins
 from mstack.evaluate.own_checker import own_checker
 from mstack.loop import ending
 from mstack.loop.hooks import Background, Finished, Hook
-from mstack.loop.moves.retrieve import retrieve
+from mstack.loop.moves.retrieve import with_sources
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.topics import limitation
 from mstack.loop.precision import providers_in_precision, route_in_precision
@@ -105,8 +105,13 @@ class Engine:
 
             try:
                 route = route_in_precision(route, precision)
-                first = self.begin(request, route, settings.traffic, meter, settings.interventions)
+                # A route that is certified, or is to be, must not behave otherwise while it is indexed.
+                hurries = not (route.risk or settings.certificate.policy)
+                first = self.begin(request, route, settings.traffic, meter, settings.interventions, hurries)
                 episode, tools = await clock.within(first)
+                if tools.from_retriever:  # logged, so that the request can be labelled and run again
+                    request = replace(request, retrieved=tools.from_retriever)
+                    request_row = ending.request_fields(request, settings, caller.owner)
                 tools = replace(tools, extra_moves=settings.extra_moves)
                 episode, move = await run(episode, tools, policy, clock, trace)
                 finished = Finished(request, settings, episode, tools, clock)
@@ -137,11 +142,12 @@ class Engine:
         traffic: TrafficStats,
         meter: Meter,
         interventions: frozenset[str] = frozenset(),
+        may_hurry: bool = False,
     ) -> tuple[Episode, Tools]:
         """Retrieve the sources, measure the prompt, and return the first episode and its tools.
 
         Quick refusals come before any indexing. It raises OutOfScope if the message is on one of the route's
-        known limitations.
+        known limitations. With `may_hurry`, it does not wait while a large new file of the route is embedded.
         """
         generates = not request.given
         if not route.local_checks:
@@ -159,8 +165,8 @@ class Engine:
             await compute(plugins.load_all, route)
         tools = Tools(request.messages, None, (), meter, request.are_in_messages, request.beliefs)
         if sourced := request.is_sourced(route):
-            query, diversifies = request.question or "".join(request.given[:1]), "diversify" in interventions
-            tools = await compute(retrieve, self.index, request.sources, query, route, tools, diversifies)
+            diversifies = "diversify" in interventions
+            tools = await with_sources(self.index, request, route, tools, diversifies, may_hurry)
         said = [text_of(message.get("content")) for message in request.messages]
         features = prompt_signals(request.question, said, tools.sources)
         if route.novelty:

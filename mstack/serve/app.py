@@ -18,6 +18,7 @@ from mstack.integrations import shadow
 from mstack.integrations.chat import Body, explained, parsed
 from mstack.integrations.completions import without_notes
 from mstack.loop.engine import Caller
+from mstack.loop.moves.retrieve import documents_problem
 from mstack.providers.replies import Json
 from mstack.request import check_request
 from mstack.runtime.threads import hand_over
@@ -190,13 +191,16 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
 
     @app.get("/ready")
     def ready() -> Json:
-        """The log can be read, and the queue has room."""
+        """The log can be read, the queue has room, and each route can read its documents."""
         try:
             stack.log.kept(["ready"])
         except MStackError:
             raise Refusal(503, "The log cannot be used.") from None
         if flow.is_full:
             raise Refusal(503, "The queue is full.")
+        for name, route in routes.items():
+            if documents_problem(stack.engine.index, route):  # which names files, and this needs no key
+                raise Refusal(503, f"The route '{name}' cannot read its documents. mstack docs says why.")
         return {"status": "ready"}
 
     return app
