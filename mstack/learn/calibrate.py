@@ -39,6 +39,8 @@ class Job:
     budget: float | None = None
     scheduled: bool = False
     dry_run: bool = False
+    method: str | None = None
+    yes: bool = False
 
 
 async def calibrate(engine: LearningEngine, name: str, route: Route, job: Job, watch: Watch) -> Report:

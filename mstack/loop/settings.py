@@ -50,3 +50,6 @@ class RequestSettings:
     biases: Sequence[str] = ()  # those that the route has shown
     extra_moves: Mapping[Action, MoveFunction] = field(default_factory=dict)
     is_recorded: bool = False  # whether a background recording runs it through every state after the reply
+    # In shadow mode the first sample is the caller's own reply. A policy certified on those asks alike.
+    plain_first: bool = False  # whether the first sample answers the caller's messages, with nothing added
+    drops_logprobs: bool = False  # whether the first sample's logprobs are left out of the decision
