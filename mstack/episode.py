@@ -349,6 +349,8 @@ class Episode:
     probed: bool = False
     swayed: str | None = None  # how the answer failed its second look
     brier: float = 0.25  # the route's running Brier score
+    plain_first: bool = False  # whether the first sample answers the caller's messages, with nothing added
+    drops_logprobs: bool = False  # whether the first sample's logprobs are left out
 
     @property
     def has_capable_judge(self) -> bool:

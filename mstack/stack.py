@@ -197,9 +197,10 @@ class Stack:
         budget: float | None = None,
         scheduled: bool = False,
         dry_run: bool = False,
+        method: str | None = None,
         watch: Watch | None = None,
     ) -> Report:
-        """Fit a policy to labelled questions, and activate it if it is certified. See calibrate.md.
+        """Certify a route from labelled answers, and activate the policy that passes. See calibrate.md.
 
         Args:
             data: A question file. Without one, it uses the logged requests that `mstack review` drew.
@@ -211,6 +212,8 @@ class Stack:
             scheduled: Whether the run is unattended. It then does nothing until a new test is due, and obeys
                 the route's `auto_approve`.
             dry_run: Whether only to estimate the cost.
+            method: `"ladder"` or `"fit"`. The default is the one that the labels were given for, and `"fit"`
+                for a file.
             watch: Where progress is reported. The default is the `mstack` logger.
 
         Returns:
@@ -225,7 +228,7 @@ class Stack:
             'dry run'
         """
         path = None if data is None else user_path(data)
-        job = Job(path, context, kind, alpha, delta, budget, scheduled, dry_run)
+        job = Job(path, context, kind, alpha, delta, budget, scheduled, dry_run, method)
         watch = watch or Watch(logging.getLogger("mstack").info)
         name, settings = self.config.route(route, model)
         if settings != self.config.route(route)[1]:

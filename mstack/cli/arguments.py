@@ -99,9 +99,7 @@ def parser() -> argparse.ArgumentParser:
     batch.add_argument("--ray-address", metavar="HOST:PORT", help="default: $RAY_ADDRESS, else a new cluster")
     batch.add_argument("--workers", type=int, metavar="N", help="Ray's; default: one for a GPU, or 4 CPUs")
 
-    read = command(
-        "docs", "show what is read from each file, and what is skipped", route, config, as_json
-    )
+    read = command("docs", "show what is read from each file, and what is skipped", route, config, as_json)
     read.add_argument("paths", nargs="*", type=_path, metavar="PATH", help="default: the route's docs")
     read.add_argument("--text", action="store_true", help="also print each passage as the models read it")
 
@@ -119,9 +117,12 @@ def parser() -> argparse.ArgumentParser:
     distil.add_argument("--force", action="store_true", help="replace a file that is there")
 
     kind = _flag("--kind", choices=["answer", "check"], help="needed only if the route has served both")
+    method = _flag("--method", choices=("ladder", "fit"), help="default: the ladder, or what was begun")
+    yes = _flag("--yes", action="store_true", help="activate it even if it is looser than the route's risk")
     calibrate = command(
         "calibrate",
-        "fit a policy to labelled rows, and certify it",
+        "certify a route from labelled answers",
+        method,
         docs,
         route,
         model,
@@ -138,9 +139,11 @@ def parser() -> argparse.ArgumentParser:
     calibrate.add_argument("--delta", type=float, help="the chance that the certificate is false")
     calibrate.add_argument("--budget", type=float, metavar="TOKENS", help="the mean for a request")
     calibrate.add_argument("--dry-run", action="store_true", help="only estimate what recording would cost")
-    calibrate.add_argument("--scheduled", action="store_true", help="wait until the labels have doubled")
+    calibrate.add_argument("--scheduled", action="store_true", help="do nothing until a new test is due")
 
-    review = command("review", "label a random draw from the log", route, kind, config, as_json)
+    review = command("review", "label answers from the log", method, route, kind, config, as_json)
+    review.add_argument("--reviewer", default="", metavar="NAME", help="who gives the labels")
+    review.add_argument("--fresh", action="store_true", help="start a new ladder, on requests not yet used")
     review.add_argument("--count", "-n", type=int, metavar="N", help="new requests to draw")
     review.add_argument("--queue", action="store_true", help="answer withheld requests instead")
     review.add_argument("--force", action="store_true", help="let --export replace a file")
@@ -213,7 +216,7 @@ def parser() -> argparse.ArgumentParser:
     diff = action("diff", "compare two")
     diff.add_argument("id")
     diff.add_argument("other", nargs="?", help="default: the active one")
-    action("activate", "put one in force").add_argument("id", help="its id, or the start of it")
+    action("activate", "put one in force", yes).add_argument("id", help="its id, or the start of it")
     action("rollback", "go back to the one before", kind)
     action("reset", "end the interventions that are in force")
 

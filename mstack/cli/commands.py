@@ -101,7 +101,7 @@ def calibrate(args: Namespace) -> int:
     The status is 1 if the test was not passed (3 with --scheduled), 4 if none was due, 5 if the policy waits
     for approval, and otherwise 0.
     """
-    names = ("route", "model", "kind", "alpha", "delta", "budget", "scheduled", "dry_run")
+    names = ("route", "model", "kind", "alpha", "delta", "budget", "scheduled", "dry_run", "method")
     found = Stack.from_config(args.config).calibrate(
         args.data,
         context=args.docs,

@@ -156,6 +156,10 @@ class Risk(Section):
     """The largest share of emitted answers that may be wrong."""
     delta: Share = 0.1
     """The largest allowed chance that a certificate is false."""
+    cap: Literal["answers", "claims"] = "answers"
+    """What `alpha` is a share of: emitted `answers`, or their `claims`. Replies go out whole either way."""
+    labels: int | None = Field(default=None, ge=10, le=10_000)
+    """About how many labels you plan for the ladder. Set it before the first. The default is 30 / alpha."""
 
 
 class Budget(Section):

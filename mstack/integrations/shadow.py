@@ -78,7 +78,7 @@ class Pending:
             asked = await asyncio.to_thread(chat)
             providers = _primed(caller.provider or engine.provider, asked, reply())
             found, _ = await engine.decide(
-                asked.request, asked.name, asked.route, replace(caller, provider=providers)
+                asked.request, asked.name, asked.route, replace(caller, provider=providers, has_reply=True)
             )
             return found
 

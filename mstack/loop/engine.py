@@ -50,6 +50,7 @@ class Caller:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     owner: str | None = None  # a hash of the API key that may read and label it
     provider: Callable[[Endpoint], Provider] | None = None  # in place of the engine's own
+    has_reply: bool = False  # whether the first sample is the reply that the caller already has
 
 
 class Engine:
@@ -113,6 +114,8 @@ class Engine:
                     request = replace(request, retrieved=tools.from_retriever)
                     request_row = ending.request_fields(request, settings, caller.owner)
                 tools = replace(tools, extra_moves=settings.extra_moves)
+                is_plain = settings.plain_first or caller.has_reply
+                episode = replace(episode, plain_first=is_plain, drops_logprobs=settings.drops_logprobs)
                 episode, move = await run(episode, tools, policy, clock, trace)
                 finished = Finished(request, settings, episode, tools, clock)
                 result = ending.result_of(finished, move, trace=trace, usage=usage(), **head)
