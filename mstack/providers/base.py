@@ -24,6 +24,7 @@ class Call:
     seed: int = 0
     params: Mapping[str, Any] = field(default_factory=dict)  # further parameters of the chat request
     schema: Mapping[str, Any] | None = None  # of a JSON reply, for a provider that can keep to one
+    is_answer: bool = False  # whether it draws the caller's answer, and does not judge, revise or probe
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,9 @@ from mstack.errors import ConfigError, InputError, ProviderError
 from mstack.providers import quirks
 from mstack.providers.base import Call, Completion, estimate_tokens, text_of
 from mstack.providers.pacing import Gate, Transient, retry_after, with_retries
-from mstack.providers.replies import Json, sample_of, usage_of
-from mstack.providers.secrets import read_key, redact, redact_error
+from mstack.providers.replies import HEADERS, Json, sample_of, usage_of
+from mstack.providers.secrets import read_key, redact, redact_error, redact_json
+from mstack.providers.streams import ChunkScrubber
 from mstack.runtime.clock import Clock, setup
 from mstack.runtime.imports import collector_paused
 from mstack.runtime.threads import compute
@@ -72,16 +74,25 @@ class ChatProvider(ABC):
 
     @abstractmethod
     async def send(self, params: Json) -> Json:
-        """Send one HTTP request, with no retries. It fails with the OpenAI SDK's errors."""
+        """Send one HTTP request, with no retries, and return the whole completion.
 
-    async def relay(self, params: Json) -> AsyncIterator[Json]:
-        """Send one request unchanged, with no retry. Yield its chunks as they come, or its whole reply."""
+        The reply's headers may be added under `_headers`. It fails with the OpenAI SDK's errors.
+        """
+
+    async def relay(self, params: Json, headers: dict[str, str] | None = None) -> AsyncIterator[Json]:
+        """Send one request unchanged, with no retry. Yield its chunks as they come, or its whole reply.
+
+        API keys are removed from them. The reply's headers are put in `headers` before the first is yielded.
+        """
         import openai
 
         await self._prepare()
+        scrubber = ChunkScrubber(self.key())
         try:
-            async with self._gate.admit():
-                async for part in self._parts(params):
+            async with self._gate.admit(), aclosing(self._parts(params)) as parts:
+                async for raw in parts:
+                    part = scrubber.feed(raw)
+                    (headers if headers is not None else {}).update(part.pop(HEADERS, {}))
                     yield part
             return
         except (openai.OpenAIError, ValueError, OSError) as error:
@@ -89,7 +100,8 @@ class ChatProvider(ABC):
             failure = ProviderError(f"{self.endpoint.model} failed: {self._brief(error)}", status=status)
         raise failure
 
-    async def _parts(self, params: Json) -> AsyncIterator[Json]:
+    async def _parts(self, params: Json) -> AsyncGenerator[Json]:
+        """Yield a reply's chunks as they come. A provider that cannot do so yields the whole reply."""
         yield await self.send(params)
 
     async def _prepare(self) -> None:
@@ -230,11 +242,13 @@ class ChatProvider(ABC):
         raise failure  # outside the handler, so that the original, which may quote the key, is not attached
 
     async def _read(self, reply: Json, call: Call) -> Completion:
-        samples, notes = [], []
+        samples, notes, reply = [], [], redact_json(reply, self.key())
         for choice in reply["choices"][: call.n]:
             sample = sample_of(choice, may_call="tools" in call.params)
-            clean = redact(sample.text, self.key())
-            samples.append(sample if clean == sample.text else replace(sample, text=clean, tokens=()))
+            if (clean := redact(sample.text, self.key())) != sample.text:  # a key that spans content parts
+                sample = replace(sample, text=clean, tokens=())
+                choice = choice | {"message": choice["message"] | {"content": clean}, "logprobs": None}
+            samples.append(replace(sample, origin=reply | {"choices": [choice]}))
         usage = usage_of(reply)
         words = sum(len(text_of(message.get("content")).split()) for message in call.messages)
         if usage is None:

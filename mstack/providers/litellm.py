@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any
 
 from mstack.errors import ConfigError
 from mstack.providers.chat import ChatProvider
-from mstack.providers.replies import Json, from_chunks
+from mstack.providers.replies import HEADERS, Json, from_chunks
 
+_THEIRS = "llm_provider-"  # how LiteLLM marks the headers that the provider sent
 _NO_KEY = re.compile(
     r"missing.{0,30}(?:api.?key|credentials)|api.?key.{0,40}must be set|no key is set", re.IGNORECASE
 )
@@ -21,7 +24,8 @@ class LiteLLM(ChatProvider):
     _litellm: Any
 
     def load(self) -> None:
-        # Otherwise importing it downloads a price list and loads any .env file.
+        # Otherwise it downloads a price list and Anthropic's beta headers, and loads any .env file.
+        os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
         try:
@@ -35,6 +39,10 @@ class LiteLLM(ChatProvider):
         self._litellm = litellm
 
     async def send(self, params: Json) -> Json:
+        parts = [part async for part in self._parts(params)]
+        return from_chunks(parts) if params.get("stream") else parts[0]
+
+    async def _parts(self, params: Json) -> AsyncGenerator[Json]:
         reply = await self._litellm.acompletion(
             model=self.name,
             api_base=self.endpoint.base_url,
@@ -43,12 +51,21 @@ class LiteLLM(ChatProvider):
             max_retries=0,
             drop_params=False,  # a refusal is noted in the trace, where a silent drop is not
             cache={"no-cache": True, "no-store": True},
-            allowed_openai_params=["user"] if "user" in params else None,  # it stands in for a refused seed
+            # LiteLLM drops `user` for a model that it does not know. What is named here is sent as it is.
+            allowed_openai_params=["user"] if "user" in params and self.name.startswith("openai/") else None,
             **params,
         )
-        if params.get("stream"):
-            return from_chunks([chunk.model_dump(warnings=False) async for chunk in reply])
-        return dict(reply.model_dump(warnings=False))
+        given = reply._hidden_params.get("additional_headers") or {}
+        first = {
+            HEADERS: {k.removeprefix(_THEIRS): str(v) for k, v in given.items() if k.startswith(_THEIRS)}
+        }
+        if not params.get("stream"):
+            yield reply.model_dump(warnings=False) | first
+            return
+        async with aclosing(reply):
+            async for chunk in reply:
+                yield chunk.model_dump(warnings=False) | first
+                first = {}
 
     def cost(self, prompt_tokens: int, completion_tokens: int) -> float | None:
         prices = self._litellm.model_cost

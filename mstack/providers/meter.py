@@ -49,6 +49,7 @@ class Meter:
         n: int = 1,
         greedy_first: bool = False,
         params: Mapping[str, Any] | None = None,
+        is_answer: bool = False,
     ) -> list[Sample]:
         """Draw `n` samples from a route or one of its paths, or as many as the token cap pays for."""
         endpoint = path.endpoint()
@@ -58,7 +59,7 @@ class Meter:
         while len(samples) < n and broken <= endpoint.retries:  # some servers ignore `n`
             try:
                 wanted = Call(messages, n - len(samples), cap, path.temperature, greedy_first and not samples)
-                drawn = await self._round(endpoint, replace(wanted, params=params or {}))
+                drawn = await self._round(endpoint, replace(wanted, params=params or {}, is_answer=is_answer))
             except OverBudget:
                 if not (samples or broken):
                     raise

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Any
 
 from mstack.config.sections import validated_url
 from mstack.errors import ConfigError
 from mstack.providers.chat import ChatProvider
-from mstack.providers.replies import Json, events, from_body
+from mstack.providers.replies import HEADERS, Json, events, from_body
 from mstack.providers.secrets import read_key
 
 
@@ -43,23 +43,27 @@ class OpenAI(ChatProvider):
             api_key=self.key() or "none", base_url=self._url() or "https://api.openai.com/v1"
         )
 
-    async def _parts(self, params: Json) -> AsyncIterator[Json]:
+    async def _parts(self, params: Json) -> AsyncGenerator[Json]:
         import httpx2
 
         create = self._current().chat.completions.with_streaming_response.create
         try:
             async with create(model=self.name, messages=[], extra_body=params) as reply:
+                first = {HEADERS: dict(reply.headers)}
                 if "event-stream" not in reply.headers.get("content-type", ""):
-                    yield from_body(await reply.text())
+                    yield from_body(await reply.text()) | first
                     return
                 async for line in reply.iter_lines():
                     for event in events([line]):
-                        yield event
+                        yield event | first
+                        first = {}
         except httpx2.HTTPError as error:  # the SDK lets these through once the body has begun
             raise OSError(f"the reply was cut ({type(error).__name__})") from None
 
     async def send(self, params: Json) -> Json:
+        import httpx2
+
         # The body is read here because the SDK's types are stricter than compatible servers are.
-        return from_body(
-            await self._current().post("/chat/completions", body={"model": self.name, **params}, cast_to=str)
-        )
+        body = {"model": self.name, **params}
+        reply = await self._current().post("/chat/completions", body=body, cast_to=httpx2.Response)
+        return from_body(reply.text) | {HEADERS: dict(reply.headers)}

@@ -14,6 +14,9 @@ from mstack.providers.quirks import ENDINGS, LOWEST_LOGPROB
 
 Json = dict[str, Any]
 
+HEADERS = "_headers"  # the key under which a provider's `send` gives the HTTP reply's headers
+STREAMED_TEXTS = ("content", "refusal", "reasoning_content", "reasoning", "thinking")  # fields of a delta
+
 
 def from_body(body: str) -> Json:
     """A completion from an HTTP body. Some servers stream even when they are not asked to."""
@@ -29,25 +32,48 @@ def events(lines: Iterable[str]) -> Iterator[Json]:
 
 
 def from_chunks(chunks: Iterable[Json]) -> Json:
-    """A completion from a stream. Its usage comes last, in a chunk with no choices."""
+    """A completion from a stream, with all its fields. Its usage comes last, in a chunk with no choices."""
+    whole: Json = {"usage": None}
     choices: dict[int, Json] = {}
-    usage = None
     for chunk in chunks:
         if chunk.get("error"):
             return chunk
-        usage = chunk.get("usage") or usage
+        whole |= {name: value for name, value in chunk.items() if value and name != "obfuscation"}
         for part in chunk.get("choices") or ():
-            blank = {"message": {"content": "", "refusal": ""}, "logprobs": {"content": []}}
-            choice = choices.setdefault(part.get("index") or 0, blank)
-            for field in ("content", "refusal"):
-                choice["message"][field] += text_of((part.get("delta") or {}).get(field))
-            for piece in (part.get("delta") or {}).get("tool_calls") or ():
+            index = part.get("index") or 0
+            blank = {"message": {"role": "assistant", "content": ""}, "logprobs": None, "finish_reason": None}
+            choice = choices.setdefault(index, blank | {"index": index})
+            _join(choice, {name: value for name, value in part.items() if name not in ("delta", "message")})
+            delta = dict(part.get("delta") or {})
+            for piece in delta.pop("tool_calls", None) or ():
                 _join_call(choice["message"].setdefault("tool_calls", []), piece)
-            choice["logprobs"]["content"] += (part.get("logprobs") or {}).get("content") or []
-            choice["finish_reason"] = part.get("finish_reason") or choice.get("finish_reason")
+            for piece in delta.pop("thinking_blocks", None) or ():
+                _join_thinking(choice["message"].setdefault("thinking_blocks", []), piece)
+            _join(choice["message"], delta | {"content": text_of(delta.get("content"))})
     if not all(choice["finish_reason"] for choice in choices.values()):
         raise ValueError("the stream ended early")
-    return {"choices": list(choices.values()), "usage": usage}
+    return whole | {"object": "chat.completion", "choices": list(choices.values())}
+
+
+def _join(whole: Json, piece: Json) -> None:
+    """Add a streamed piece to `whole`. Texts and lists grow, and any other value replaces the last."""
+    for name, value in piece.items():
+        if isinstance(value, dict) and value:
+            whole[name] = whole.get(name) or {}
+            _join(whole[name], value)
+        elif isinstance(value, list) and value:
+            whole.setdefault(name, []).extend(value)
+        elif isinstance(value, str) and value and name in STREAMED_TEXTS:
+            whole[name] = whole.get(name, "") + value
+        elif value or value is False:
+            whole[name] = value
+
+
+def _join_thinking(blocks: list[Json], piece: Json) -> None:
+    """Add a piece of Anthropic's thinking, as LiteLLM streams it. A signature ends a block."""
+    if not blocks or blocks[-1].get("signature") or blocks[-1].get("type") != piece.get("type"):
+        blocks.append({})
+    _join(blocks[-1], piece)
 
 
 def _join_call(calls: list[Json], piece: Json) -> None:

@@ -1,0 +1,1 @@
+from tests.providers.hosted import hosted  # noqa: F401
