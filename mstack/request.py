@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,19 +12,18 @@ from typing import Any
 from mstack.config import Route
 from mstack.episode import HIGH_STAKES, Message
 from mstack.errors import InputError
-from mstack.files import read_bytes
 from mstack.hashing import hashed
 from mstack.providers.base import last_said, non_text_types, text_of
 from mstack.store.log import Log
 from mstack.text.beliefs import Stated, beliefs_in
-from mstack.text.documents.extract import FILE_LIMIT
-from mstack.text.documents.index import stamp_of
-from mstack.text.documents.sources import FILES_LIMIT, Context, gather, sources_of
+from mstack.text.documents.folders import file_hash
+from mstack.text.documents.sources import Context, Retrieved, as_logged, from_logged, gather, sources_of
 
 Query = str | Sequence[Mapping[str, Any]]
 Stakes = str | float
 
-TEXT_LIMIT = 100_000  # characters in a query, a response or a sample
+TEXT_LIMIT = 100_000  # characters in a given response or sample
+QUERY_LIMIT = 8_000_000  # characters in a question with its earlier messages, which is over a million tokens
 SAMPLES_LIMIT = 128
 
 # Words for a sort of request, as certificates store them.
@@ -49,6 +46,7 @@ class Request:
     are_in_messages: bool = False  # whether the sources are the system and tool messages
     beliefs: tuple[Stated, ...] = ()  # what the user states as fact, to test against the sources
     group: str | None = None  # the id of the conversation that it is a turn of
+    retrieved: Retrieved | None = None  # what the route's retriever gave, once it has been asked
 
     @property
     def kind(self) -> str:
@@ -65,7 +63,7 @@ class Request:
 
     def is_sourced(self, route: Route) -> bool:
         """Whether there are sources to check against: the request's own, or the route's."""
-        return self.sources is not None or bool(route.docs or route.beliefs)
+        return self.sources is not None or bool(route.docs or route.beliefs or route.retriever)
 
     def traffic(self, route: Route) -> list[str]:
         """Phrases that name this sort of request. A certificate covers only the sorts that it saw."""
@@ -95,36 +93,26 @@ class Request:
         asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
         asked |= {"beliefs": list(map(list, self.beliefs))} if self.beliefs else {}
         asked |= {"group": self.group} if self.group else {}
-        if self.sources is None:
+        if self.sources is None and self.retrieved is None:
             return asked | {"whole": True}
-        if not keeps_text and any(isinstance(source, str) for source in self.sources.values()):
+        if not keeps_text and any(isinstance(source, str) for source in (self.sources or {}).values()):
             return asked | {"whole": False}
-        sources = [
-            {"id": name, "text": s} if isinstance(s, str) else {"id": name, "path": str(s.absolute())}
-            for name, s in self.sources.items()
-        ]
+        asked |= {"retriever": self.retrieved.by} if self.retrieved else {}
+        sources = as_logged(self.sources, self.retrieved)
         return asked | {"whole": True, "context": sources, "are_in_messages": self.are_in_messages}
 
 
 def content_hash(sources: Mapping[str, str | Path]) -> str:
     """A hash of the sources' names and contents."""
-    return hashed(
-        {name: _file_hash(s, *stamp_of(s)) if isinstance(s, Path) else s for name, s in sources.items()}
-    )
-
-
-@functools.lru_cache(maxsize=FILES_LIMIT)
-def _file_hash(path: Path, *_stamp: int) -> str:
-    """The SHA-256 of a file. `_stamp` is only part of the cache key, so a changed file is read again."""
-    return hashlib.sha256(read_bytes(path, FILE_LIMIT)).hexdigest()
+    return hashed({name: file_hash(s) if isinstance(s, Path) else s for name, s in sources.items()})
 
 
 def from_log(log: Log, id: str) -> Request:
     """Rebuild a request from its row in the log."""
     row = log.get(id)
-    asked, sources = row["request"], None
+    asked, sources, retrieved = row["request"], None, None
     if key := asked.get("context"):
-        sources = {s["id"]: s["text"] if "text" in s else Path(s["path"]) for s in log.kept([key])[key]}
+        sources, retrieved = from_logged(log.kept([key])[key], asked.get("retriever"))
     given = tuple(asked["samples"]) if row["kind"] == "check" else ()
     return Request(
         asked["messages"],
@@ -135,6 +123,7 @@ def from_log(log: Log, id: str) -> Request:
         asked.get("are_in_messages", False),
         tuple(Stated(*one) for one in asked.get("beliefs", ())),
         asked.get("group"),
+        retrieved=retrieved,
     )
 
 
@@ -230,7 +219,7 @@ def validated_text(text: object, name: str, limit: int | None = TEXT_LIMIT) -> s
 def _messages(query: Query) -> tuple[list[Message], str]:
     """Validate a query, and return its chat messages and the text of the last user message."""
     if isinstance(query, str):
-        return [{"role": "user", "content": query}], validated_text(query, "question")
+        return [{"role": "user", "content": query}], validated_text(query, "question", QUERY_LIMIT)
     if not isinstance(query, list | tuple):
         raise InputError(
             f"The question must be a string or a list of chat messages, not {type(query).__name__}."
@@ -248,7 +237,9 @@ def _messages(query: Query) -> tuple[list[Message], str]:
         parts = isinstance(content, list) and all(map(_is_part, content))
         if not (parts or isinstance(content, str) or (content is None and message["role"] == "assistant")):
             raise InputError(f"The content of message {number} must be a string or a list of typed parts.")
-    validated_text("".join(text_of(message.get("content")) for message in messages), "conversation")
+    validated_text(
+        "".join(text_of(message.get("content")) for message in messages), "conversation", QUERY_LIMIT
+    )
     asked = [text_of(message["content"]) for message in messages if message["role"] == "user"]
     if not asked:
         raise InputError("The question is empty: no message has the role 'user'.")
