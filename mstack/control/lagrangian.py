@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,14 @@ KNOTS = np.array([-1, -0.5, -0.25, -0.1, -0.04, 0, 0.04, 0.1, 0.25, 0.5, 1])
 # Requests that look alike would all act alike, and no price could then meet a bound exactly. So each
 # request's coin shifts the log-odds of t, and the prices, by up to half of this.
 _SPREAD = 0.1
+
+
+class Options(NamedTuple):
+    """What a rule may choose from, with a row for each request. Its prices and gains change none of it."""
+
+    stops: Array  # the values of abstaining and of emitting, or minus infinity where a move must be made
+    best_stop: Array  # one column: what it is worth to make no further move
+    allowed: Array  # for each move, whether it may be made
 
 
 @dataclass(frozen=True)
@@ -66,22 +75,30 @@ class Rule:
         hats = (places == above - 1) * share + (places == above) * (1 - share)
         return np.hstack([hats * ~blocked, blocked, blocked * p, view.hints * 4 * p * (1 - p)])
 
-    def values(self, view: Outlook, room: Array | float = np.inf, basis: Array | None = None) -> Array:
+    def options(self, view: Outlook, room: Array | float = np.inf) -> Options:
+        """The choices that are open to each request. `room` is the tokens left under the cap."""
+        stops = np.zeros((len(view.confidence), FIRST_MOVE))
+        stops[:, EMIT] = self.emit_value(view)
+        best_stop = stops[:, [EMIT]].clip(0)
+        if not view.moves:
+            return Options(stops, best_stop, view.offered)
+        offered = view.offered & (view.tokens <= np.reshape(room, (-1, 1)))
+        offered[:, 0] |= view.node == START
+        forced = view.forced & offered
+        must_move = forced.any(axis=1)
+        stops[must_move | (view.node == START)] = -np.inf
+        return Options(stops, best_stop, np.where(must_move[:, None], forced, offered))
+
+    def values(self, view: Outlook, options: Options | None = None, basis: Array | None = None) -> Array:
         """The value of each choice for each request, or minus infinity where it is not available.
 
-        The columns are abstain, emit and then `view.moves`. `room` is the tokens left under the cap.
+        The columns are abstain, emit and then `view.moves`. Without `options`, no token cap applies.
         """
-        values = np.zeros((len(view.confidence), FIRST_MOVE + len(view.moves)))
-        values[:, EMIT] = self.emit_value(view)
+        values, best_stop, allowed = options or self.options(view)
         if view.moves:
             gain = (self.basis(view) if basis is None else basis) @ np.array(self.gains[view.node]).T
-            worth = values[:, [EMIT]].clip(0) + gain - self.charge(view, view.tokens, view.seconds)
-            offered = view.offered & (view.tokens <= np.reshape(room, (-1, 1)))
-            offered[:, 0] |= view.node == START
-            forced = view.forced & offered
-            must_move = forced.sum(axis=1) > 0
-            values[:, FIRST_MOVE:] = np.where(np.where(must_move[:, None], forced, offered), worth, -np.inf)
-            values[must_move | (view.node == START), :FIRST_MOVE] = -np.inf
+            worth = best_stop + gain - self.charge(view, view.tokens, view.seconds)
+            values = np.concatenate([values, np.where(allowed, worth, -np.inf)], axis=1)
         return values.round(10)  # sums in another order must not break a tie another way
 
 
@@ -98,7 +115,8 @@ class LagrangianPolicy:
         view, p = self.estimate(episode)
         is_allowed = np.array([action_to(to) not in episode.capped for to in view.moves], dtype=bool)
         view = view._replace(offered=view.offered & is_allowed)
-        (values,) = self.rule.values(view, self.estimates.max_tokens - episode.tokens)
+        options = self.rule.options(view, self.estimates.max_tokens - episode.tokens)
+        (values,) = self.rule.values(view, options)
         if episode.draft and p is None:
             values[EMIT] = -np.inf
         names = ["abstain", "emit", *map(_move_name, view.moves)]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from mstack.control.estimates import Estimates
+from mstack.control.estimates import Estimates, Outlook
 from mstack.control.lagrangian import EMIT, FIRST_MOVE, Rule
 from mstack.control.states import START, Array, Table
 from mstack.learn.recordings import Cost, Rows
@@ -66,14 +66,22 @@ class Board:
         self.rows, self.estimates, self._timeout_s = rows, estimates, timeout_s
         self.views = {node: estimates.outlook(node, table) for node, table in rows.tables.items()}
         self._has_all_signals = {node: self._lost_nothing(table) for node, table in rows.tables.items()}
+        self._is_wrong = {node: right != 1 for node, right in rows.right.items()}
+        # For each node and row, the cost of each move, and whether that move was recorded.
+        self.costs = {node: rows.costs(node, view.moves) for node, view in self.views.items()}
+        self.recorded = {node: ~np.isnan(costs[0]) for node, costs in self.costs.items()}
 
     def _lost_nothing(self, table: Table) -> Array:
         return np.array([not (state.lacks and self.estimates.lost(state)) for state in table.states])
 
-    def replay(self, rule: Rule, bases: Mapping[str, Array] | None = None) -> Outcome:
-        """Run a rule over all the rows.
+    def replay(self, rule: Rule) -> Outcome:
+        """Run a rule over all the rows."""
+        return self.play(lambda view, room: rule.values(view, rule.options(view, room)).argmax(axis=1))
 
-        `bases` may hold each node's `rule.basis`, which takes most of the time to work out.
+    def play(self, choose: Callable[[Outlook, Array], Array]) -> Outcome:
+        """Take each row through the nodes.
+
+        `choose` is given a node's view and each row's tokens left, and returns columns of `Rule.values`.
         """
         n, cap = len(self.rows), self.estimates.max_tokens
         emitted, wrong, confidence = np.zeros(n, bool), np.zeros(n, bool), np.zeros(n)
@@ -81,20 +89,23 @@ class Board:
         for node, view in self.views.items():
             if node not in visited:
                 continue
-            here = visited[node]
-            choice = rule.values(view, cap - costs[0], bases.get(node) if bases else None).argmax(axis=1)
-            goes_out = here & (choice == EMIT) & self._has_all_signals[node]
-            goes_out &= (costs[0] <= cap) & (costs[2] <= self._timeout_s)
-            emitted |= goes_out
-            wrong |= goes_out & (self.rows.right[node] != 1)
-            confidence[goes_out] = view.confidence[goes_out]
-            recorded = self.rows.costs(node, view.moves)
+            choice = np.where(visited[node], choose(view, cap - costs[0]), 0)
+            taken = np.bincount(choice, minlength=FIRST_MOVE + len(view.moves)).tolist()
+            if taken[EMIT]:
+                goes_out = (choice == EMIT) & self._has_all_signals[node]
+                emitted |= goes_out
+                wrong |= goes_out & self._is_wrong[node]
+                np.copyto(confidence, view.confidence, where=goes_out)
             for i, to in enumerate(view.moves):
-                moving = here & (choice == FIRST_MOVE + i) & ~np.isnan(recorded[0, :, i])
+                if not taken[FIRST_MOVE + i]:
+                    continue
+                moving = (choice == FIRST_MOVE + i) & self.recorded[node][:, i]
                 if moving.any():
-                    costs[:, moving] += recorded[:, moving, i]
+                    costs += np.where(moving, self.costs[node][:, :, i], 0.0)
                     visited[to] = visited.get(to, False) | moving
-        return Outcome(emitted, wrong, confidence, costs, visited)
+        is_within = (costs[0] <= cap) & (costs[2] <= self._timeout_s)
+        confidence[~is_within] = 0
+        return Outcome(emitted & is_within, wrong & is_within, confidence, costs, visited)
 
 
 def follow(rows: Rows, paths: Sequence[Sequence[str]]) -> Figures:

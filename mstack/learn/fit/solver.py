@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mstack.control.lagrangian import FIRST_MOVE, KNOTS, Rule
+from mstack.control.lagrangian import Rule
 from mstack.control.states import START, Array
+from mstack.learn.fit.induction import Induction
 from mstack.learn.fit.replay import Board, Figures
 
 _GATES = (1.0, 0.75, 0.5, 0.0)
@@ -75,44 +76,20 @@ class Solver:
         # The first move of `check` costs no tokens, so there the unit of the prices is the judge's call.
         paid = (np.nanmean(board.rows.costs(node, [to])[0]) for node, to in board.rows.moves)
         self._unit = self.first_tokens or next(filter(None, paid), 1.0)
-        self._prepared_for: tuple[float, float] | None = None
-        self._bases: dict[str, Array] = {}
-        self._fits: dict[str, Array] = {}
+        self._induction: Induction | None = None
+        self._solved: dict[tuple[float, ...], Solved] = {}  # the searches often come back to the same point
 
     def solve(self, threshold: float, gate: float, worths: Array) -> Solved:
-        """The policy for one threshold, gate and pair of prices, by backward induction.
-
-        Each move's gain is regressed on what the rows went on to get. `worths` is as in `Solved`.
-        """
-        board, units = self.board, (max(self._unit, 1), max(self.first_seconds, 1e-3))
-        token_price, second_price = (worths / units).tolist()
-        rule, worth = Rule(threshold, token_price, second_price, gate, {}), dict[str, Array]()
-        self._prepare(rule)
-        for node, view in reversed(board.views.items()):
-            worth[node] = stop = rule.emit_value(view).clip(0)
-            if not view.moves:
-                continue
-            later = np.array([worth[to] for to in view.moves])
-            rule.gains[node] = np.einsum("mdn,mn->md", self._fits[node], later - stop).round(6).tolist()
-            choice = rule.values(view, basis=self._bases[node]).argmax(axis=1) - FIRST_MOVE
-            tokens, _, seconds = board.rows.costs(node, view.moves)
-            got = np.nan_to_num(later.T - rule.charge(view, tokens, seconds))
-            worth[node] = np.where(choice < 0, stop, got[np.arange(len(stop)), choice.clip(0)])
-        outcome = board.replay(rule, self._bases)
-        return Solved(rule, outcome.figures(), float((1 - outcome.confidence[outcome.emitted]).sum()), worths)
-
-    def _prepare(self, rule: Rule) -> None:
-        """Work out each move's ridge regression as a matrix. Prices do not change it, so it is reused."""
-        if self._prepared_for == (rule.threshold, rule.gate):
-            return
-        self._prepared_for = rule.threshold, rule.gate
-        for node, view in self.board.views.items():
-            if view.moves:
-                x = self._bases[node] = rule.basis(view)
-                ridge = np.diag([0.3] * (len(KNOTS) + 2) + [20.0] * view.hints.shape[1])
-                made = view.offered & ~np.isnan(self.board.rows.costs(node, view.moves)[0])
-                own = (x.T * rows for rows in made.T)
-                self._fits[node] = np.array([np.linalg.inv(part @ x + ridge) @ part for part in own])
+        """The policy for one threshold, gate and pair of prices. `worths` is as in `Solved`."""
+        key = (threshold, gate, *worths.tolist())
+        if key not in self._solved:
+            if not self._induction or (self._induction.threshold, self._induction.gate) != (threshold, gate):
+                self._induction = Induction(self.board, threshold, gate)
+            units = max(self._unit, 1), max(self.first_seconds, 1e-3)
+            rule, outcome = self._induction.at_prices(*(worths / units).tolist())
+            doubt = float((1 - outcome.confidence[outcome.emitted]).sum())
+            self._solved[key] = Solved(rule, outcome.figures(), doubt, worths)
+        return self._solved[key]
 
     def within_budget(self, goal: Goal, threshold: float, gate: float, near: Array | None = None) -> Solved:
         """The policy for one threshold, at the lowest prices that meet the budgets."""
