@@ -33,7 +33,7 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
         is_first = all(earlier.path != name for earlier in samples)
         try:
             drawn = await tools.meter.draw(
-                path, prompt_for(path, episode, tools), n, is_first, episode.route.params
+                path, prompt_for(path, episode, tools), n, is_first, episode.route.params, is_answer=True
             )
         except (OverBudget, ProviderError):  # keep what is paid for; the policy may ask for the rest again
             if len(samples) == len(episode.samples):
