@@ -72,3 +72,34 @@ class Postgres:
         with psycopg.connect(self.url("postgres"), autocommit=True) as db:
             db.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class PgBouncer:
+    """A pooler in transaction mode, before a `Postgres`. Each transaction gets the session idle for longest."""
+
+    def __init__(self, postgres):
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+        assert program, "PgBouncer is needed: apt-get install pgbouncer"
+        self._postgres, folder = postgres, postgres._folder
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        (folder / "users").write_text(f'"mstack" "{PASSWORD}"\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+            "log_connections = 0\nlog_disconnections = 0\nlog_stats = 0\n"
+        )
+        self._process = subprocess.Popen(
+            [program, "pgbouncer.ini"], cwd=folder, user=postgres._user, stderr=subprocess.PIPE, text=True
+        )
+        assert any("process up" in line for line in self._process.stderr), "PgBouncer did not start"
+
+    def before(self, url):
+        """The URL of a database by way of the pooler."""
+        return url.replace(f":{self._postgres.port}/", f":{self.port}/")
+
+    def close(self):
+        self._process.kill()
+        self._process.communicate()

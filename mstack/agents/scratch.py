@@ -44,7 +44,7 @@ class Scratch(Log):
         super().__init__(Path(self._folder.name, "log.db"))
         try:
             if real.exists():
-                self._own_key.public = _Either(self._own_key.public, real.key.public)
+                self._own_key.public = _Either(self._own_key.public, real.public)
                 self._fill(real)
             self.open()
             with self._errors():
@@ -54,7 +54,7 @@ class Scratch(Log):
             raise
 
     def _fill(self, real: Log) -> None:
-        if not isinstance(real.backend, Sqlite):
+        if not isinstance(real.backend, Sqlite) or real.backend.is_read_only():
             moving.copy_into(real, self)
             return
         with self._errors(), real.backend.connect().connect() as db:  # far quicker than row by row
@@ -63,6 +63,10 @@ class Scratch(Log):
     @property
     def key(self) -> Key:
         return self._own_key
+
+    @property
+    def public(self) -> Public:
+        return self._own_key.public
 
     def _engine(self) -> sql.Engine:
         if self._is_closed:  # else the folder would be made again, with an empty log

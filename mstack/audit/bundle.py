@@ -28,7 +28,7 @@ _COUNTED = (
 )
 
 
-def export(log: Log, key: Public, out: Path, since: str, until: str) -> dict[str, Any]:
+def export(log: Log, key: Public | None, out: Path, since: str, until: str) -> dict[str, Any]:
     """Write the ZIP file and return its summary. If that fails, no partial file is left."""
     try:
         file = os.fdopen(
@@ -44,7 +44,9 @@ def export(log: Log, key: Public, out: Path, since: str, until: str) -> dict[str
         raise
 
 
-def _fill(bundle: zipfile.ZipFile, db: sql.Connection, key: Public, since: str, until: str) -> dict[str, Any]:
+def _fill(
+    bundle: zipfile.ZipFile, db: sql.Connection, key: Public | None, since: str, until: str
+) -> dict[str, Any]:
     def lines(name: str, rows: Iterable[Mapping[Any, Any]]) -> None:
         with bundle.open(f"{name}.jsonl", "w", force_zip64=True) as file:
             for row in rows:
@@ -79,7 +81,8 @@ def _fill(bundle: zipfile.ZipFile, db: sql.Connection, key: Public, since: str, 
         "problems": verdict.problems,
         "outcomes": _outcomes(db, in_period),
     }
-    bundle.writestr(PUBLIC_FILE, key.pem)
+    if key:
+        bundle.writestr(PUBLIC_FILE, key.pem)
     bundle.writestr("checkpoint.json", last.model_dump_json() if last else "null")
     bundle.writestr("summary.json", json.dumps(summary, indent=2))
     return summary

@@ -14,8 +14,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from mstack.errors import InputError
 from mstack.files import read_text
-from mstack.store import chain, tables
-from mstack.store.keys import Public
+from mstack.store import chain, rotation, tables
+from mstack.store.keys import Public, Signers
 from mstack.store.log import Log
 
 _MOST_PROBLEMS = 100
@@ -54,25 +54,27 @@ def latest(db: sql.Connection) -> Checkpoint | None:
     return Checkpoint(seq=last.seq, hash=last.hash, signature=last.signature) if last else None
 
 
-def verify(log: Log, key: Public, earlier: Checkpoint | None) -> Verdict:
+def verify(log: Log, key: Public | None, earlier: Checkpoint | None) -> Verdict:
     with log.snapshot() as db:
         return verdict_on(db, key, earlier)
 
 
-def verdict_on(db: sql.Connection, key: Public, earlier: Checkpoint | None = None) -> Verdict:
+def verdict_on(db: sql.Connection, key: Public | None, earlier: Checkpoint | None = None) -> Verdict:
+    signers = rotation.signers(db, key)
     found = itertools.chain(
-        _checkpoint_problems(db, key, earlier) if earlier else (),
-        _chain_problems(db, key),
-        _row_problems(db, key),
+        _checkpoint_problems(db, signers, earlier) if earlier else (),
+        _rotation_problems(db, signers),
+        _chain_problems(db, signers),
+        _row_problems(db, signers),
     )
     records = db.scalar(sql.select(sql.func.count()).select_from(tables.chain)) or 0
     return Verdict(records, list(itertools.islice(found, _MOST_PROBLEMS)))
 
 
-def _checkpoint_problems(db: sql.Connection, key: Public, earlier: Checkpoint) -> Iterator[str]:
+def _checkpoint_problems(db: sql.Connection, key: Signers, earlier: Checkpoint) -> Iterator[str]:
     """Yield a problem if the log no longer holds the record that an earlier checkpoint names."""
     now = db.scalar(sql.select(tables.chain.c.hash).filter_by(seq=earlier.seq))
-    if not key.signed(chain.checkpoint(earlier.seq, earlier.hash), earlier.signature):
+    if not key.signed(chain.checkpoint(earlier.seq, earlier.hash), earlier.signature, earlier.seq):
         yield "The checkpoint was not signed with this key."
     elif now is None:
         yield f"The log no longer has record {earlier.seq}, which the checkpoint names: its tail was cut."
@@ -80,7 +82,17 @@ def _checkpoint_problems(db: sql.Connection, key: Public, earlier: Checkpoint) -
         yield f"Record {earlier.seq} is not the checkpoint's: the log was cut or rewritten at or before it."
 
 
-def _chain_problems(db: sql.Connection, key: Public) -> Iterator[str]:
+def _rotation_problems(db: sql.Connection, key: Signers) -> Iterator[str]:
+    """Yield each rotation that is forged, or whose keys vouched for another history than this one."""
+    terms = {(public.pem, last) for public, last in key.terms}
+    for id, one in rotation.rotations(db):
+        if not (one and (one.old, one.seq) in terms and one.is_signed()):
+            yield f"The rotation events/{id} is not signed by two keys that lead to this one."
+        elif (db.scalar(sql.select(tables.chain.c.hash).filter_by(seq=one.seq)) or chain.FIRST) != one.hash:
+            yield f"Record {one.seq} is not the one that the rotation events/{id} followed."
+
+
+def _chain_problems(db: sql.Connection, key: Signers) -> Iterator[str]:
     """Yield each break in the chain: a record that is missing, edited, moved or wrongly signed."""
     seq, previous = 0, chain.FIRST
     for one in db.execute(tables.streamed(tables.chain.select().order_by(tables.chain.c.seq))):
@@ -88,14 +100,14 @@ def _chain_problems(db: sql.Connection, key: Public) -> Iterator[str]:
             yield f"Records {seq + 1} to {one.seq - 1} were removed."
         elif chain.linked(previous, str(one.record)) != one.hash:
             yield f"Record {one.seq} was edited or moved, or the one before it was."
-        elif not key.signed(chain.checkpoint(one.seq, one.hash), one.signature):
+        elif not key.signed(chain.checkpoint(one.seq, one.hash), one.signature, one.seq):
             yield f"Record {one.seq} was not signed with this key."
         elif json.loads(one.record)["subject"] != one.subject:
             yield f"Record {one.seq} is filed under another row."
         seq, previous = one.seq, str(one.hash)
 
 
-def _row_problems(db: sql.Connection, key: Public) -> Iterator[str]:
+def _row_problems(db: sql.Connection, key: Signers) -> Iterator[str]:
     """Yield each row that does not match its last record. Only erasing a row may add a second record."""
     records, other = tables.chain, tables.chain.alias()
     same_row = sql.exists().where(other.c.subject == records.c.subject)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,13 @@ from filelock import FileLock
 from mstack.errors import ConfigError, InputError
 from mstack.files import only_one, user_path
 from mstack.hashing import hashed
+
+# A server that vanishes or stalls with a lock would else hold up all the others for ever. A time limit that
+# the database, the role or the URL sets is kept.
+_LIMITS = "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 3; " + "; ".join(
+    f"SELECT set_config('{name}', '60s', true) WHERE current_setting('{name}') = '0'"
+    for name in ("lock_timeout", "idle_in_transaction_session_timeout")
+)
 
 
 class Sqlite:
@@ -27,10 +35,21 @@ class Sqlite:
         """Whether the file is missing."""
         return not self.path.exists()
 
+    def is_read_only(self) -> bool:
+        """Whether the file, or the folder where SQLite keeps its WAL, may not be written.
+
+        Root could write there whatever the mode says, but a log that was marked read-only is evidence.
+        """
+        return not self.is_gone() and not all(
+            os.access(path, os.W_OK) and path.stat().st_mode & 0o222
+            for path in (self.path, self.path.resolve().parent)
+        )
+
     def connect(self) -> sql.Engine:
         """Return a new SQLAlchemy engine for the database."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path.touch(mode=0o600)
+        if self.is_gone():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.touch(mode=0o600)
         # No pool: a connection that is kept open must not cross a fork.
         url = sql.URL.create("sqlite", database=str(self.path))
         engine = sql.create_engine(url, poolclass=sql.NullPool, connect_args={"timeout": 30})
@@ -75,7 +94,11 @@ class Sqlite:
 
 
 class Postgres:
-    """A log in a PostgreSQL database, which several machines may share."""
+    """A log in a PostgreSQL database, which several machines may share.
+
+    Nothing outlasts a transaction: no setting, lock or prepared statement. A pooler such as PgBouncer may
+    give the next transaction another session.
+    """
 
     def __init__(self, url: sql.URL) -> None:
         self._url = url.set(drivername="postgresql+psycopg")
@@ -87,12 +110,11 @@ class Postgres:
 
     def connect(self) -> sql.Engine:
         """Return a new SQLAlchemy engine for the database."""
-        # A server that vanishes or stalls with the lock would else hold up all the others for ever.
-        limits = "-c lock_timeout=60s -c tcp_keepalives_idle=10 -c tcp_keepalives_interval=3"
-        given = {"connect_timeout": "10", "tcp_user_timeout": "30000", "options": limits, **self._url.query}
+        given = {"connect_timeout": "10", "tcp_user_timeout": "30000", **self._url.query}
         try:
             return sql.create_engine(
                 self._url.set(query=given),
+                connect_args={"prepare_threshold": None},
                 pool_pre_ping=True,
                 isolation_level="READ COMMITTED",  # a writer has to see the record before its own
                 json_serializer=_dumps,
@@ -116,7 +138,7 @@ class Postgres:
 
     def lock(self, db: sql.Connection) -> None:
         """Take the write lock, among all processes, until the transaction ends."""
-        db.execute(sql.select(sql.func.pg_advisory_xact_lock(_lock_id("write"))))
+        db.exec_driver_sql(f"{_LIMITS}; SELECT pg_advisory_xact_lock({_lock_id('write')})")
 
     def freeze(self, db: sql.Connection) -> None:
         """Make the transaction read the database as of one moment."""
@@ -140,13 +162,16 @@ class Postgres:
     @contextmanager
     def only_one(self, engine: sql.Engine, job: str, busy: str) -> Iterator[None]:
         """Hold the lock on a named job. If another process holds it, raise an InputError that says `busy`."""
-        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+        with engine.connect() as db:
             try:
-                if not db.scalar(sql.select(sql.func.pg_try_advisory_lock(_lock_id(job)))):
+                if not db.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({_lock_id(job)})").scalar():
                     raise InputError(busy)
+                # The transaction idles for as long as the job runs. It has no snapshot to hold VACUUM up.
+                db.exec_driver_sql(f"{_LIMITS}; SET LOCAL idle_in_transaction_session_timeout = 0")
                 yield
             finally:
-                db.invalidate()  # the lock goes with the connection
+                with suppress(sql.exc.DBAPIError):  # a lost connection has let go of the lock too
+                    db.rollback()
 
 
 def backend_for(store: str) -> Sqlite | Postgres:
@@ -170,9 +195,9 @@ def backend_for(store: str) -> Sqlite | Postgres:
     )
 
 
-def _lock_id(name: str) -> sql.ColumnElement[int]:
+def _lock_id(name: str) -> int:
     """Return the number of the advisory lock with this name."""
-    return sql.literal(int(hashed(f"mstack {name}")[:15], 16), sql.BigInteger)
+    return int(hashed(f"mstack {name}")[:15], 16)
 
 
 # One NUL or lone surrogate in a JSON value makes PostgreSQL fail every query that looks inside that column.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from mstack.store import tables
-from mstack.store.keys import Key, Public
+from mstack.store.keys import Key, Public, Signers
 
 VERSION = 1
 FIRST = "0" * 64  # in place of the first record's previous hash
@@ -54,11 +55,16 @@ def subject(table: sql.Table, id: object) -> str:
     return f"{table.name}/{id}"
 
 
+def end(db: sql.Connection) -> tuple[int, str]:
+    """Return the number and the hash of the last record."""
+    record = tables.chain.c
+    last = db.execute(sql.select(record.seq, record.hash).order_by(record.seq.desc()).limit(1)).first()
+    return (last.seq, last.hash) if last else (0, FIRST)
+
+
 def add(db: sql.Connection, key: Key, table: sql.Table, ids: Sequence[Any], event: str = "added") -> None:
     """Append a signed record for each of these rows, as it now is. The transaction must hold the lock."""
-    chain = tables.chain
-    last = db.execute(sql.select(chain.c.seq, chain.c.hash).order_by(chain.c.seq.desc()).limit(1)).first()
-    (seq, hash), records = last or (0, FIRST), []
+    (seq, hash), records = end(db), []
     query = tables.recorded(table).where(table.c.id.in_(ids)).order_by(table.c.time, table.c.id)
     for row in db.execute(query).mappings().all():
         seq, salt, name = seq + 1, secrets.token_hex(16), subject(table, row["id"])
@@ -71,7 +77,7 @@ def add(db: sql.Connection, key: Key, table: sql.Table, ids: Sequence[Any], even
         if table is tables.calibrations:
             signature = key.sign(POLICY + row["data"])
             db.execute(tables.signatures.insert().values(calibration=row["id"], signature=signature))
-    db.execute(chain.insert(), records)
+    db.execute(tables.chain.insert(), records)
 
 
 def insert(db: sql.Connection, key: Key, table: sql.Table, /, **row: Any) -> None:
@@ -121,14 +127,15 @@ def _no_key_twice(pairs: list[tuple[str, Any]]) -> None:
         raise ValueError
 
 
-def is_intact(db: sql.Connection, key: Public, table: sql.Table, id: object) -> bool:
+def is_intact(db: sql.Connection, key: Public | Signers, table: sql.Table, id: object) -> bool:
     """Whether a row matches its last record, and that record is signed. The rest of the chain is not read."""
     own = tables.chain.select().filter_by(subject=subject(table, id)).order_by(tables.chain.c.seq.desc())
     if not (last := db.execute(own).first()):
         return False
     previous = db.scalar(sql.select(tables.chain.c.hash).filter_by(seq=last.seq - 1)) or FIRST
-    is_signed = key.signed(checkpoint(last.seq, linked(str(previous), str(last.record))), last.signature)
-    return is_signed and not problem(db, last)
+    signers = key if isinstance(key, Signers) else Signers([(key, math.inf)])
+    message = checkpoint(last.seq, linked(str(previous), str(last.record)))
+    return signers.signed(message, last.signature, last.seq) and not problem(db, last)
 
 
 def _facts(table: sql.Table, row: Row) -> dict[str, Any]:

@@ -15,9 +15,10 @@ import sqlalchemy as sql
 
 from mstack.errors import StoreError
 from mstack.files import write_whole
-from mstack.store import chain, migrations
+from mstack.store import chain, migrations, rotation
 from mstack.store.backends import Postgres, Sqlite, backend_for
-from mstack.store.keys import PUBLIC_FILE, Key, key_path, load_key
+from mstack.store.keys import PUBLIC_FILE, Key, Public, find_key, key_path, load_key
+from mstack.store.readonly import Copy
 from mstack.store.tables import inserted, kept, meta
 
 
@@ -35,6 +36,7 @@ class _Process:
 
     def __init__(self) -> None:
         self.engine: sql.Engine | None = None
+        self.copy: Copy | None = None  # what the engine reads, if the log is a read-only file
         self.opening, self.writing = threading.Lock(), threading.Lock()
         self.waiting = deque[_Waiting]()
 
@@ -48,6 +50,7 @@ class Database:
         self.backend: Sqlite | Postgres = backend_for(url) if url else Sqlite(path)
         self._processes: dict[int, _Process] = {}
         self._key: Key | None = None
+        self._is_key_in_force = False
 
     @property
     def _own(self) -> _Process:
@@ -60,6 +63,8 @@ class Database:
         if self._own.engine:
             return True
         with self._errors(), ExitStack() as stack:
+            if file := self._read_only_file():
+                return file.stat().st_size > 0
             engine = self.backend.connect()
             stack.callback(engine.dispose)
             return migrations.version_of(stack.enter_context(engine.connect())) is not None
@@ -72,34 +77,49 @@ class Database:
         """Make sure that the log can be written and signed, before anything is paid for."""
         _ = self.key
 
+    def _read_only_file(self) -> Path | None:
+        backend = self.backend
+        return backend.path if isinstance(backend, Sqlite) and backend.is_read_only() else None
+
     def _engine(self) -> sql.Engine:
-        own, backend = self._own, self.backend
+        own = self._own
         with own.opening, self._errors():
-            if own.engine is None or backend.is_gone():
-                self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-                engine = backend.connect()
-                with engine.connect() as db, backend.migrating(db):
-                    if (version := migrations.version_of(db)) != migrations.LATEST:
-                        self._upgrade(db, version)
-                own.engine, self._key = engine, None
+            if own.engine is None or self.backend.is_gone() or (own.copy and own.copy.is_stale()):
+                file = self._read_only_file()
+                copy = Copy(file) if file else None
+                own.engine, own.copy = self._opened(copy), copy
+                self._is_key_in_force = False
             return own.engine
 
-    def _upgrade(self, db: sql.Connection, version: str | None) -> None:
+    def _opened(self, copy: Copy | None) -> sql.Engine:
+        """Return an engine for the log, or for its copy, in the latest format."""
+        backend = copy or self.backend
+        with suppress(OSError):  # a reader needs no home
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        engine = backend.connect()
+        with engine.connect() as db, backend.migrating(db):
+            if (version := migrations.version_of(db)) != migrations.LATEST:
+                if copy and version is None:
+                    raise StoreError(f"{self.backend.name} is read-only, and holds no log.")
+                self._upgrade(backend, db, version)
+        return copy.sealed(engine) if copy else engine
+
+    def _upgrade(self, backend: Sqlite | Postgres, db: sql.Connection, version: str | None) -> None:
         """Bring the database to the latest format.
 
         Rows from before the chain are signed as they are found, but only with a key that is new. Else whoever
-        can edit the log could have anything signed, by marking it as older.
+        can edit the log could have anything signed, by marking it as older. A copy is never signed.
         """
         if version not in (None, *migrations.VERSIONS):
             raise StoreError(
                 f"{self.backend.name} has format version {version}, and this M-Stack reads "
                 f"{migrations.LATEST}. Upgrade M-Stack."
             )
-        self.backend.prepare(db, version)
+        backend.prepare(db, version)
         migrations.upgrade(db, version)
-        if version in (None, "1", "2"):
+        if version in (None, "1", "2") and backend is self.backend:
             is_new = not key_path(self.home).exists()
-            key = load_key(self.home, may_create=True)
+            key = load_key(key_path(self.home), may_create=True)
             db.execute(meta.delete().filter_by(key="public_key"))
             db.execute(meta.insert().values(key="public_key", value=key.public.pem))
             if is_new:
@@ -111,20 +131,49 @@ class Database:
 
     @property
     def key(self) -> Key:
-        """The signing key, loaded on first use. Only writing, and loading a policy, need it."""
+        """The signing key, loaded on first use. Only writing needs it."""
         self.open()
-        if self._key is None:
-            key = load_key(self.home, may_create=False)
-            if self.select(sql.select(meta.c.value).filter_by(key="public_key")) != [(key.public.pem,)]:
-                raise StoreError(
-                    f"{self.backend.name} was signed with another key. "
-                    "Restore the signing key that goes with it."
-                )
+        if self._own.copy:
+            raise StoreError(
+                f"Cannot write to the log at {self.backend.name}: it or its folder is read-only."
+            )
+        if self._key and self._is_key_in_force:
+            return self._key
+        with self.writing() as db:
+            return self._key_in_force(db)
+
+    def _key_in_force(self, db: sql.Connection) -> Key:
+        """Return the key that the log names, which any process may have rotated. Hold the write lock."""
+        pem = rotation.key_in_force(db)
+        if not (self._key and self._key.public.pem == pem):
+            self._is_key_in_force = False  # if it cannot be found, the next request fails before it spends
+            found = self._private_key(pem)
             if not (self.home / PUBLIC_FILE).exists():  # as on each server after the first
                 with suppress(OSError):
-                    write_whole(self.home / PUBLIC_FILE, key.public.pem.encode())
-            self._key = key
+                    write_whole(self.home / PUBLIC_FILE, found.public.pem.encode())
+            self._key = self._key or found
+            self._key.become(found)
+        self._is_key_in_force = True
         return self._key
+
+    def _private_key(self, pem: str | None) -> Key:
+        if not (found := find_key(self.home, pem)):
+            raise StoreError(
+                f"{self.backend.name} was signed with another key. Restore the signing key that goes with "
+                "it, or after mstack audit rotate, bring the new one."
+            )
+        return found
+
+    @property
+    def public(self) -> Public:
+        """The key that verifies policies and approvals. With no private key, `signing.pub` leads to it."""
+        with self.transaction() as db:
+            pem = rotation.key_in_force(db)
+            if self._key and self._key.public.pem == pem:
+                return self._key.public
+            if not self._own.copy and os.access(key_path(self.home), os.R_OK):
+                return self._private_key(pem).public
+            return rotation.signers(db, Public.read(self.home / PUBLIC_FILE)).terms[-1][0]
 
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
@@ -137,6 +186,8 @@ class Database:
         """Yield a transaction that holds the write lock, so that no other process can extend the chain."""
         with self.transaction() as db:
             self.backend.lock(db)
+            if self._key:
+                self._key_in_force(db)
             yield db
 
     @contextmanager
@@ -153,6 +204,15 @@ class Database:
             with self._errors():
                 held.enter_context(self.backend.only_one(self._engine(), job, busy))
             yield
+
+    def rotate_key(self) -> Key:
+        """Put the next signing key in force, and return it. See `rotation`."""
+        key = self.key
+        with self.only_one("rotate", "The signing key is already being rotated."), self._errors():
+            with self.writing() as db:
+                successor = rotation.hand_over(db, key, self.home)
+            rotation.move_into_place(self.home, successor)
+        return successor
 
     def select(self, query: sql.Select[Any]) -> list[Any]:
         """Run a query in a transaction of its own, and return its rows."""

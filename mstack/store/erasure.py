@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from mstack.store import chain, registry, tables
+from mstack.store import chain, registry, rotation, tables
 from mstack.store.database import Database
 from mstack.store.keys import Key
 from mstack.store.tables import HAS_TEXT, draws, feedback, kept, requests
@@ -64,7 +64,8 @@ def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
 
 def _replace(db: sql.Connection, key: Key, table: sql.Table, id: object, **values: object) -> None:
     """Overwrite a row's text and record that. The record does not vouch for a row that was tampered with."""
-    event = chain.ERASED if chain.is_intact(db, key.public, table, id) else chain.EDITED
+    signers = rotation.signers(db, key.public)
+    event = chain.ERASED if chain.is_intact(db, signers, table, id) else chain.EDITED
     db.execute(table.update().filter_by(id=id).values(**values))
     db.execute(tables.chain.update().filter_by(subject=chain.subject(table, id)).values(salt=None))
     chain.add(db, key, table, [id], event)

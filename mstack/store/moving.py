@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sql
 
 from mstack.errors import InputError
-from mstack.store import tables
+from mstack.store import rotation, tables
 from mstack.store.database import Database
 
 
@@ -28,4 +28,5 @@ def copy_into(source: Database, target: Database) -> int:
                 new.execute(table.insert(), list(map(dict, rows)))
                 copied += len(rows)
             target.backend.continue_ids(new, table)
+        rotation.set_key_in_force(new, rotation.key_in_force(old))
     return copied

@@ -10,6 +10,7 @@ from dataclasses import replace
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.states import in_order
 from mstack.episode import Episode
+from mstack.errors import StoreError
 from mstack.learn.certify.calibration import Calibration, Passed
 from mstack.learn.drift import martingale
 from mstack.learn.fit.replay import Board
@@ -72,7 +73,10 @@ class Watch:
             if self._alarm is None and (raised := history.events(route, "drift", self._id, 1)):
                 self._alarm = raised[0].facts["reason"]
             if self._alarm is None and (found := self._traffic_drift() or self._risk_drift()):
-                history.add(route, "drift", self._id, {"reason": found})
+                try:
+                    history.add(route, "drift", self._id, {"reason": found})
+                except StoreError:  # an auditor, who cannot write, sees the alarm too
+                    return found
                 self._alarm = found
             return self._alarm
 
