@@ -228,18 +228,21 @@ def parser() -> argparse.ArgumentParser:
         return audits.add_parser(name, help=purpose, description=purpose, parents=[config, as_json])
 
     verify = audit("verify", "find edited, removed or reordered records")
-    verify.add_argument(
-        "--key", type=_path, metavar="FILE", help="the public key; default: the home's signing.pub"
-    )
     verify.add_argument("--checkpoint", type=_path, metavar="FILE", help="an earlier one, to find a cut tail")
     audit("checkpoint", "print the latest checkpoint, to keep somewhere else")
     audit("adopt", "sign the rows of an older log, as they are found")
     audit("copy", "copy the whole log to an empty store").add_argument("store", metavar="URL")
-    audit("show", "explain one decision").add_argument("id", help="the result's id")
+    audit("rotate", "replace the signing key")
+    show = audit("show", "explain one decision")
+    show.add_argument("id", help="the result's id, or the start of it")
     export = audit("export", "bundle the evidence for a period")
     export.add_argument("--out", type=_path, required=True, metavar="FILE", help="a new ZIP file")
     export.add_argument("--since", metavar="TIME", help="ISO 8601, in UTC unless it says otherwise")
     export.add_argument("--until", metavar="TIME", help="not included")
+    for reader in (verify, show, export):
+        reader.add_argument(
+            "--key", type=_path, metavar="FILE", help="the public key; default: the home's signing.pub"
+        )
     erase = audit("erase", "erase users' text for good, and keep the records")
     erase.add_argument("ids", nargs="*", metavar="ID", help="results' ids")
     erase.add_argument("--older-than", type=_count, metavar="DAYS", help="all requests of this age")
