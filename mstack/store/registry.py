@@ -19,7 +19,7 @@ from mstack.errors import InputError, StoreError
 from mstack.hashing import hashed
 from mstack.store import chain
 from mstack.store.database import Database
-from mstack.store.keys import Key
+from mstack.store.keys import Key, Public
 from mstack.store.tables import (
     activations,
     attempts,
@@ -163,7 +163,7 @@ class Registry:
 
         Any that is not already `known` must match its signed records, or this raises StoreError.
         """
-        key = self._database.key
+        key = self._database.public
         with self._database.snapshot() as db:
             found = [one for one in standing(_read(db, route=route)) if one.kind != "policy"]
             for one in found:
@@ -190,7 +190,7 @@ class Registry:
         )
         if not found or _id(found[0].data) != id:
             raise StoreError(f"The policy {id} is missing or was edited. Run mstack policy rollback.")
-        if not self._database.key.public.signed(chain.POLICY + found[0].data, found[0].signature):
+        if not self._database.public.signed(chain.POLICY + found[0].data, found[0].signature):
             raise StoreError(
                 f"The signature of the policy {id} fails. Run mstack policy rollback, or if the log is "
                 "from before format 3 and you trust it, mstack audit adopt."
@@ -263,9 +263,9 @@ def _read(db: sql.Connection, *conditions: sql.ColumnElement[bool], **where: str
     return [Change(**row, decisions=tuple(made[row["id"]])) for row in rows]
 
 
-def _is_intact(db: sql.Connection, key: Key, change: Change) -> bool:
+def _is_intact(db: sql.Connection, key: Public, change: Change) -> bool:
     rows = [(proposals, change.id), *((decisions, one.id) for one in change.decisions)]
-    return all(chain.is_intact(db, key.public, *row) for row in rows)
+    return all(chain.is_intact(db, key, *row) for row in rows)
 
 
 def _decide(db: sql.Connection, key: Key, id: str, move: str, decider: str, reason: str = "") -> None:
@@ -278,7 +278,7 @@ def _decide(db: sql.Connection, key: Key, id: str, move: str, decider: str, reas
         raise InputError(f"The proposal {last} has changed {change.key} since. Roll that back first.")
     if move == "approve" and last != change.follows:
         raise InputError(stale(change))
-    if move == "approve" and not _is_intact(db, key, change):
+    if move == "approve" and not _is_intact(db, key.public, change):
         raise StoreError(f"The proposal {id} was edited, so it can only be rejected.")
     row = {"move": move, "decider": decider, "data": {"reason": reason} if reason else {}}
     chain.insert(db, key, decisions, route=change.route, proposal=id, **row)
