@@ -21,6 +21,7 @@ from mstack.conversation.turns import Conversation
 from mstack.conversation.turns import Source as Saved
 from mstack.errors import InputError, StoreError
 from mstack.files import sqlite_url
+from mstack.loop.handoff import Handoff
 from mstack.request import Query, Stakes
 from mstack.result import Result
 from mstack.stack import Stack
@@ -37,6 +38,7 @@ class _Copy(Stack):
         super().__init__(replace(config, store=None), home=log.home, store=sqlite_url(log.path))
         self.engine, self.log, self.audit = StackEngine(log.home, log=log), log, Audit(log)
         self.engine.policy = real.engine.policy
+        self.engine.hooks = [one for one in self.engine.hooks if not isinstance(one, Handoff)]  # no tickets
         self.engine.most_background = 0  # it would spend tokens on records that are thrown away
         with contextlib.suppress(OSError):  # a cache: what is missing is indexed again
             shutil.copytree(real.home / "index", log.home / "index")

@@ -24,16 +24,20 @@ def run(args: Namespace) -> int:
         caveat = "" if args.checkpoint else " With no --checkpoint, a cut tail would not show."
         lines = verdict.problems or [f"All {verdict.records:,} records are intact.{caveat}"]
     elif args.action == "show":
-        found = audit.show(args.id)
+        found = audit.show(args.id, args.key)
         lines = list(_explained(found))
     elif args.action == "export":
-        found = audit.export(args.out, args.since, args.until)
+        found = audit.export(args.out, args.since, args.until, args.key)
         lines = [f"Wrote {args.out}.", *map(_outcome, found["outcomes"]), *found["problems"]]
     elif args.action == "copy":
         found = {"copied": audit.copy(args.store)}
         lines = [
             f"Copied {found['copied']:,} rows. Name the new store in MSTACK_STORE, or as the config's store."
         ]
+    elif args.action == "rotate":
+        found = {"public_key": audit.rotate()}
+        lines = ["A new key now signs the log. Back it up, and give auditors its public key:"]
+        lines += found["public_key"].splitlines()
     elif args.action == "adopt":
         found = {"adopted": audit.adopt()}
         lines = [f"Signed {found['adopted']:,} rows."]
