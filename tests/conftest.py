@@ -1,6 +1,6 @@
 import functools
-import gc
 import os
+import runpy
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,15 +19,48 @@ from tests.server import Server
 ROOT = Path(__file__).parent.parent
 KEY = "sk-test-9f8e7d6c5b4a39281706"
 POLICY = "Refunds are paid within 14 days. Opened software cannot be returned. The shop is in Leeds."
+LONGEST = [
+    "learn/test_calibrate.py",
+    "bench/test_bench.py",
+    "cluster/test_ray.py",
+    "project/test_docs.py",
+    "evaluate/test_assistant_cases.py",
+    "bench/test_bench_tasks.py",
+    "health/test_health.py",
+    "loop/test_check.py",
+    "learn/test_solver.py",
+    "providers/test_providers.py",
+    "integrations/test_guardrail.py",
+    "providers/test_local.py",
+    "loop/test_full_review.py",
+    "audit/test_audit.py",
+    "learn/test_proposals.py",
+    "learn/test_labelling.py",
+    "serve/test_compatible.py",
+    "loop/test_loop.py",
+    "serve/test_mcp.py",
+    "store/test_stores.py",
+    "evaluate/test_replies.py",
+    "project/test_package.py",
+    "serve/test_load.py",
+]
 
 
 def pytest_configure():
-    """Spare the tests some work that none of them is about. Child processes keep the usual settings."""
-    # Imports and models make millions of lasting objects, which the collector would sweep again and again.
-    gc.set_threshold(50_000)
+    """Spare the tests some work that none of them is about."""
+    startup = ROOT / "tests/startup"
+    runpy.run_path(str(startup / "sitecustomize.py"))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(startup)]))
     # Nearly every test makes an HTTP client, and each client would read all the system's root certificates.
     httpcore2.default_ssl_context = functools.cache(httpcore2.default_ssl_context)
     sql.event.listen(sql.Engine, "connect", _never_wait_for_the_disk)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Hand the workers the longest files first, so that none is left working alone at the end."""
+    if hasattr(config, "workerinput"):
+        places = {ROOT / "tests" / name: place for place, name in enumerate(LONGEST)}
+        items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
 def _never_wait_for_the_disk(connection, _):

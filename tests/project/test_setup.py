@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import LONGEST, ROOT
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
@@ -47,7 +47,7 @@ case "$REFUSED $*" in usual*--index-url*) ;; usual*|all*) exit 1 ;; esac""",
 
 @pytest.fixture
 def script(tmp_path):
-    """Run a copy of scripts/test on a machine with no browser. Return the run, and the calls that it made."""
+    """Run a copy of scripts/test on a machine with no browser or OCR. Return the run, and the calls that it made."""
 
     def stand_in(path, body=""):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,7 @@ def script(tmp_path):
             stand_in(tmp_path / ".venv/bin" / name)
         stand_in(tmp_path / "scripts/setup")
         stand_in(tools / "id", f"echo {user}")
-        for name in ("initdb", *programs):
+        for name in ("initdb", "pgbouncer", *programs):
             stand_in(tools / name, 'exec "$@"' if name == "sudo" else "")
         for name in ("bash", "dirname", "env", "getconf", "nice", "true", "xargs", "echo"):
             (tools / name).symlink_to(shutil.which(name))
@@ -79,13 +79,17 @@ def script(tmp_path):
 )
 def test_a_missing_browser_is_installed_where_it_can_be_and_else_named(script, user, programs, installs):
     done, calls = script(user=user, programs=programs)
-    assert ("apt-get -qq install -y --no-install-recommends chromium\n" in calls) == installs
+    assert ("apt-get -qq install -y --no-install-recommends chromium tesseract-ocr\n" in calls) == installs
     assert ("sudo env" in calls) == ("sudo" in programs)
-    assert "need Chromium" in done.stderr  # as the stand-in installs nothing
-    assert done.returncode == 0 and "pytest" in calls
+    assert (
+        "need Chromium" in done.stderr and "need Tesseract" in done.stderr
+    )  # as the stand-in installs nothing
+    assert done.returncode == 0 and "pytest -q" in calls
 
 
-@pytest.mark.parametrize("step", ["setup dev", "ruff check", "ruff format", "lint-imports", "mypy", "pytest"])
+@pytest.mark.parametrize(
+    "step", ["setup dev", "ruff check", "ruff format", "lint-imports", "mypy", "tests.models", "pytest"]
+)
 def test_any_step_that_fails_fails_the_whole_run(script, step):
     assert script(fails=step)[0].returncode == 1
 
@@ -100,3 +104,7 @@ def test_the_quick_subset_installs_no_program_and_names_files_that_exist(script)
     paths = [word for word in calls.split() if word.startswith("tests/")]
     assert "tests/golden" in paths and all((ROOT / path).exists() for path in paths)
     assert "apt-get" not in calls and "mypy" not in calls
+
+
+def test_the_files_that_run_first_exist():
+    assert [name for name in LONGEST if not (ROOT / "tests" / name).exists()] == []
