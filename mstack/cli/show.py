@@ -47,7 +47,7 @@ def result(found: Result, as_json: bool) -> None:
 
     def cite(citations: list[Citation]) -> None:
         for citation in citations:
-            place = f"  {citation.doc_id}:{citation.start}-{citation.end}"
+            place = f"  {citation.location}"
             line((f'"{brief(citation.text)}"', "italic"), (place, "cyan"), indent=13)
 
     line((found.text, "bold"))

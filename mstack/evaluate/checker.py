@@ -10,7 +10,7 @@ from typing import Literal, Protocol, runtime_checkable
 from mstack.episode import Citation, Claim, Message, Step
 from mstack.providers.meter import Meter
 from mstack.text.documents.corpus import Corpus
-from mstack.text.documents.sources import Passage
+from mstack.text.documents.sources import Document, Passage
 
 Answers = Literal["yes", "partly", "no", "declines", "chat"]
 
@@ -38,9 +38,13 @@ class Evidence:
         """The whole text of each document, by its id."""
         return {one.id: one.text for one in self.corpus.documents} if self.corpus else {}
 
+    @functools.cached_property
+    def _by_id(self) -> dict[str, Document]:
+        return {one.id: one for one in self.corpus.documents} if self.corpus else {}
+
     def cite(self, doc_id: str, start: int, end: int) -> Citation:
         """Return a `Citation` of the document `doc_id` from `start` to `end`."""
-        return Citation.of(doc_id, self.documents[doc_id], start, end)
+        return self._by_id[doc_id].cite_span(start, end)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -162,7 +163,8 @@ def _floored(p: float) -> str:
 
 
 def _cited(citation: Citation) -> str:
-    return f"{quoted(citation.text)} ({brief(citation.doc_id)}:{citation.start}-{citation.end})"
+    shortened = replace(citation, doc_id=brief(citation.doc_id), place=brief(citation.place))
+    return f"{quoted(citation.text)} ({shortened.location})"
 
 
 def quoted(text: str, most: int = _LONGEST_QUOTE) -> str:

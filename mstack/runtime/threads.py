@@ -16,7 +16,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from mstack.runtime.clock import excused, is_batch_work, setup_seconds
+from mstack.runtime.clock import excused, is_batch_work, setup, setup_seconds
 
 T = TypeVar("T")
 
@@ -92,6 +92,20 @@ def enqueue(job: Callable[[], T]) -> Future[T]:
     """Queue a job for the model thread, which runs its jobs in order."""
     _threads.last = queued = _threads.worker.submit(job)
     return queued
+
+
+def on_model_thread(function: Callable[..., T], *args: Any) -> T:
+    """From another thread, run a short step of one-off work on the model thread, and wait for it.
+
+    Requests that queue behind it are not charged for that.
+    """
+
+    def job() -> T:
+        give_up_when(lambda: False)
+        with setup():
+            return function(*args)
+
+    return enqueue(job).result()
 
 
 def in_own_thread(function: Callable[..., T], *args: Any) -> Future[T]:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import uvicorn
 
 from mstack.errors import InputError
+from mstack.loop.moves import retriever
 from mstack.runtime.threads import wait
 from mstack.serve.app import DRAIN_S, create
 from mstack.serve.guards import is_loopback
@@ -39,6 +40,8 @@ def run(stack: Stack, host: str, port: int, max_in_progress: int, tell: Callable
             stack.engine.provider(endpoint)
         if route.docs or route.beliefs:
             wait(stack.aindex(route=name))
+        if route.retriever:
+            wait(retriever.load(route.retriever))
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -32,10 +32,13 @@ def _model(name: str) -> Any:
         return model
 
 
-def embed(name: str, texts: Sequence[str]) -> Vectors:
-    """A vector of unit length for each text, from the embedder `name`."""
+def embed(name: str, texts: Sequence[str], alone: bool = False) -> Vectors:
+    """A vector of unit length for each text, from the embedder `name`.
+
+    With `alone`, a processor takes one text at a time, so that no vector's last digits depend on other texts.
+    """
     model, batches = _model(name), []
-    size = batch_size(model, _BATCH)
+    size = batch_size(model, 1 if alone else _BATCH)
     for start in range(0, len(texts), size):
         checkpoint()
         batch = list(texts[start : start + size])
@@ -43,6 +46,11 @@ def embed(name: str, texts: Sequence[str]) -> Vectors:
     vectors = np.concatenate(batches, dtype=np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)  # in bfloat16 the lengths would be rough
     return vectors
+
+
+def embed_step(name: str, texts: Sequence[str]) -> Vectors:
+    """The vectors of as many of the first texts as `embed` with `alone` takes in one pass of the model."""
+    return embed(name, texts[: batch_size(_model(name), 1)], alone=True)
 
 
 def embed_each(name: str, texts: Sequence[str]) -> Vectors:

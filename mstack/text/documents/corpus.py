@@ -2,47 +2,64 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mstack.runtime.hub import identity
-from mstack.runtime.imports import collector_paused
 from mstack.text.code import blocks
+from mstack.text.documents.bm25 import BM25
 from mstack.text.documents.sources import Document, Passage
 from mstack.text.embeddings import Vectors, embed, embed_each
-from mstack.text.words import terms
 
 _RANK_OFFSET = 10  # small, so that being first in one ranking beats being middling in both
+AT_ONCE = 200  # passages that a request embeds whole if the index has not: about 100,000 characters
+_SHORTLIST = 12  # of any others, a search embeds this many that match best by words, or k if that is more
 
 
 class Corpus:
-    """The passages of some documents, which can be searched."""
+    """The passages of some documents, which can be searched. Its results never change once it is made."""
 
     def __init__(self, documents: Sequence[Document], embedder: str | None) -> None:
         """With no `embedder`, the search is by words alone."""
         self.documents, self.embedder = documents, embedder
         self.passages = [passage for document in documents for passage in document.passages()]
+        self.postponed: Collection[Document] = ()  # files that are still being embedded
+        self._indexed: Collection[Document] = ()  # files whose vectors the index has made
+        self._bm25: BM25 | None = None
+        self._vectors: tuple[NDArray[np.bool_], Vectors] | None = None
+
+    def refreshed(self, postponed: Collection[Document] = ()) -> Corpus:
+        """A copy that uses the vectors which its files now have, except for the `postponed` ones."""
+        corpus = copy.copy(self)
+        files = (one for one in self.documents if one.extraction and one not in postponed)
+        corpus._indexed = {one for one in files if self.embedder in one.vectors}
+        corpus.postponed, corpus._vectors = postponed, None
+        return corpus
 
     def search(self, query: str, k: int) -> list[Passage]:
         """The best `k` passages, best first. With no more than `k` in all, no model is loaded."""
         if len(self.passages) <= k:
             return self.passages
-        words = self._bm25.get_scores(terms(query) or [" "])
+        words = self.prepare().scores(query)
         fused = _reciprocal_rank(words) * (words > 0)
         if self.embedder:
-            fused += _reciprocal_rank(self._vectors @ embed_each(self.embedder, [query])[0])
+            fused += self._by_meaning(self.embedder, query, words, max(k, _SHORTLIST))
         # Embeddings blur codes and numbers, so the best match by words always gets a place.
         fused[words.argmax()] += words.max() > 0
         return [self.passages[i] for i in np.argsort(-fused, kind="stable")[:k]]
 
-    def prepare(self) -> None:
-        """Build the embeddings and the BM25 index now, so that the first search need not."""
-        _ = self.embedder and self._vectors, self._bm25
+    def prepare(self) -> BM25:
+        """The index of words, which is built on first use."""
+        if self._bm25 is None:
+            documents = self.documents
+            self._bm25 = BM25([one.counts for one in documents], [len(one.stops) for one in documents])
+        return self._bm25
 
     def excerpts(self, passages: Sequence[Passage]) -> list[str]:
         """Passages as text for a model: in the documents' order, with neighbours joined."""
@@ -66,36 +83,46 @@ class Corpus:
             if one.id.lower().endswith(".py") or (re.match(r"(?i)\d+$|test", one.id) and blocks(one.text))
         )
 
-    @functools.cached_property
-    def _vectors(self) -> Vectors:
-        assert self.embedder is not None
-        for document in self.documents:
-            add_vectors([document], self.embedder)
-        return np.concatenate([document.vectors[identity(self.embedder)] for document in self.documents])
+    def _by_meaning(self, embedder: str, query: str, words: Vectors, most: int) -> Any:
+        """Each passage's reciprocal rank by meaning.
 
-    @functools.cached_property
-    def _bm25(self) -> Any:
-        with collector_paused():
-            import bm25s
+        Of those with no vector, the `most` best by words are embedded now, and the others get 0.
+        """
+        has_vector, vectors = self._embedded(embedder)
+        others = np.flatnonzero(~has_vector & (words > 0))
+        shortlist = others[np.argsort(-words[others], kind="stable")[:most]]
+        asked = embed_each(embedder, [query])[0]
+        similarity = np.full(len(words), -np.inf, np.float32)
+        if len(vectors):
+            similarity[has_vector] = vectors @ asked
+        if len(shortlist):
+            similarity[shortlist] = embed_each(embedder, [self.passages[i].text() for i in shortlist]) @ asked
+        return _reciprocal_rank(similarity) * np.isfinite(similarity)
 
-        index = bm25s.BM25()
-        index.index([words for document in self.documents for words in document.terms], show_progress=False)
-        return index
+    def _embedded(self, embedder: str) -> tuple[NDArray[np.bool_], Vectors]:
+        """Whether each passage has a vector, and those vectors. The shortest strings are embedded now."""
+        if self._vectors is None:
+            whole, room = set(self._indexed), AT_ONCE
+            rest = (one for one in self.documents if one not in whole and one not in self.postponed)
+            for document in sorted(rest, key=lambda one: len(one.stops)):
+                if (room := room - len(document.stops)) >= 0:
+                    _add_vectors(document, embedder)
+                    whole.add(document)
+            sizes = [len(one.stops) for one in self.documents]
+            own = [one.vectors[embedder] for one in self.documents if one in whole]
+            has_vector = np.repeat([one in whole for one in self.documents], sizes)
+            self._vectors = has_vector, np.concatenate(own) if own else np.empty((0, 0), np.float32)
+        return self._vectors
 
 
-def add_vectors(documents: Sequence[Document], embedder: str) -> None:
-    """Embed the passages of the documents that lack this embedder's vectors.
-
-    The documents are embedded together, so that short ones share passes of the model.
-    """
-    key = identity(embedder)
-    texts = {d: [passage.text() for passage in d.passages()] for d in documents if key not in d.vectors}
-    if texts:
-        vectors = embed(embedder, list(itertools.chain.from_iterable(texts.values())))
-        ends = np.cumsum([len(own) for own in texts.values()])
-        for document, own in zip(texts, np.split(vectors, ends[:-1]), strict=True):
-            document.vectors[key] = own
+def _add_vectors(document: Document, embedder: str) -> None:
+    """Embed a document's passages if that is not done. A file's get the vectors that the index would give."""
+    if embedder not in document.vectors:
+        texts = [passage.text() for passage in document.passages()]
+        document.vectors[embedder] = embed(embedder, texts, alone=bool(document.extraction))
 
 
 def _reciprocal_rank(scores: Vectors) -> Any:
-    return 1 / (_RANK_OFFSET + np.argsort(np.argsort(-scores, kind="stable")))
+    ranks = np.empty(len(scores))
+    ranks[np.argsort(-scores, kind="stable")] = np.arange(len(scores))
+    return 1 / (_RANK_OFFSET + ranks)

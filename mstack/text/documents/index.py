@@ -1,171 +1,173 @@
-"""The document index on disk, so that only new and changed files are read and embedded.
+"""The document index: it turns sources into corpora, and does each piece of that work once.
 
-It is a cache: deleting it loses nothing. It holds one JSON file for each document, written whole
-and then renamed, so that processes can share it and a stop midway keeps what was done.
+`building.py` does the work, away from the model thread, and `stored.py` keeps it between runs.
 """
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import json
-import logging
+import asyncio
+import functools
+import os
+import sys
+import threading
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-import numpy as np
-
-from mstack.errors import InputError, StoreError
-from mstack.files import write_whole
-from mstack.runtime.clock import setup
-from mstack.runtime.hub import identity
-from mstack.runtime.threads import checkpoint, compute
-from mstack.text.documents.corpus import Corpus, add_vectors
-from mstack.text.documents.extract import extract
-from mstack.text.documents.folders import Listed, Stamp, stamp
+from mstack.errors import InputError
+from mstack.runtime.clock import off_the_clock
+from mstack.text.documents.building import Build, File, read_files
+from mstack.text.documents.corpus import Corpus
+from mstack.text.documents.folders import Stamp, named, stamp_of
+from mstack.text.documents.given import place_of
 from mstack.text.documents.sources import Document
-from mstack.text.documents.statements import Statement, statements
+from mstack.text.documents.statements import statements
+from mstack.text.documents.stored import Damaged, opened
 
-log = logging.getLogger("mstack")
+Sources = Mapping[str, str | Path]
 
-VERSION = 2  # raise it when extraction, statements or passages change: old entries are then read again
-_KEPT = 16  # corpora kept in memory
-_MOST_PASSAGES = 100_000  # in those together, unless the latest alone has more
-_TOGETHER = 16  # files that are embedded, and then stored, at a time
+SHORT_WAIT = 32  # new passages, whose embedding any request waits for
+RETRY_S = 60.0  # after which a file that could not be opened is tried again
+_KEPT = 16  # corpora in each pool
+_MOST_PASSAGES = 100_000  # in each pool, unless the latest corpus alone has more
+_PROBE_S = 1.0
+
+
+@dataclass
+class _Kept:
+    """A recent corpus, finished or not."""
+
+    build: Build
+    origin: object  # the folders and files that were named, and the embedder
+    is_an_update: bool  # whether an earlier state of those has been finished
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def passages(self) -> int:
+        return len(corpus.passages) if (corpus := _result(self.build.read)) else 0
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether it failed, or skipped a file, for a cause that may have passed."""
+        done = self.build.done
+        if not done.done():
+            return False
+        if done.exception() and type(done.exception()) is not InputError:
+            return True
+        if time.monotonic() - self.began < RETRY_S:
+            return False
+        self.began = time.monotonic()
+        return bool(done.exception()) or any(file.may_heal for file in self.build.files)
 
 
 class Index:
-    """Makes corpora from sources, with a cache of files in `folder` and of recent corpora in memory."""
+    """Makes corpora from sources, with a cache of files in `folder` and of recent corpora in memory.
+
+    Any number of threads may use it. Strings are never written to the folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._recent: dict[object, Corpus] = {}
-        self._held = WeakValueDictionary[object, Document]()  # the files of those corpora
+        # Apart, so that a run of requests with strings does not push a folder out.
+        self._recent: dict[str, dict[object, _Kept]] = {"files": {}, "strings": {}, "probes": {}}
+        self._reset()
 
-    async def ready(self, sources: Mapping[str, str | Path], embedder: str | None, k: int) -> Corpus:
-        """As `corpus`, but awaited."""
-        return await compute(self.corpus, sources, embedder, k)
+    def _reset(self) -> None:
+        """Drop what threads are working on, as a forked child has none of them."""
+        self._lock, self._process = threading.Lock(), os.getpid()
+        self._files = WeakValueDictionary[object, File]()  # those of the recent corpora
+        self._strings = WeakValueDictionary[object, Document]()
+        for pool, recent in self._recent.items():
+            self._recent[pool] = {key: kept for key, kept in recent.items() if kept.build.done.done()}
 
-    def problem(self, sources: Mapping[str, str | Path], embedder: str | None, k: int) -> str | None:
-        """Why these sources cannot be used, or None."""
-        return None
+    async def ready(self, sources: Sources, embedder: str | None, k: int, may_hurry: bool = False) -> Corpus:
+        """The sources as they are now, ready for searches of `k` passages.
 
-    def corpus(self, sources: Mapping[str, str | Path], embedder: str | None, k: int) -> Corpus:
-        """The sources, ready for searches of `k` passages. Strings are never written to the index."""
+        With `may_hurry`, a large change to sources that were ready before is waited for only until it is
+        read. The corpus then holds all the text, and says which documents are `postponed`.
+        """
+        kept = await asyncio.to_thread(self._start, sources, embedder, k)
+        build = kept.build
+        with off_the_clock() if build.files else nullcontext():
+            if may_hurry and kept.is_an_update:
+                early = await _awaited(build.read)
+                if build.to_embed > SHORT_WAIT and not build.done.done():
+                    return early
+            return await _awaited(build.done)
+
+    def corpus(self, sources: Sources, embedder: str | None, k: int) -> Corpus:
+        """As `ready`, but it blocks. With an embedder, the model thread must not call it."""
+        return self._start(sources, embedder, k).build.done.result()
+
+    def problem(self, sources: Sources) -> str | None:
+        """Why the sources cannot be used, or None. It reads what is new, but waits a second at most."""
+        read = self._start(sources, None, sys.maxsize, "probes").build.read
+        wait([read], _PROBE_S)
+        return str(read.exception()) if read.done() and read.exception() else None
+
+    def survey(self, paths: Mapping[str, Path]) -> list[File]:
+        """Each file with what was read from it, or its problem. It loads no model."""
+        files = [File(name, path, stamp_of(path)) for name, path in paths.items()]
+        try:
+            with opened(self._folder) as stored:
+                read_files(files, stored)
+        except Damaged:
+            with opened(self._folder) as stored:
+                read_files(files, stored)
+        return files
+
+    def _start(self, sources: Sources, embedder: str | None, k: int, pool: str = "") -> _Kept:
+        """The build of the sources as they are now: a recent one, or else a new one."""
         stamps = {name: stamp_of(source) for name, source in sources.items() if isinstance(source, Path)}
-        key = (embedder, k, len(sources), *sources, *sources.values(), *chain.from_iterable(stamps.values()))
-        corpus = self._recent.pop(key, None) or self._build(sources, stamps, embedder, k)
-        self._recent[key] = corpus  # last, as the latest
-        while len(self._recent) > 1 and (
-            len(self._recent) > _KEPT or sum(len(c.passages) for c in self._recent.values()) > _MOST_PASSAGES
-        ):
-            del self._recent[next(iter(self._recent))]
-        return corpus
+        values = sources.values()
+        details = chain(map(type, values), map(place_of, values), *stamps.values())
+        key = (embedder, k, len(sources), *sources, *values, *details)
+        if self._process != os.getpid():
+            self._reset()
+        with self._lock:
+            recent = self._recent[pool or ("files" if stamps else "strings")]
+            kept = recent.pop(key, None)
+            if not kept or kept.is_spent:
+                origin = embedder, {named(source) for source in values if isinstance(source, Path)}
+                alike = (one for one in (kept, *recent.values()) if one and one.origin == origin)
+                is_an_update = any(one.is_an_update or _result(one.build.done) for one in alike)
+                parts = [
+                    self._file(name, source, stamps[name])
+                    if isinstance(source, Path)
+                    else functools.partial(self._string, name, source)
+                    for name, source in sources.items()
+                ]
+                kept = _Kept(Build(self._folder, parts, embedder, k), origin, is_an_update)
+            recent[key] = kept  # last, as the latest
+            while len(recent) > 1 and (
+                len(recent) > _KEPT or sum(one.passages for one in recent.values()) > _MOST_PASSAGES
+            ):
+                del recent[next(iter(recent))]
+        return kept
 
-    def _build(
-        self, sources: Mapping[str, str | Path], stamps: dict[str, Stamp], embedder: str | None, k: int
-    ) -> Corpus:
-        files = {name: source for name, source in sources.items() if isinstance(source, Path)}
-        documents = {
-            name: Document(name, s, statements(s)) for name, s in sources.items() if isinstance(s, str)
-        }
-        if not files:
-            return Corpus([document for document in documents.values() if document.statements], embedder)
-        with setup():
-            report = _Progress("Reading", len(files))
-            for name, path in files.items():
-                documents[name] = self._document(name, path, stamps[name])
-                report.step()
-            corpus = Corpus([documents[name] for name in sources if documents[name].statements], embedder)
-            if not corpus.documents:
-                raise InputError(f"{next(iter(files.values()))} holds no text.")
-            if len(corpus.passages) > k and embedder:
-                key = identity(embedder)
-                lacking = [d for d in corpus.documents if d.id in files and key not in d.vectors]
-                report = _Progress("Indexing", len(lacking))
-                lacking.sort(key=lambda document: len(document.text))  # so that little is padding
-                for start in range(0, len(lacking), _TOGETHER):
-                    add_vectors(group := lacking[start : start + _TOGETHER], embedder)
-                    for document in group:
-                        self._store(document, files[document.id], stamps[document.id])
-                        report.step()
-            # Strings are new each time, so their work is on the clock.
-            if len(corpus.passages) > k and len(files) == len(sources):
-                corpus.prepare()
-        return corpus
+    def _file(self, name: str, path: Path, stamp: Stamp) -> File:
+        key = (name, str(path), type(path), *stamp)
+        return self._files.get(key) or self._files.setdefault(key, File(name, path, stamp))
 
-    def _document(self, name: str, path: Path, stamp: Stamp) -> Document:
-        key = (name, path, *stamp)
-        document = self._held.get(key) or self._stored(name, path, stamp) or self._read(name, path, stamp)
-        self._held[key] = document
-        return document
-
-    def _entry(self, path: Path) -> Path:
-        return self._folder / f"{hashlib.sha256(bytes(path.absolute())).hexdigest()}.json"
-
-    def _read(self, name: str, path: Path, stamp: Stamp) -> Document:
-        text = extract(path)
-        document = Document(name, text, statements(text, is_csv=path.suffix.lower() in (".csv", ".tsv")))
-        self._store(document, path, stamp)
-        return document
-
-    def _stored(self, name: str, path: Path, stamp: Stamp) -> Document | None:
-        try:
-            entry = json.loads(self._entry(path).read_bytes())
-            if entry["version"] != VERSION or entry["stamp"] != stamp:
-                return None
-            document = Document(name, entry["text"], [Statement(*row) for row in entry["statements"]])
-            rows = sum(1 for _ in document.passages())
-            for embedder, packed in entry["vectors"].items():
-                document.vectors[embedder] = np.frombuffer(base64.b64decode(packed), "<f4").reshape(rows, -1)
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        return document
-
-    def _store(self, document: Document, path: Path, stamp: Stamp) -> None:
-        vectors = {
-            name: base64.b64encode(v.astype("<f4").tobytes()).decode() for name, v in document.vectors.items()
-        }
-        entry = {
-            "version": VERSION,
-            "stamp": stamp,
-            "text": document.text,
-            "statements": document.statements,
-            "vectors": vectors,
-        }
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            write_whole(self._entry(path), json.dumps(entry).encode())
-        except OSError as error:
-            raise StoreError(
-                f"Cannot write the document index in {self._folder}: {error.strerror}."
-            ) from None
+    def _string(self, name: str, text: str) -> Document:
+        """A string's document. A long system prompt is the same at each turn, and so is parsed once."""
+        key = (name, text, place := place_of(text))
+        return self._strings.get(key) or self._strings.setdefault(
+            key, Document(name, str(text), statements(text), place)
+        )
 
 
-def stamp_of(path: Path) -> Stamp:
-    """A file's stamp, from its folder's listing if it has one. Raises InputError if it cannot be read."""
-    if isinstance(path, Listed) and path.stamp:
-        return path.stamp
+def _result(future: Future[Corpus]) -> Corpus | None:
+    return future.result() if future.done() and not future.exception() else None
+
+
+async def _awaited(future: Future[Corpus]) -> Corpus:
     try:
-        return stamp(path.stat())
-    except FileNotFoundError:
-        raise InputError(f"The document {path} does not exist.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-class _Progress:
-    """Logs progress every few seconds, so that a small folder stays silent."""
-
-    def __init__(self, doing: str, total: int) -> None:
-        self._doing, self._total, self._done, self._told = doing, total, 0, time.monotonic()
-
-    def step(self) -> None:
-        checkpoint()
-        self._done += 1
-        if time.monotonic() - self._told > 5:
-            log.info("%s documents: %d of %d", self._doing, self._done, self._total)
-            self._told = time.monotonic()
+        return _result(future) or await asyncio.wrap_future(future)
+    except InputError as error:  # a copy, as each request adds its own usage and traceback
+        raise type(error)(str(error)) from None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +14,11 @@ from mstack.config import Route
 from mstack.episode import Citation
 from mstack.errors import InputError
 from mstack.files import user_path
-from mstack.text.documents.folders import Listed, files_in
+from mstack.text.documents.bm25 import count_terms
+from mstack.text.documents.folders import Listed, Stamp, files_in
 from mstack.text.documents.given import Chunk, HasMetadata, named_text, place_of, printable
-from mstack.text.documents.statements import Statement
+from mstack.text.documents.model import Statement
 from mstack.text.embeddings import Vectors
-from mstack.text.words import terms
 
 _Item = str | os.PathLike[str] | Mapping[str, Any] | HasMetadata
 Context = _Item | Sequence[_Item | tuple[HasMetadata, float]]
@@ -31,41 +30,68 @@ PASSAGE_SIZE = 600  # characters, about 130 tokens
 
 @dataclass(eq=False)
 class Document:
-    """One source: its text, the statements in it, and any embeddings of its passages."""
+    """One source: its text, the statements in it, and what retrieval has worked out from those."""
 
     id: str
     text: str
     statements: Sequence[Statement]
+    place: str = ""  # where the whole text lies, if it is a chunk of something larger
+    extraction: int | None = None  # for a file, the version of its text
+    _stops: Sequence[int] | None = None
+    _counts: bytes | None = None
+    stamp: Stamp | None = None  # of its file when that was read, unless it was a pipe
     vectors: dict[str, Vectors] = field(default_factory=dict)  # by embedder, one row a passage
 
     def cite(self, statement: Statement) -> Citation:
-        return Citation.of(self.id, self.text, statement.start, statement.end)
+        cited = Citation.of(self.id, self.text, statement.start, statement.end)
+        return replace(cited, place=self.place_of(statement), extraction=self.extraction)
 
-    @functools.cached_property
-    def terms(self) -> list[list[str]]:
-        """The terms of each passage, cached so that editing one file does not tokenise the others again."""
-        return [terms(passage.text()) or ["_"] for passage in self.passages()]
+    def cite_span(self, start: int, end: int) -> Citation:
+        """A citation of any span, at the place of the first statement that it reaches."""
+        first = next((one for one in self.statements if one.end > start), Statement(0, 0, ""))
+        return self.cite(first._replace(start=start, end=end))
+
+    def place_of(self, statement: Statement) -> str:
+        """Where a person would look for a statement: its page, slide or cells, or else its headings."""
+        under = f"under {statement.heading}" if statement.heading else ""
+        return self.place or str(statement.place) or under
+
+    # These two are no cached_property, which in Python 3.11 has one lock for all documents.
+    @property
+    def stops(self) -> Sequence[int]:
+        """The index of the statement after each passage."""
+        if self._stops is None:
+            self._stops = list(_cuts(self.statements))
+        return self._stops
+
+    @property
+    def counts(self) -> bytes:
+        """How often each passage has each term."""
+        if self._counts is None:
+            self._counts = count_terms(passage.text() for passage in self.passages())
+        return self._counts
 
     def passages(self) -> Iterator[Passage]:
-        """The document cut into runs of whole statements.
-
-        A heading starts a new run once the last is half full.
-        """
-        first = size = 0
-        for i, statement in enumerate(self.statements):
-            full = size + len(statement.text) > PASSAGE_SIZE and self.statements[i - 1].form != "heading"
-            if size and (
-                full or size > 2 * PASSAGE_SIZE or (statement.form == "heading" and size > PASSAGE_SIZE / 2)
-            ):
-                yield Passage(self, first, i)
-                first, size = i, 0
-            size += len(statement.text)
-        if size:
-            yield Passage(self, first, len(self.statements))
+        """The document cut into runs of whole statements."""
+        return (Passage(self, first, stop) for first, stop in itertools.pairwise([0, *self.stops]))
 
 
-@dataclass(frozen=True)
-class Passage:
+def _cuts(statements: Sequence[Statement]) -> Iterator[int]:
+    """Where each passage ends. A heading starts a new one once the last is half full."""
+    size = 0
+    for i, statement in enumerate(statements):
+        full = size + len(statement.text) > PASSAGE_SIZE and statements[i - 1].form != "heading"
+        if size and (
+            full or size > 2 * PASSAGE_SIZE or (statement.form == "heading" and size > PASSAGE_SIZE / 2)
+        ):
+            yield i
+            size = 0
+        size += len(statement.text)
+    if size:
+        yield len(statements)
+
+
+class Passage(NamedTuple):
     """The statements of a document from `first` up to `stop`."""
 
     document: Document
@@ -106,7 +132,7 @@ def gather(context: Context) -> dict[str, str | Path]:
         else:
             raise InputError(
                 'context takes strings, paths, {"id", "text"} mappings whose text is a string, and '
-                f"LangChain's and LlamaIndex's documents, and got a {type(item).__name__} that is none of these."
+                f"LangChain or LlamaIndex documents. It got a {type(item).__name__} that is none of these."
             )
     return identify(names, found)
 

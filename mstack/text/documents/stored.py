@@ -1,0 +1,118 @@
+"""The index on disk: one SQLite file, which processes can share. It is a cache: deleting it loses nothing.
+
+Entries and vectors are filed under a hash of the file's content, so a file that is moved, copied or deployed
+again is not read again.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Container, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from mstack.errors import StoreError
+from mstack.text.documents.reading import Entry
+from mstack.text.embeddings import Vectors
+
+VERSION = 3  # raise it when the tables, passages or terms change: everything is then read again
+_SAVE_EVERY_S = 2.0  # so a stop midway keeps nearly all that was done
+_OLDER = re.compile(r"[0-9a-f]{64}\.json|documents-(\d+)\.db")  # up to version 2, a file for each document
+_TABLES = f"""
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, key TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, {", ".join(Entry._fields)});
+CREATE TABLE IF NOT EXISTS vectors (key TEXT, model TEXT, data BLOB, PRIMARY KEY (key, model));
+"""
+
+
+class Damaged(StoreError):
+    """The index was damaged, and has been deleted."""
+
+
+class Stored:
+    """One thread's connection to the index. Writes are gathered, and saved every few seconds."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db, self._saved = db, time.monotonic()
+        self._unsaved: list[tuple[str, tuple[object, ...]]] = []
+        self.has_changed = False
+
+    def last_seen(self, path: bytes) -> tuple[str, str]:
+        """The stamp that a file had when it was last read, and the key of its content then."""
+        return self._db.execute("SELECT stamp, key FROM files WHERE path = ?", (path,)).fetchone() or ("", "")
+
+    def entry(self, key: str) -> Entry | None:
+        row = self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone()
+        return Entry(*row[1:]) if row else None
+
+    def vectors(self, key: str, model: str, passages: int) -> Vectors | None:
+        query = "SELECT data FROM vectors WHERE key = ? AND model = ?"
+        row = self._db.execute(query, (key, model)).fetchone()
+        return np.frombuffer(row[0], "<f4").reshape(passages, -1) if row else None
+
+    def add_file(self, path: bytes, stamp: str, key: str, entry: Entry | None) -> None:
+        """Note a file's content, and keep its entry if that is new."""
+        self._add("files", path, stamp, key)
+        if entry:
+            self._add("entries", key, *entry)
+        self._save_if_due()
+
+    def add_vectors(self, key: str, model: str, vectors: Vectors) -> None:
+        self._add("vectors", key, model, vectors.astype("<f4").tobytes())
+        self._save_if_due()
+
+    def save(self) -> None:
+        with self._db:
+            for statement, values in self._unsaved:
+                self._db.execute(statement, values)
+        self._unsaved, self._saved = [], time.monotonic()
+
+    def prune(self, in_use: Container[bytes]) -> None:
+        """Delete what no file holds any more. The paths `in_use` are known to exist."""
+        paths = self._db.execute("SELECT path FROM files").fetchall()
+        gone = [row for row in paths if row[0] not in in_use and not os.path.exists(row[0])]
+        if gone or self.has_changed:
+            with self._db:
+                self._db.executemany("DELETE FROM files WHERE path = ?", gone)
+                for table in ("entries", "vectors"):
+                    self._db.execute(f"DELETE FROM {table} WHERE key NOT IN (SELECT key FROM files)")
+
+    def _add(self, table: str, *values: object) -> None:
+        self.has_changed = True
+        self._unsaved.append((f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values))
+
+    def _save_if_due(self) -> None:
+        if time.monotonic() - self._saved > _SAVE_EVERY_S:
+            self.save()
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Stored]:
+    """The index in a folder, made if there is none. It raises StoreError, or Damaged, if that fails."""
+    file = folder / f"documents-{VERSION}.db"
+    try:
+        if not file.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            _delete_older(folder)
+        with closing(sqlite3.connect(file, timeout=60)) as db:
+            db.executescript(_TABLES)
+            yield Stored(db)
+    except (OSError, sqlite3.Error) as error:
+        message = f"Cannot write the document index in {folder}: {getattr(error, 'strerror', error)}."
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            file.unlink(missing_ok=True)
+            raise Damaged(message) from None
+        raise StoreError(message) from None
+
+
+def _delete_older(folder: Path) -> None:
+    """Delete an index of an earlier version, which would keep the documents' text for ever."""
+    for file in folder.iterdir():
+        if (older := _OLDER.fullmatch(file.name)) and int(older[1] or 0) < VERSION:
+            file.unlink(missing_ok=True)
