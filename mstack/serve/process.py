@@ -42,14 +42,21 @@ def run(stack: Stack, host: str, port: int, max_in_progress: int, tell: Callable
             wait(stack.aindex(route=name))
         if route.retriever:
             wait(retriever.load(route.retriever))
+    app = create(stack, keys, max_in_progress)
+    listener, address = listen(host, port)
+    tell(f"Serving at {address}/v1")
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=DRAIN_S)
+    with contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has drained
+        uvicorn.Server(config).run([listener])
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """Return a listening socket and its address. Raise InputError if the port cannot be had."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from None
-    tell(f"Serving at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1")
-    config = uvicorn.Config(
-        create(stack, keys, max_in_progress), log_level="warning", timeout_graceful_shutdown=DRAIN_S
-    )
-    with contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has drained
-        uvicorn.Server(config).run([listener])
+    # Else each reply on a kept connection waits 40 ms for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener, f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
