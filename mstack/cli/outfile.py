@@ -115,7 +115,7 @@ class OutFile:
             return (json.dumps(entry) + "\n").encode()
         cited = (c for claim in entry.get("claims", ()) for c in claim["citations"])
         flat = {
-            "citations": " | ".join(f"{c['doc_id']}: {c['text']}" for c in cited),
+            "citations": " | ".join(map(_in_a_cell, cited)),
             **entry.get("usage", {}),
             **entry,
         }
@@ -127,3 +127,8 @@ class OutFile:
             yield
         except OSError as error:
             raise StoreError(f"Cannot write {self.path}: {error.strerror}.") from None
+
+
+def _in_a_cell(citation: Entry) -> str:
+    place = f", {citation['place']}" if citation.get("place") else ""
+    return f"{citation['doc_id']}{place}: {citation['text']}"

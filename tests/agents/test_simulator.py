@@ -12,7 +12,7 @@ import sqlalchemy as sql
 
 import mstack
 from mstack.store import tables
-from mstack.text.documents import index
+from mstack.text.documents import reading
 from tests.agents.test_plans import RULES, call, step
 from tests.conftest import POLICY, ROOT, stack
 from tests.postgres import Postgres
@@ -124,8 +124,8 @@ def test_other_documents_are_indexed_in_the_copy_and_the_real_ones_not_read_agai
     server.says("Refunds are paid within 14 days.")
     real = stack(docs="old.txt", samples=[1])
     assert real.answer("Describe refunds.").action == "emit"
-    before, read, extract = everything(real), [], index.extract
-    monkeypatch.setattr(index, "extract", lambda path: read.append(path.name) or extract(path))
+    before, read, extract = everything(real), [], reading.read
+    monkeypatch.setattr(reading, "read", lambda path: read.append(path.name) or extract(path))
 
     with mstack.Simulator(real) as sim, sim.what_if(docs="new.txt") as branch:
         assert sim.answer("Describe refunds.").action == "emit"

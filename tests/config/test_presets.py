@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mstack
-from mstack.text.documents import folders, index
+from mstack.text.documents import folders, stored
 from tests import judges
 from tests.conftest import POLICY, ROOT, stack
 from tests.server import choice
@@ -143,8 +143,8 @@ def test_a_large_folder_is_looked_over_after_the_delay_and_only_changes_are_read
 
     assert same.check("Cats purr.").claims[0].citations[0].doc_id == "sub/c.md"
     assert texts() == said
-    stored = index.Index._stored
-    monkeypatch.setattr(index.Index, "_stored", lambda *args: loaded.append(args[1]) or stored(*args))
+    seen = stored.Stored.last_seen
+    monkeypatch.setattr(stored.Stored, "last_seen", lambda *args: loaded.append(args[1]) or seen(*args))
     Path("docs/a.md").write_text("Ants march.")
     Path("docs/b.md").unlink()
     Path("docs/d.md").write_text("Dogs bark.")
@@ -153,7 +153,7 @@ def test_a_large_folder_is_looked_over_after_the_delay_and_only_changes_are_read
     monkeypatch.setattr(folders, "DELAY_S", 0)
     assert same.check("Dogs bark.").action == "emit"
     assert texts() == {"a.md": "Ants march.", "d.md": "Dogs bark.", "sub/c.md": "Cats purr."}
-    assert "sub/c.md" not in loaded
+    assert {Path(path.decode()).name for path in loaded} == {"a.md", "d.md"}
 
 
 @pytest.mark.parametrize(

@@ -137,12 +137,9 @@ def gather(context: Context) -> dict[str, str | Path]:
     return identify(names, found)
 
 
-def sources_of(
-    route: Route, own: dict[str, str | Path] | None = None, retrieved: Retrieved | None = None
-) -> dict[str, str | Path]:
-    """The sources for a request: its `own` if it has any, else the route's, and then any retrieved ones."""
-    sources = gather(route.docs) | route.beliefs if own is None else own
-    return {**sources, **retrieved.passages} if retrieved and route.retriever else sources
+def sources_of(route: Route, own: dict[str, str | Path] | None = None) -> dict[str, str | Path]:
+    """The sources for a request: its `own` if it has any, else the route's documents and beliefs."""
+    return gather(route.docs) | route.beliefs if own is None else own
 
 
 def identify(
