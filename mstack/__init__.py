@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mstack.health.figures import Health
     from mstack.learn.certify.ladder import Ladder
     from mstack.learn.certify.threshold import Certificate, certify
+    from mstack.loop.handoff import Withheld
     from mstack.result import Conflict, Discrepancy, Event, Guarantee, Result, Usage
     from mstack.stack import Stack
     from mstack.text.documents.extract import extract
@@ -38,6 +39,7 @@ _LAZY = {
     "learn.certify.ladder": ("Ladder",),
     "learn.certify.threshold": ("Certificate", "certify"),
     "health.figures": ("Health",),
+    "loop.handoff": ("Withheld",),
     "result": ("Conflict", "Discrepancy", "Event", "Guarantee", "Result", "Usage"),
     "agents.step_review": ("StepReview",),
     "agents.simulator": ("Simulator",),
@@ -49,7 +51,8 @@ __all__ = [
     "Candidate", "Certificate", "Checker", "Citation", "Claim", "ConfigError", "Conflict", "Conversation",
     "Discrepancy", "Event", "Evidence", "Findings", "Guarantee", "Health", "InputError", "Ladder",
     "MStackError", "OutOfTime", "PlanCheck", "ProviderError", "Result", "Review", "Simulator", "Stack",
-    "Step", "StepReview", "StoreError", "Usage", "__version__", "aanswer", "acheck", "afeedback", "answer",
+    "Step", "StepReview", "StoreError", "Usage", "Withheld", "__version__",
+    "aanswer", "acheck", "afeedback", "answer",
     "certify", "check", "classify", "extract", "feedback", "verify_plan", "wrap",
 ]  # fmt: skip
 

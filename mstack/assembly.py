@@ -5,6 +5,7 @@ from __future__ import annotations
 from mstack.conversation.replies import Replies
 from mstack.health.hook import Monitoring
 from mstack.learn.engine import LearningEngine
+from mstack.loop.handoff import Handoff
 from mstack.loop.hooks import Hook
 
 
@@ -12,4 +13,4 @@ class StackEngine(LearningEngine):
     """The engine behind every public call."""
 
     def features(self) -> list[Hook]:
-        return [Monitoring(self), Replies()]
+        return [Monitoring(self), Replies(), Handoff()]

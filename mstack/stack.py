@@ -338,6 +338,8 @@ class Stack:
     def finish_audits(self) -> None:
         """Wait for the background recordings and probes that `audit_rate` and `probe_rate` start.
 
+        It also waits up to two minutes for calls of `on_abstain`.
+
         If a recording is lost because the program ends first, `calibrate` makes it again.
 
         Example:

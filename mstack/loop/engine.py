@@ -134,6 +134,8 @@ class Engine:
                 for hook in () if caller.provider else self.hooks:  # a caller's client is not ours to keep
                     if work := hook.afterwards(finished, result):
                         self._start(work, result.id)
+            for hook in self.hooks:
+                hook.logged(request, settings, result)
             describe(action=result.action, confidence=result.confidence, policy=result.policy)
             describe(model=result.model, tokens=result.usage.total_tokens)
             return result, sample
@@ -182,7 +184,7 @@ class Engine:
 
     async def finish_background(self) -> None:
         """Wait for the work that hooks started after replies."""
-        await asyncio.gather(*self._background)
+        await asyncio.gather(*self._background, *(hook.finish() for hook in self.hooks))
 
     def _start(self, work: Background, id: str) -> None:
         """Run optional work after a reply, off that request's clock."""

@@ -45,6 +45,12 @@ class Hook:
         """Return numbers to keep with the request, under `measures` in its row of the log."""
         return {}
 
+    def logged(self, request: Request, settings: RequestSettings, result: Result) -> None:
+        """Take note of any result, once it is in the log. It must not block."""
+
+    async def finish(self) -> None:
+        """Wait for the work that `logged` started."""
+
     def afterwards(self, finished: Finished, result: Result) -> Background | None:
         """Return optional work to do after the reply. A busy engine drops it."""
         return None
