@@ -20,7 +20,7 @@ from mstack.config.schema import file_schema
 from mstack.errors import InputError
 from mstack.files import decode
 from mstack.learn.collect import Watch
-from mstack.request import TEXT_LIMIT
+from mstack.request import QUERY_LIMIT
 from mstack.runtime.threads import wait
 from mstack.stack import Stack
 
@@ -155,9 +155,9 @@ def _text(argument: str) -> str:
     """The argument itself, or the text of standard input if it is "-"."""
     if argument != "-":
         return argument
-    data = sys.stdin.buffer.read(4 * TEXT_LIMIT + 1)
-    if len(data) > 4 * TEXT_LIMIT:
-        raise InputError(f"Standard input is over the limit of {TEXT_LIMIT:,} characters.")
+    data = sys.stdin.buffer.read(4 * QUERY_LIMIT + 1)
+    if len(data) > 4 * QUERY_LIMIT:
+        raise InputError(f"Standard input is over the limit of {QUERY_LIMIT:,} characters.")
     return decode(data, "Standard input").rstrip()
 
 

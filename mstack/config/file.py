@@ -145,7 +145,7 @@ def _mapping(value: object, where: str) -> dict[str, Any]:
 
 def _inherit(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """Lay a route's own settings over the defaults. Sections such as `budget` are merged key by key."""
-    merged = overlay(defaults, own)
+    merged = overlay(defaults | ({"fallback_judges": ()} if "judge" in own else {}), own)
     for key in ("budget", "risk", "checkers", "signals", "prompts"):
         if isinstance(defaults.get(key), dict) and isinstance(own.get(key), dict):
             merged[key] = {**defaults[key], **own[key]}
@@ -162,15 +162,14 @@ def _build_route(settings: dict[str, Any], folder: Path, where: str) -> Route:
         )
     try:
         route = Route.model_validate(
-            {**settings, "judge": None, "grader": "match"}, context={"folder": folder}
+            {**settings, "judge": None, "fallback_judges": (), "grader": "match"}, context={"folder": folder}
         )
     except ValidationError as error:
         raise _config_error(error, where) from None
-    judge = settings.get("judge")
     route = route.model_copy(
         update={
             "model": _with_local_folder(route, folder).model,
-            "judge": None if judge is None else _other_model(route, judge, folder, f"{where}.judge"),
+            **_judges(route, settings, folder, where),
             "grader": grader if is_plain else _other_model(route, grader, folder, f"{where}.grader"),
         }
     )
@@ -185,6 +184,26 @@ def _build_route(settings: dict[str, Any], folder: Path, where: str) -> Route:
         for key in (key for key, model in models.items() if str(model).startswith(("local/", "nli"))):
             raise ConfigError(f"{where}.{key}: this needs a local model, and local_checks is false.")
     return route
+
+
+def _judges(route: Route, settings: dict[str, Any], folder: Path, where: str) -> dict[str, Any]:
+    """A route's `judge` and `fallback_judges`. A list in `judge` gives both."""
+    key, first, rest = "fallback_judges", settings.get("judge"), settings.get("fallback_judges") or []
+    if isinstance(first, list | tuple):
+        if not first:
+            raise ConfigError(f"{where}.judge: a list must name at least one model.")
+        key, (first, *rest) = "judge", first
+    if not isinstance(rest, list | tuple):
+        raise ConfigError(f"{where}.{key}: must be a list.")
+    judge = None if first is None else _other_model(route, first, folder, f"{where}.judge")
+    others = [
+        _other_model(route, one, folder, f"{where}.{key}.{i}") for i, one in enumerate(rest, key == "judge")
+    ]
+    if others and any(one.model.startswith("local/") for one in (judge or route, *others)):
+        raise ConfigError(
+            f"{where}.{key}: a local model gives another form of verdict, and cannot be in a list."
+        )
+    return {"judge": judge, "fallback_judges": tuple(others)}
 
 
 def _other_model(route: Route, named: object, folder: Path, where: str) -> Endpoint:

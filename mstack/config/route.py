@@ -83,8 +83,8 @@ class Route(Endpoint):
     temperature: float = Field(default=0.7, gt=0, le=2)
     """The sampling temperature. It must be above 0, or samples would agree whether or not they are right."""
     answer_tokens: Count | None = None
-    """The most tokens that one sample may have, reasoning included. The default is 256 for a local model, and
-    2,048 for any other."""
+    """The most tokens that one sample may have, reasoning included. The default is 256 for a local model. A
+    hosted one has no cap but its own."""
     seed: int | None = None
     """A seed that makes sampling repeatable where the provider allows it. Each call still gets a seed of its
     own."""
@@ -94,8 +94,13 @@ class Route(Endpoint):
     system_is_source: Literal["auto", "always", "never"] = "auto"
     """Whether system messages are sources under the wrapper and the server. See drop-in.md#sources."""
     judge: Endpoint | None = None
-    """The model that judges answers, as a name or as a mapping of the keys from `model` to `stream`. The
-    default is the route's model."""
+    """The model that judges answers, as a name or as a mapping of the keys from `model` to `stream`, or a
+    list of them to try in order. The default is the route's model. See providers.md#a-list-of-judges."""
+    fallback_judges: tuple[Endpoint, ...] = ()
+    """The judges to try in order when `judge` is down. A list in `judge` sets them too."""
+    judge_is_private: bool = False
+    """Whether you vouch that the judges' servers keep no text, so that a request's privacy settings need not
+    go to them. See providers.md#privacy-settings."""
     verdict: Literal["auto", "claims", "yes_no", "json", "steps"] = "auto"
     """The form of the judge's reply. `auto` means `claims` for a hosted judge. See judge.md#other-forms."""
     judge_when: Literal["auto", "always", "never"] = "auto"
@@ -272,6 +277,15 @@ class Route(Endpoint):
         """Raise a ConfigError that names `what`, if `local_checks` is false."""
         if not self.local_checks:
             raise ConfigError(f"{what} needs a local model, and local_checks is false.")
+
+    @property
+    def judges(self) -> tuple[Endpoint, ...]:
+        """The judges that the route names, in the order in which they are tried."""
+        return (
+            (self.judge or self.endpoint(), *self.fallback_judges)
+            if self.judge or self.fallback_judges
+            else ()
+        )
 
     @property
     def has_capable_judge(self) -> bool:

@@ -15,9 +15,11 @@ def file_schema() -> dict[str, Any]:
     """The JSON Schema of a whole config file."""
     parts = Route.model_json_schema()["$defs"]
     keys = parts["Route"]["properties"]
+    judges = {"type": "array", "items": {"anyOf": [_TEXT, _ref("Endpoint")]}}
     forms = {
         "docs": [_TEXT, {"type": "array", "items": _TEXT}, _NOTHING],
-        "judge": [_TEXT, _ref("Endpoint"), _NOTHING],
+        "judge": [_TEXT, _ref("Endpoint"), judges, _NOTHING],
+        "fallback_judges": [judges, _NOTHING],
         "tiny_prm": [_TEXT, _ref("TinyPrm"), _NOTHING],
         "paths": [{"type": "array", "items": {"anyOf": [_TEXT, _ref("Path")]}}, _NOTHING],
     }

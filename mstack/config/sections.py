@@ -170,9 +170,9 @@ class Budget(Section):
     spent this many starts no further move."""
     mean_seconds: float | None = Field(default=None, gt=0)
     """The mean time of a request that a calibrated policy aims at, in seconds."""
-    max_tokens: Count = 100_000
+    max_tokens: Count = 10_000_000
     """A hard cap on the tokens of all the calls of one request. Judging and mending read the prompt again, so
-    it counts more than once."""
+    it counts more than once. The default leaves room for any prompt that a model accepts."""
     timeout_s: float = Field(default=120, gt=0)
     """A hard cap on the time of one request, in seconds."""
 

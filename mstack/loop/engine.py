@@ -162,8 +162,8 @@ class Engine:
             raise OutOfScope(why)
         for path in (route, *route.paths) if generates else ():
             meter.provider_for(path.endpoint())
-        if route.judge:
-            meter.provider_for(route.judge)
+        for judge in route.judges:
+            meter.provider_for(judge)
         if own := route.checkers.grounding:
             await compute(setup()(own_checker), own)
         if route.verifiers or route.tool_verifiers or route.signals:

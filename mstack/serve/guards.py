@@ -19,7 +19,7 @@ from mstack.providers.replies import Json
 
 logger = logging.getLogger("mstack")
 
-BODY_LIMIT = 8 * 2**20  # bytes
+BODY_LIMIT = 32 * 2**20  # bytes
 DEPTH_LIMIT = 64
 
 # LiteLLM would take any other field as an argument of its own, such as api_base.
