@@ -181,15 +181,22 @@ def parser() -> argparse.ArgumentParser:
         "--note", metavar="TEXT", help="a remark for the report, such as that test rows ran twice"
     )
 
-    report = command("report", "report on a bench run, or on a route's health", data, route, config, as_json)
+    report = command(
+        "report", "report on a bench run, or on a route's log", data, route, kind, config, as_json
+    )
     report.add_argument("run", nargs="?", type=_path, help="default: bench-run")
     report.add_argument("--health", action="store_true", help="from the log; a page only with --out")
+    report.add_argument("--compliance", action="store_true", help="from the log; a page only with --out")
     report.add_argument("--out", type=_path, metavar="FILE", help="default: report.html in the run's folder")
     report.add_argument("--dev", action="store_true", help="use the fitting rows alone, and no test row")
 
     probe = command("probe", "test the model for biases, on logged requests", route, model, config, as_json)
     probe.add_argument("--count", "-n", type=_count, default=30, metavar="N", help="requests; default: 30")
     probe.add_argument("--bias", action="append", metavar="NAME", help="only this one; repeatable")
+
+    command(
+        "doctor", "try a route's models, and say what they support and cost", route, model, config, as_json
+    )
 
     serve = command("serve", "serve the routes as an OpenAI-compatible API", config)
     serve.add_argument("--port", type=_count, default=8000, help="default: 8000; 0 takes a free one")
