@@ -21,7 +21,7 @@ from mstack.learn.certify.rungs import Floats, Rungs, place
 from mstack.learn.certify.threshold import validate_share
 
 MOST_PLANNED = 100_000
-_WORTH_TRYING = 0.06  # the chance of passing below which the high start gives way to the low one
+_WORTH_TRYING = 0.02  # the chance of passing below which the high start gives way to the low one
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 
 from mstack.hashing import hashed
 from mstack.learn.certify import boundary
+from mstack.learn.certify.threshold import fewest_emitted
 
 Floats = NDArray[np.float64]
 
 _SHARES = np.linspace(0.15, 1, 35)  # of the reference that the rungs emit
-_HIGH_START = 0.6  # the share of delta that a second start takes
-_SURE = 0.4  # of alpha: scores that promise an error rate below this make a start worth trying
-_CLUSTERED = 0.85  # the share of the scores' variance that one cut explains, if they form two clusters
+_HIGH_START = 0.7  # the share of delta that a second start takes
+_SURE = 0.25  # of alpha: scores that promise an error rate below this make a start worth trying
+_MOST, _APART = 0.8, 4  # a cluster's least share of the scores, and its distance in deviations from the rest
+_FAR = 4  # a second start must emit this many times as much as the first
+_TYPICAL = 3  # the labels that a rung takes, as a multiple of the fewest that any test could
 _LONGEST = 0.995  # the quantile of the reference's claim counts above which a reply is never emitted
 
 
@@ -62,25 +65,30 @@ def place(scores: Floats, claims: Floats | None, alpha: float, delta: float, pla
         return Rungs(alpha, delta, planned, (), (), max_claims=max_claims)
     cuts = np.flatnonzero(np.append(ranked[:-1] > ranked[1:], True)) + 1  # a threshold cannot part ties
     emitted = np.unique([cuts[np.abs(cuts - share * size).argmin()] for share in _SHARES])
-    high = _high_start(ranked, emitted, alpha)
+    high = _vouched(ranked, emitted, alpha)
+    # Each rung needs its own first answers, so a climb costs one rung's labels times this, at the least.
+    climb = 1 + math.log(emitted[high] / emitted[0])
+    if emitted[high] < _FAR * emitted[0] or planned > _TYPICAL * fewest_emitted(alpha, delta) * climb:
+        high = 0
     thresholds, coverages = tuple(ranked[emitted - 1].tolist()), tuple((emitted / size).tolist())
     share = _HIGH_START if high else 0.0
     return Rungs(alpha, delta, planned, thresholds, coverages, high, share, max_claims, seed)
 
 
-def _high_start(ranked: Floats, emitted: NDArray[np.int64], alpha: float) -> int:
-    """The highest rung that the scores vouch for, or 0 if it would save few labels to start there.
+def _vouched(ranked: Floats, emitted: NDArray[np.int64], alpha: float) -> int:
+    """The highest rung that the scores vouch for, or 0.
 
     Scores vouch for a rung if, read as probabilities, they put its error rate well under alpha. They also do
-    if they form two clusters, and the rung lies within the upper one.
+    if most of them form one cluster well above the rest, and the rung lies within it.
     """
     counts, sums = np.arange(1, len(ranked) + 1), np.cumsum(ranked)
     vouched = 0
     if ranked[-1] >= 0 and ranked[0] <= 1:
         vouched = int((1 - sums / counts <= _SURE * alpha).sum())
-    if ranked[0] > ranked[-1]:
+    if ranked[0] > ranked[-1]:  # Otsu's cut, and Ashman's measure of how far apart its two sides are
         between = (sums - counts * ranked.mean())[:-1] ** 2 / (counts * (len(ranked) - counts))[:-1]
-        if between.max() >= _CLUSTERED * ranked.var():
-            vouched = int(between.argmax()) + 1
-    rung = int(np.searchsorted(emitted, vouched, side="right")) - 1
-    return rung if rung > 0 and emitted[rung] >= 3 * emitted[0] else 0
+        upper, lower = np.split(ranked, [between.argmax() + 1])
+        spread = math.sqrt((upper.var() + lower.var()) / 2)
+        if len(upper) >= _MOST * len(ranked) and upper.mean() - lower.mean() >= _APART * spread:
+            vouched = len(upper)
+    return max(int(np.searchsorted(emitted, vouched, side="right")) - 1, 0)
