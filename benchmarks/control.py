@@ -9,25 +9,23 @@ import random
 import tempfile
 import time
 import warnings
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 import mstack
 from benchmarks import dynamic_k as sampling
-from benchmarks import episodes, questions, recording, responses
+from benchmarks import episodes, questions, responses
 from benchmarks import simulation as world
-from benchmarks.detection import RESPONSES_A_SOURCE, Lines
+from benchmarks.detection import Lines, ragtruth_rows
+from benchmarks.ladder import ragtruth_pool
 from benchmarks.peers import peak_gb
 from mstack.config.sections import Budget
-from mstack.control.confidence import PRIOR
-from mstack.control.states import State
 from mstack.learn.certify import testing
 from mstack.learn.fit.planning import HOPELESS, Plan
 from mstack.learn.fit.replay import Board
 from mstack.learn.fit.solver import Goal
-from mstack.learn.recordings import Cost, Labelled, Recording, Rows
+from mstack.learn.recordings import Labelled, Recording, Rows
 from mstack.store.log import Log
 from mstack.text.claims.splitting import split
 
@@ -84,35 +82,27 @@ def certify(data: Path) -> Lines:
 
 
 def _ragtruth(data: Path) -> list[tuple[str, Labelled]]:
-    """The signals that the `ragtruth` task of `benchmarks.evidence` recorded, in the order that it ran."""
-    by_source, rng, found = defaultdict(list), random.Random(0), []
-    for response in responses.ragtruth("report", data):
-        by_source[response.group].append(response)
-    picked = [r for own in by_source.values() for r in rng.sample(own, min(RESPONSES_A_SOURCE, len(own)))]
-    for task in responses.RAGTRUTH:
-        own = [r for r in picked if r.task == task and split(r.text, r.query or "")[0] == "claims"]
-        for r, row in zip(
-            own, recording.load(recording.RECORDINGS / "report" / f"ragtruth-{task}.jsonl"), strict=True
-        ):
-            assert row["right"] == (not r.bad)
-            known = {"coin": rng.random() - 0.5}
-            signals = row["signals"] | known | {"prior": PRIOR.sourced.predict(row["signals"])}
-            states = {"0": State(known, "start"), "1": State(signals, "open")}
-            found.append(
-                (r.group, Labelled(Recording(states, {"0": {"1": Cost(0, 0, 0)}}), {"1": row["right"]}))
-            )
-    return found
+    picked = ragtruth_rows(data)
+    own = [r for task in responses.RAGTRUTH for r in picked if r.task == task]
+    own = [r for r in own if split(r.text, r.query or "")[0] == "claims"]
+    pairs = list(zip(own, ragtruth_pool(), strict=True))
+    assert all(row.right["1"] == (not r.bad) for r, row in pairs)
+    return [(r.group, row) for r, row in pairs]
 
 
-def splits(data: Path) -> Lines:
-    """30% of the sources fit. The other rows are shuffled: 60% of them certify, and the rest are the test."""
+def pools(data: Path) -> dict[str, list[tuple[str, Labelled]]]:
+    """Real outputs with their labels, each with the source that it is about."""
     paragraphs = {q.id: q.context for q in questions.squad("report", data, 10_000)}
-    pools = {
+    return {
         "ragtruth": _ragtruth(data),
         "evouna": [(row["id"], episodes.labelled(row)) for row in episodes.load("evouna")],
         "squad2": [(paragraphs[row["id"]], episodes.labelled(row)) for row in episodes.load("squad2")],
     }
-    for (name, pool), alpha in itertools.product(pools.items(), (0.1, 0.2, 0.3)):
+
+
+def splits(data: Path) -> Lines:
+    """30% of the sources fit. The other rows are shuffled: 60% of them certify, and the rest are the test."""
+    for (name, pool), alpha in itertools.product(pools(data).items(), (0.1, 0.2, 0.3)):
         rng, found, sources = random.Random(0), [], list(dict.fromkeys(source for source, _ in pool))
         over = 0  # on all the rows that did not fit, which is the traffic that both were drawn from
         for _ in range(SPLITS if pool else 0):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 _PEAK = 0.8  # the share of the planned labels by which most of the level is spent
 _RESERVE = 0.1  # the share of the level that is kept for later labels
-_STAKE = 0.75  # the share of its capital that the bet loses on an answer whose claims are all wrong
+_MOST_STAKE = 0.75  # the share of its capital that the bet may lose on one wholly wrong answer
 
 
 def most_errors(count: int, alpha: float, level: float, planned: int) -> NDArray[np.int64]:
@@ -42,9 +42,19 @@ def _boundary(count: int, alpha: float, level: float, planned: int) -> NDArray[n
     return boundary
 
 
-def log_capital(losses: NDArray[np.float64], alpha: float) -> NDArray[np.float64]:
+def log_capital(losses: NDArray[np.float64], alpha: float, planned: int) -> NDArray[np.float64]:
     """The log of the capital of a repeated bet that losses, each from 0 to 1, are under alpha on average.
 
     If they are not, the capital is a supermartingale, and reaches 1 / level with a chance of at most level.
     """
-    return np.cumsum(np.log1p(_STAKE * (alpha - losses) / (1 - alpha)), axis=-1)
+    stake = min(_MOST_STAKE, 3.5 / math.sqrt(alpha * planned))  # less is slower, but gets nearer alpha
+    return np.cumsum(np.log1p(stake * (alpha - losses) / (1 - alpha)), axis=-1)
+
+
+def chance_of_at_most(errors: int, count: int, a: float, b: float) -> float:
+    """The chance of at most so many errors in `count` answers, if the error rate is drawn from Beta(a, b)."""
+    from scipy.special import betaln
+
+    k = np.arange(errors + 1)
+    ways = -math.log(count + 1) - betaln(k + 1, count - k + 1)
+    return float(np.exp(ways + betaln(k + a, count - k + b) - betaln(a, b)).sum())

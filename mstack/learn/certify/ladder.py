@@ -17,11 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mstack.errors import InputError
+from mstack.learn.certify import boundary
 from mstack.learn.certify.rungs import Floats, Rungs, place
 from mstack.learn.certify.threshold import validate_share
 
 MOST_PLANNED = 100_000
-_WORTH_TRYING = 0.02  # the chance of passing below which the high start gives way to the low one
+_WORTH_TRYING = 0.03  # the chance of passing below which the high start gives way to the low one
 
 
 @dataclass(frozen=True)
@@ -252,12 +253,10 @@ class Ladder:
 
     def _chance(self, rung: int, share: float) -> float:
         """Roughly how likely a rung is to pass on the labels that are left. It only steers the asking."""
-        from scipy.special import betainc
-
-        losses, alpha = self.losses(rung), self.rungs.alpha
-        wrong, left = losses.sum(), max(self.rungs.planned - self._count, self.rungs.planned // 4, 1)
-        room = (self.rungs.most_errors(len(losses) + left, share)[-1] - wrong + 0.5) / left
-        return float(betainc(1 + wrong, 1 / alpha + len(losses) - wrong, min(max(room, 0), 1)))
+        losses, rungs = self.losses(rung), self.rungs
+        wrong, left = losses.sum(), max(rungs.planned - self._count, rungs.planned // 4, 1)
+        room = min(int(rungs.most_errors(len(losses) + left, share)[-1]) - round(wrong), left)
+        return boundary.chance_of_at_most(room, left, 1 + wrong, 1 / rungs.alpha + len(losses) - wrong)
 
     def _rung(self, rung: int) -> Rung:
         losses, rungs = self.losses(rung), self.rungs

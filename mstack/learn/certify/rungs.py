@@ -18,6 +18,7 @@ _SHARES = np.linspace(0.15, 1, 35)  # of the reference that the rungs emit
 _HIGH_START = 0.7  # the share of delta that a second start takes
 _SURE = 0.25  # of alpha: scores that promise an error rate below this make a start worth trying
 _MOST, _APART = 0.8, 4  # a cluster's least share of the scores, and its distance in deviations from the rest
+_HIGH, _NEARLY_ALL = 0.9, 0.97
 _FAR = 4  # a second start must emit this many times as much as the first
 _TYPICAL = 3  # the labels that a rung takes, as a multiple of the fewest that any test could
 _LONGEST = 0.995  # the quantile of the reference's claim counts above which a reply is never emitted
@@ -40,7 +41,7 @@ class Rungs:
     def passes(self, losses: Floats, share: float) -> NDArray[np.bool_]:
         """After which of a rung's losses, in order along the last axis, it passes on a share of delta."""
         if self.max_claims:
-            return boundary.log_capital(losses, self.alpha) >= -math.log(share * self.delta)
+            return boundary.log_capital(losses, self.alpha, self.planned) >= -math.log(share * self.delta)
         return np.cumsum(losses, axis=-1) <= self.most_errors(losses.shape[-1], share)
 
     def most_errors(self, count: int, share: float) -> NDArray[np.int64]:
@@ -85,6 +86,8 @@ def _vouched(ranked: Floats, emitted: NDArray[np.int64], alpha: float) -> int:
     vouched = 0
     if ranked[-1] >= 0 and ranked[0] <= 1:
         vouched = int((1 - sums / counts <= _SURE * alpha).sum())
+        if np.mean(ranked >= _HIGH) >= _NEARLY_ALL:  # one cluster, as when all the others are never emitted
+            vouched = max(vouched, int(np.sum(ranked >= _HIGH)))
     if ranked[0] > ranked[-1]:  # Otsu's cut, and Ashman's measure of how far apart its two sides are
         between = (sums - counts * ranked.mean())[:-1] ** 2 / (counts * (len(ranked) - counts))[:-1]
         upper, lower = np.split(ranked, [between.argmax() + 1])
