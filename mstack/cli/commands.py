@@ -122,10 +122,10 @@ def serve(args: Namespace) -> None:
     run(Stack.from_config(args.config), args.host, args.port, args.queue, show.notice)
 
 
-def docs(args: Namespace) -> int:
+def docs(args: Namespace) -> None:
     from mstack.cli import docs
 
-    return docs.run(args)
+    docs.run(args)
 
 
 def mcp(args: Namespace) -> None:

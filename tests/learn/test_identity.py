@@ -1,11 +1,12 @@
 """A certificate belongs to a behaviour: it outlives edits of the code, and not changes of what decides."""
 
 import asyncio
-import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -152,11 +153,11 @@ def test_the_index_keeps_the_vectors_of_each_precision_apart(home, monkeypatch):
         monkeypatch.setenv("MSTACK_PRECISION", precision)
         name = hub.in_precision(Route().checkers.embedder, precision)
         asyncio.run(stack(docs="doc.md", passages=1, checkers={"embedder": name}).aindex())
-    (entry,) = (home / "index").iterdir()
+    (file,) = (home / "index").iterdir()
     name = Route().checkers.embedder
-    assert list(json.loads(entry.read_text())["vectors"]) == [
-        f"{name}@{hub.PINNED[name]}:{precision}" for precision in hub.PRECISIONS
-    ]
+    with closing(sqlite3.connect(file)) as db:
+        models = [model for (model,) in db.execute("SELECT model FROM vectors ORDER BY model")]
+    assert models == [f"{name}@{hub.PINNED[name]}:{precision}" for precision in hub.PRECISIONS]
 
 
 def test_a_route_can_pin_a_model_of_its_own():
