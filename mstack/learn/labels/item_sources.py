@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,16 +15,15 @@ from mstack.learn.labels.marks import Span
 from mstack.providers.base import text_of
 from mstack.store.log import Log
 from mstack.text.documents.extract import extract
-from mstack.text.documents.index import Index, stamp_of
-from mstack.text.documents.sources import sources_of
+from mstack.text.documents.folders import stamp_of
+from mstack.text.documents.index import Index
+from mstack.text.documents.sources import from_logged, sources_of
 
 Json = Mapping[str, Any]
 
-MOST_FILES = 20  # with more, only those that the model read from and those that match best are shown
+MOST_FILES = 20  # with more, only those that passages came from and those that match best are shown
 _MATCHES = 10  # passages, for the question and again for the answer
 _GAP = "\n\n[…]\n\n"
-
-_searching = threading.Lock()  # an index serves one thread at a time
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def sources_for(log: Log, row: Json, route: Route, answer: str) -> tuple[list[So
         wanted = seen.keys() | _matching(log.home, files, request["question"], answer)
         own = {name: source for name, source in own.items() if name in wanted or name not in files}
         notes.append(
-            f"There are {len(files):,} documents. Shown are those that the model read from, and those "
+            f"There are {len(files):,} documents. Shown are those that were looked up then, and those "
             "whose words match best."
         )
     documents = [
@@ -103,12 +101,13 @@ def _own_sources(log: Log, request: Json, route: Route) -> dict[str, str | Path]
     if key := request.get("context"):
         if not (found := log.kept([key])):
             raise InputError("The context is gone.")
-        return {one["id"]: one["text"] if "text" in one else Path(one["path"]) for one in found[key]}
+        own, retrieved = from_logged(found[key], request.get("retriever"))
+        return {**sources_of(route, own), **(retrieved.passages if retrieved else {})}
     return sources_of(route) if request.get("whole", True) else {}
 
 
 def _document(name: str, source: str | Path | None, seen: list[str], time: str) -> Iterator[Source]:
-    """A document as it is now, after the passages that the model read if it no longer holds them."""
+    """A document as it is now, after the passages that were retrieved if it no longer holds them."""
     title = f"Source {int(name) + 1}" if name.isdecimal() and len(name) < 6 else name
     text, note = source if isinstance(source, str) else None, ""
     if isinstance(source, Path):
@@ -120,9 +119,11 @@ def _document(name: str, source: str | Path | None, seen: list[str], time: str) 
             note = "This file can no longer be read."
     if any(passage not in (text or "") for passage in seen):
         why = "Only these passages were kept." if text is None else "The document has changed since."
-        yield Source(title, "document", _GAP.join(seen), note=f"What the model read at the time. {why}")
+        yield Source(title, "document", _GAP.join(seen), note=f"The passages as they were at the time. {why}")
         if text is not None:
-            yield Source(f"{title}, as it is now", "document", text, note="The model read an older version.")
+            yield Source(
+                f"{title}, as it is now", "document", text, note="The question was asked before this change."
+            )
     else:
         yield Source(title, "document", text or "", note=note)
 
@@ -135,12 +136,11 @@ def _text_of(path: Path, *_stamp: int) -> str:
 
 def _matching(home: Path, files: Mapping[str, Path], *queries: str) -> set[str]:
     """The ids of the files with the passages that best match each query, by words alone."""
-    with _searching:
-        try:
-            corpus = _index(home).corpus(files, None, _MATCHES)
-        except InputError:  # a file is gone or unreadable, and is reported if the model read from it
-            return set(list(files)[:MOST_FILES])
-        return {passage.document.id for query in queries for passage in corpus.search(query, _MATCHES)}
+    try:
+        corpus = _index(home).corpus(files, None, _MATCHES)
+    except InputError:  # a file is gone or unreadable, and is reported if a passage came from it
+        return set(list(files)[:MOST_FILES])
+    return {passage.document.id for query in queries for passage in corpus.search(query, _MATCHES)}
 
 
 @functools.lru_cache(maxsize=1)
