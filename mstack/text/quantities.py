@@ -99,7 +99,9 @@ _QUANTITY = re.compile(
     | (?<![\d.,:])(?P<hour24>\d{{1,2}}):(?P<minute24>\d\d?)(?!\d)
     | \b(?P<noon>noon|midday|midnight)\b
     | (?P<minus>(?<![^\s(])[-−](?=\S))?(?:(?P<sign>[$€£¥])\ ?)?
-      (?:(?P<digits>\d{{1,3}}(?:,\d{{3}})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:st|nd|rd|th)?
+      (?:(?<![\d,])(?P<comma>(?:\d{{1,3}}(?:[.\u00a0\u202f]\d{{3}})+|\d+),\d\d?)(?![.,]?\d)  # as in "7,50 €"
+         (?(sign)|(?=[\ \u00a0]?(?:{_any(_UNITS)})s?(?![a-z\d])))
+       | (?P<digits>\d{{1,3}}(?:,\d{{3}})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:st|nd|rd|th)?
          (?:\ (?P<scale>{_any(_SCALES)})\b|(?P<short>k|bn|(?(sign)m|(?!)))\b)?
        | \b(?P<spelt>{_SPELT}))
       (?:[\ \u00a0-]?(?P<unit>{_any(_UNITS)})s?(?![a-z]))?""",
@@ -163,7 +165,9 @@ def _value(found: re.Match[str]) -> tuple[Decimal, str | None, Decimal]:
     if hour := found["hour"] or found["hour24"]:
         hours = int(hour) % 12 + 12 * (found["half"].lower() == "p") if found["half"] else int(hour) % 24
         return hours + Decimal(found["minute"] or found["minute24"] or 0) / 60, "clock", Decimal(1)
-    if found["digits"]:
+    if found["comma"]:
+        number = Decimal(re.sub(r"[^\d,]", "", found["comma"]).replace(",", "."))
+    elif found["digits"]:
         scale = _SCALES.get((found["scale"] or "").lower(), 1)
         scale *= {"k": 10**3, "m": 10**6, "bn": 10**9}.get((found["short"] or "").lower(), 1)
         number = Decimal(found["digits"].replace(",", "")) * scale

@@ -170,7 +170,7 @@ def test_removing_a_claim_leaves_the_rest_as_it_was(text, left):
     ],
 )
 def test_a_csv_row_is_read_under_its_real_header(text):
-    assert statements(text, is_csv=True)[-2].text == "For item Glue, the price in $ is 4, the aisle is 7."
+    assert statements(text, is_csv=True)[-2].text == "For item Glue, the price is $4, the aisle is 7."
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,9 @@ class Place(NamedTuple):
         return ", ".join(f"{name} {value}" for name, value in zip(self._fields, self, strict=True) if value)
 
 
+NOWHERE = Place()
+
+
 class Statement(NamedTuple):
     """A sentence, list item, heading, table row or JSON value: what a claim can cite.
 
@@ -35,7 +38,7 @@ class Statement(NamedTuple):
     text: str
     form: Form = "prose"
     heading: str = ""
-    place: Place = Place()
+    place: Place = NOWHERE
     cells: tuple[tuple[str, str], ...] = ()
 
 

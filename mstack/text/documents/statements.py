@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import zip_longest
-from statistics import mode
+from itertools import accumulate, takewhile, zip_longest
 
 from mstack.files import delimiters, records
-from mstack.text.documents.model import Form
+from mstack.text.documents.grids import CELL_LIMIT, Cell, Grid, Row, check_cells
+from mstack.text.documents.model import NOWHERE, Form, Place
 from mstack.text.documents.model import Statement as Statement
-from mstack.text.sentences import LONGEST, sentences
+from mstack.text.documents.rows import absence, in_words, line_statements, pieces, understood
+from mstack.text.documents.tables import side_by_side
+from mstack.text.sentences import sentences
 
 _ITEM = re.compile(r"\s*(?:[-*+•–]|\d{1,3}[.)])\s+")
 _HEADING = re.compile(r"\s{0,3}(#{1,6})\s+")
@@ -26,7 +30,7 @@ _WRAPPED = 60  # a line this long that ends without punctuation probably goes on
 def statements(text: str, is_csv: bool = False) -> list[Statement]:
     """The statements of a text, which is read as CSV, as JSON if it is that, or else as Markdown."""
     if is_csv:
-        return list(_csv(text))
+        return sorted(_csv(text), key=lambda statement: statement.start)
     if is_json(text):
         return list(_json(text))
     return list(_markdown(text))
@@ -41,9 +45,10 @@ def plain(markdown: str) -> str:
 def _markdown(text: str) -> Iterator[Statement]:
     text = WITHDRAWN.sub(lambda found: re.sub(r".", " ", found[0]), text)  # blanks keep the offsets
     headings: dict[int, str] = {}
-    header: list[str] | None = None
+    table_end = 0  # the line after the last table
     block: tuple[int, int, Form] | None = None  # the lines of the paragraph or item being read
-    lines, position, in_code = text.split("\n"), 0, False
+    lines, in_code = text.split("\n"), False
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
 
     def close() -> Iterator[Statement]:
         nonlocal block
@@ -54,10 +59,10 @@ def _markdown(text: str) -> Iterator[Statement]:
         block = None
 
     for number, raw in enumerate(lines):
-        start, line = position, raw.rstrip()
-        end, position = start + len(line), position + len(raw) + 1
-        following = lines[number + 1] if number + 1 < len(lines) else ""
-        header = header if "|" in line else None
+        start, line = starts[number], raw.rstrip()
+        end = start + len(line)
+        if number < table_end:
+            continue
         if re.fullmatch(r"\s*(?:```|~~~)[\w+#-]*", line):
             yield from close()
             in_code = not in_code
@@ -65,11 +70,13 @@ def _markdown(text: str) -> Iterator[Statement]:
             block = (block[0] if block else start, end, "code")
         elif _RULE.fullmatch(line):
             yield from close()
-        elif header is not None:
-            yield from _row(header, _cells(line), start, end, ", ".join(headings.values()))
-        elif "|" in line and "|" in following and "-" in following and _RULE.fullmatch(following):
+        elif table := _table_at(lines, number):
             yield from close()
-            header = _cells(line)
+            numbers, table_end = list(table), max(table) + 1
+            for found, cells in understood(list(table.values())):
+                at = numbers[found.row]
+                span = starts[at], starts[at] + len(lines[at].rstrip())
+                yield from line_statements(found, cells, span, ", ".join(headings.values()), NOWHERE)
         elif mark := _HEADING.match(line):
             yield from close()
             headings = {level: title for level, title in headings.items() if level < len(mark[1])}
@@ -79,7 +86,7 @@ def _markdown(text: str) -> Iterator[Statement]:
         elif mark := _ITEM.match(line):
             yield from close()
             block = (start + mark.end(), end, "item")
-        elif block and _continues(lines[number - 1].rstrip(), line.lstrip()):
+        elif block and continues(lines[number - 1].rstrip(), line.lstrip()):
             block = (block[0], end, block[2])
         else:
             yield from close()
@@ -87,7 +94,7 @@ def _markdown(text: str) -> Iterator[Statement]:
     yield from close()
 
 
-def _continues(previous: str, line: str) -> bool:
+def continues(previous: str, line: str) -> bool:
     """Whether a line break is only wrapping, as in PDFs and plain text, and not a new entry."""
     labelled = re.match(r"[^:.]{1,30}:\s", line)
     return not labelled and not previous.endswith(":") and (line[0].islower() or len(previous) >= _WRAPPED)
@@ -97,61 +104,52 @@ def _cells(line: str) -> list[str]:
     return [plain(cell) for cell in re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))]
 
 
-def _row(header: list[str], cells: list[str], start: int, end: int, heading: str = "") -> Iterator[Statement]:
-    """A row as "For plan Team, the price is $40, the seats is 5": the first cell says whose row it is."""
-    labels = [name.replace("_", " ") for name in header] + [""] * len(cells)
-    pairs = [(label, " ".join(cell.split())) for label, cell in zip(labels, cells, strict=False) if cell]
-    facts = ", ".join(
-        _absence(label, cell) or f"the {label} is {cell}" if label else cell for label, cell in pairs[1:]
-    )
-    subject = " ".join(pairs[0]).strip() if pairs else ""
-    if not facts or len(subject) > LONGEST // 3:
-        subject, facts = "", f"{subject} {facts}".strip()
-    yield from _pieces(f"For {subject}, " if subject else "", facts, start, end, heading)
-
-
 def row_in_words(header: list[str], cells: list[str]) -> str:
     """A table's row as a sentence that names its columns."""
-    return " ".join(piece.text for piece in _row(header, cells, 0, 0))
+    return in_words(tuple((label, cell) for label, cell in zip_longest(header, cells, fillvalue="") if cell))
 
 
-def _absence(label: str, value: str) -> str | None:
-    """A false or missing value, spelt out: NLI models read "pool: no" as saying that there is a pool."""
-    if value.lower() in ("no", "false"):
-        return f"there is no {label}"
-    return (
-        f"it is not stated whether there is {label}" if value.lower() in ("null", "n/a", "unknown") else None
-    )
+def _table_at(lines: list[str], at: int) -> dict[int, Row]:
+    """The rows of the table that begins on this line, if one does: in Markdown, or with tabs between cells."""
+    line, following = lines[at], lines[at + 1] if at + 1 < len(lines) else ""
+    rest = range(at, len(lines))
+    if "|" in line and "|" in following and "-" in following and _RULE.fullmatch(following):
+        own = [n for n in takewhile(lambda n: "|" in lines[n], rest) if not _RULE.fullmatch(lines[n])]
+        return {n: [Cell(cell, n == at) for cell in _cells(lines[n])] for n in own}
+    tabs = line.count("\t")
+    own = list(takewhile(lambda n: lines[n].count("\t") == tabs and _has_tabs(lines[n]), rest))
+    return {n: [Cell(plain(cell)) for cell in lines[n].split("\t")] for n in own} if len(own) > 2 else {}
 
 
-def _pieces(prefix: str, said: str, start: int, end: int, heading: str = "") -> Iterator[Statement]:
-    """A row or value as statements that share its span: one, or one for each sentence if it is long."""
-    for piece in [said] if len(said) <= LONGEST else [said[a:b] for a, b in sentences(said)]:
-        if piece:
-            yield Statement(
-                start, end, f"{prefix}{piece}{'' if piece[-1] in '.!?' else '.'}", "row", heading[-200:]
-            )
+def _has_tabs(line: str) -> bool:
+    """Whether a line has tabs between its cells. One that only indents, or follows a list's mark, does not."""
+    mark = _ITEM.match(line)
+    return "\t" in line[mark.end() if mark else 0 :].lstrip()
+
+
+def is_tabbed(text: str) -> bool:
+    """Whether a text is a sheet that was saved with tabs between its cells."""
+    sample = [line for line in text[:20_000].split("\n") if line.strip()]
+    return sum(map(_has_tabs, sample)) > max(1, 0.7 * len(sample))
 
 
 def _csv(text: str) -> Iterator[Statement]:
-    rows = records(text, delimiters(text)[0])
-    # The header is the first row to reach the last column. Titles and group labels above it stop short.
-    reach = [max(i for i, cell in enumerate(row.cells) if cell) for row in rows[:50]]
-    top = next((i for i, last in enumerate(reach) if last >= mode(reach[-9:])), 0)
-    title = " ".join(cell for row in rows[:top] for cell in row.cells if cell)
-    header = rows[top].cells if rows else []
-    for number, row in enumerate(rows):
-        if (
-            number == top + 1
-            and all(len(c) < 6 and not re.search(r"\d", c) for c in row.cells)
-            and not row.cells[0]
-        ):
-            units = zip_longest(header, row.cells, fillvalue="")
-            header = [f"{name} in {unit}" if unit.strip("-") else name for name, unit in units]
-        elif number > top:
-            yield from _row(header, row.cells, row.start, row.end, title)
-        elif number < top or len(rows) == top + 1:
-            yield from _pieces("", ", ".join(filter(None, row.cells)), row.start, row.end)
+    """The statements of a sheet that was saved as text. Their cells are named as a spreadsheet shows them."""
+    delimiter = delimiters(text)[0]
+    if text.count(delimiter) + text.count("\n") > CELL_LIMIT:  # counting is far quicker than reading
+        for count in accumulate(map(len, csv.reader(io.StringIO(text), delimiter=delimiter))):
+            check_cells(count)
+    rows, inner = {}, 1
+    for record in records(text, delimiter):
+        rows[record.line - inner] = record
+        inner += text.count("\n", record.start, record.end)
+    grid = Grid.of(
+        {(y, x): Cell(" ".join(cell.split())) for y, row in rows.items() for x, cell in enumerate(row.cells)}
+    )
+    for columns in side_by_side(grid.cells):
+        for line, cells in understood([row[columns.start : columns.stop] for row in grid.cells]):
+            record, place = rows[grid.rows[line.row]], Place(cells=grid.name(line.row, columns))
+            yield from line_statements(line, cells, (record.start, record.end), "", place)
 
 
 def is_json(text: str) -> bool:
@@ -220,6 +218,6 @@ def _json(text: str) -> Iterator[Statement]:
     for container, path, value, start, end in values:
         subject, label = container.subject(), " ".join(path)
         prefix = f"For {subject}, " if subject and subject != value else ""
-        if path and (absence := _absence(path[-1], value)):
-            label, value = " ".join(path[:-1]), absence
-        yield from _pieces(prefix + (f"{label}: " if label else ""), " ".join(value.split()), start, end)
+        if path and (lack := absence(path[-1], value)):
+            label, value = " ".join(path[:-1]), lack
+        yield from pieces(prefix + (f"{label}: " if label else ""), " ".join(value.split()), start, end)
