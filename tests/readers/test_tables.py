@@ -74,7 +74,7 @@ SHAPES = {
     ),
     "a row of units": (
         "Part | Price | Weight\n | EUR | kg\nFrame | 120 | 2.5\nFork | 45 | 0.8",
-        "For Part Fork, the Price is €45, the Weight is 0.8 kg.",
+        "For Part Fork, the Price is €45, the Weight kg is 0.8.",
     ),
     "decimal commas": (
         "Part | Price | Stock\nFrame | 1.207,00 € | 40\nFork | 7,50 € | 1.200",
@@ -142,6 +142,15 @@ def test_a_sheet_may_lack_a_header_or_hold_several_tables(table, expected):
         assert [text.rstrip(".") for text in said(save(rows_of(table)))] == [
             text.rstrip(".") for text in expected
         ]
+
+
+@pytest.mark.parametrize(
+    "header", ["Price per kg", "Rate (day)", "Seats (min)", "Over 50 €", "Yen per USD", "Size L", "5 kg"]
+)
+def test_a_word_that_may_not_be_the_unit_stays_in_its_header(header):
+    assert said(saved("a.md", f"| Part | {header} |\n|---|---|\n| Fork | 4 |")) == [
+        f"For Part Fork, the {header} is 4."
+    ]
 
 
 def test_a_row_that_is_too_long_for_a_model_is_cut_between_its_cells():

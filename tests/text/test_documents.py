@@ -135,7 +135,7 @@ def test_files_of_one_name_in_two_folders_keep_apart():
         ("gone.txt", None, "does not exist"),
         ("empty.txt", b" \n", "holds no text"),
         ("image.txt", b"\x89PNG\0\0\1\2" * 3, "not a text file"),
-        ("report.docx", b"PK\x03\x04 zipped", "not a text file"),
+        ("report.docx", b"PK\x03\x04 zipped", "not a readable Word file"),
         ("broken.pdf", b"%PDF-1.4 nothing more", "not a readable PDF"),
         ("scan.pdf", pdf(""), "OCR"),
         ("locked.pdf", pdf("Secret.", password="x"), "encrypted"),

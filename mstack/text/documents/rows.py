@@ -22,11 +22,9 @@ _WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:[. '’]\d{3})+|\d+)(?:,\d+)?")
 _WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:[, '’]\d{3})+|\d+)(?:\.\d+)?")
 _SIGNS = {"dollars": "$", "euros": "€", "pounds": "£", "yen": "¥"}
 _SCALES = {"k": "thousand", "000": "thousand", "m": "million", "mn": "million", "bn": "billion"}
-# A header's last words: in brackets, or after a space, a comma or "in".
-_UNIT_AT_END = (
-    re.compile(r"(?P<name>.*?) ?[(\[](?:in )?(?P<unit>[^()\[\]]+)[)\]]"),
-    re.compile(r"(?P<name>.+?)(?:,| in| /)? (?P<unit>[^\s/]+(?:(?: ?/ ?| per )\w+)?)"),
-    re.compile(r"(?P<name>)(?P<unit>[^\w\s]|[A-Z]{3})"),
+_BRACKETED = re.compile(r"(?P<name>.*?) ?[(\[](?:in )?(?P<unit>[^()\[\]]+)[)\]]")
+_LAST_WORD = re.compile(
+    r"(?:(?P<name>.*?[^\d/])(?<!\bper)(?:,| in)? )?(?P<unit>[^\s/]+(?:(?: ?/ ?| per )\w+)?)"
 )
 _UNIT = re.compile(
     r"(?P<unit>.+?)(?:[ '’]?(?P<scale>k|000|mn?|bn|thousand|million|billion)s?)??(?:(?: ?/ ?| per )(?P<per>\w+))?"
@@ -151,31 +149,25 @@ def _with_unit(label: str, value: str) -> tuple[str, str]:
 @functools.lru_cache(maxsize=1024)
 def _unit_of(label: str) -> tuple[str, str, str] | None:
     """A header without its unit, and what the unit puts before and after a number. None if it names none."""
-    for pattern in _UNIT_AT_END:
-        found = pattern.fullmatch(label.replace("_", " "))
-        if not found or not (parts := _UNIT.fullmatch(found["unit"].strip())):
-            continue
-        for unit, scale in ((parts["unit"] + (parts["scale"] or ""), ""), (parts["unit"], parts["scale"])):
-            known = quantities(f"7 {unit}")[0]
-            kind = known.kind if known.end == len(unit) + 2 and known.number == 7 else None
-            sign = _SIGNS.get(kind or "") or (
-                unit if len(unit) == 1 and unicodedata.category(unit) == "Sc" else ""
-            )
-            # Outside brackets, a last word such as "days" or "min" may be part of the name.
-            is_plain = pattern is _UNIT_AT_END[0] or sign or kind not in ("duration", "months")
-            if (sign or (kind and not scale and unit != "m")) and is_plain:
-                after = (
-                    f" {_SCALES.get(scale, scale)}"
-                    if scale
-                    else ""
-                    if sign
-                    else unit
-                    if unit == "%"
-                    else f" {unit}"
-                )
-                return (
-                    found["name"] or "amount",
-                    sign,
-                    after + (f" per {parts['per']}" if parts["per"] else ""),
-                )
-    return None
+    label = label.replace("_", " ")
+    found = _BRACKETED.fullmatch(label) or _LAST_WORD.fullmatch(label)
+    parts = found and _UNIT.fullmatch(found["unit"].strip())
+    if not (found and parts):
+        return None
+    name, rate = found["name"] or "amount", f" per {parts['per']}" if parts["per"] else ""
+    unit, scale = parts["unit"], parts["scale"] or ""
+    is_a_sign = len(unit) == 1 and unicodedata.category(unit) == "Sc"
+    if sign := unit if is_a_sign else _SIGNS.get(_kind(unit) or ""):
+        return name, sign, f" {_SCALES.get(scale, scale)}".rstrip() + rate
+    kind = _kind(unit := unit + scale)
+    if kind == "percent":
+        return name, "", "%" + rate
+    # These may not be the number's unit: "Price per kg", "Rate (day)", "Seats (min)", "Sales (m)".
+    is_doubtful = unit.lower() in ("m", "l") or (kind in ("duration", "months") and not unit.endswith("s"))
+    return (name, "", f" {unit}{rate}") if kind and found.re is _BRACKETED and not is_doubtful else None
+
+
+def _kind(unit: str) -> str | None:
+    """What a unit measures, if it is one."""
+    found = quantities(f"7 {unit}")[0]
+    return found.kind if found.end == len(unit) + 2 and found.number == 7 else None

@@ -264,7 +264,7 @@ def _is_level(row: Row, lower: Sequence[Row]) -> bool:
 
 def _labels(levels: Sequence[Row]) -> list[str]:
     """Each column's header, with the levels above it first: "Peak Single"."""
-    labels = _texts(levels[-1])
+    labels = [text.strip("-") if levels[1:] else text for text in _texts(levels[-1])]  # a dash for no unit
     for row, lower in reversed(list(itertools.pairwise(levels))):
         groups = _spread(row, labels)
         labels = [
