@@ -16,7 +16,7 @@ defaults:
 
   # Hard caps on all the calls of one request together.
   budget:
-    max_tokens: 100000
+    max_tokens: 10000000    # room for any prompt that a model accepts; lower it to limit what one request may cost
     timeout_s: 120
 
   abstain_message: I can't give a reliable answer to that.
