@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mstack.cli.show import inert
+from mstack.episode import Citation
 from mstack.stack import Stack
 
 
@@ -95,8 +96,9 @@ def _explained(row: dict[str, Any]) -> Iterator[str]:
         if why := claim.get("why"):
             yield line("", why)
         for cited in claim["citations"]:
-            place = f"{cited['doc_id']}:{cited['start']}-{cited['end']}"
-            yield line("", f"{place} sha256 {cited['sha256']} {cited.get('text', '')}")
+            citation = Citation(**{"text": ""} | cited)  # an erased row keeps no text
+            fault = " (THE TEXT DOES NOT HAVE THIS HASH)" * ("text" in cited and not citation.verify())
+            yield line("", f"{citation.location} sha256 {citation.sha256}{fault} {citation.text}")
     for label in row["feedback"]:
         yield line(
             "feedback", f"{label['source']}: correct {label['correct']}, reference {label['reference']}"

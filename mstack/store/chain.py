@@ -26,6 +26,7 @@ COVERED = (
     *(tables.calibrations, tables.activations, tables.proposals, tables.decisions),
     *(tables.requests, tables.feedback, tables.events),
 )
+_OF_A_CITATION = ("doc_id", "start", "end", "sha256", "extraction")  # not its place, which may be a heading
 
 Row = Mapping[Any, Any]
 
@@ -156,7 +157,7 @@ def bare_claims(result: Row) -> list[dict[str, Any]]:
     """Return a result's claims and their citations, without any text."""
     return [
         only(claim, "start", "end", "verdict", "score")
-        | {"citations": [only(cited, "doc_id", "start", "end", "sha256") for cited in claim["citations"]]}
+        | {"citations": [only(cited, *_OF_A_CITATION) for cited in claim["citations"]]}
         for claim in result.get("claims", ())
     ]
 
