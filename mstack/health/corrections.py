@@ -13,6 +13,7 @@ from mstack.config import Route
 from mstack.control import judging
 from mstack.control.confidence import PRIOR, Confidence
 from mstack.control.estimates import Outlook
+from mstack.control.ladder import LadderPolicy
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.policy import Policy, ThresholdPolicy
 from mstack.episode import HIGH_STAKES, Action, Episode, Move
@@ -53,16 +54,15 @@ class Corrections:
 
     def apply(self, policy: Policy) -> Policy:
         """The policy as these interventions change it, or the same policy if none does."""
-        names = self.affecting_decisions(isinstance(policy, LagrangianPolicy))
+        names = self.affecting_decisions(isinstance(policy, LagrangianPolicy | LadderPolicy))
         if not names:
             return policy
         changed = policy
         if isinstance(policy, LagrangianPolicy):
             changed = _LoweredPolicy(policy.estimates, policy.rule, self)
         elif isinstance(policy, ThresholdPolicy):
-            changed = ThresholdPolicy(
-                _LoweredConfidence(policy.confidence.sourced, policy.confidence.unsourced, self)
-            )
+            lowered = _LoweredConfidence(policy.confidence.sourced, policy.confidence.unsourced, self)
+            changed = replace(policy, confidence=lowered)
         return _CorrectedPolicy(policy, changed, replace(self, names=names))
 
 

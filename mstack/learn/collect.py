@@ -64,6 +64,7 @@ class Collector:
         self.tokens = 0  # spent on recording
         self.used_grader = False
         self.unlabelled = 0  # answers to drawn requests that wait for a person
+        self.unseen = 0  # those of them that nobody has been asked about yet
         self.pin: str | None = None  # a hash of the questions that novelty was measured against
         self.precision: str | None = None  # of the local models, in these recordings
 
@@ -157,6 +158,8 @@ class Collector:
     async def label(self) -> list[Labelled]:
         """For each example, in order, its recording and whether the answer at each state is right."""
         found: dict[str, Labelled] = {}
+        drawn = await asyncio.to_thread(self._examples.draws.all) if self._examples.draws else []
+        known = {draw.request_id: draw.answers for draw in drawn}
 
         async def one(example: Example) -> None:
             recording = self._recordings.get(example.id) or Recording({}, {}, usual=["abstain"])
@@ -164,6 +167,7 @@ class Collector:
             unsettled = [text for text, right in verdicts.items() if right is None]
             if unsettled and self._examples.draws:
                 self.unlabelled += len(unsettled)
+                self.unseen += sum(text not in known[example.drawn] for text in unsettled)
                 await asyncio.to_thread(
                     self._examples.draws.update, example.drawn, dict.fromkeys(unsettled), None
                 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from mstack.control.ladder import LadderPolicy
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.states import observe, sample_sizes
 from mstack.episode import Episode
@@ -16,7 +17,7 @@ _SIGNALS = {"judge": "the judge's verdict", "token_probability": "the token prob
 class CertificateStatus:
     """The certified policy that serves a request, with its guarantee or the reason that there is none."""
 
-    policy: LagrangianPolicy | None = None  # None leaves the request to the threshold policy
+    policy: LagrangianPolicy | LadderPolicy | None = None  # None leaves the request to the threshold policy
     guarantee: Guarantee | None = None
     caveat: str | None = None  # a clause for the result's reason
     recordings_id: str | None = None  # of the recordings that the guarantee rests on
@@ -35,12 +36,23 @@ class CertificateStatus:
         state = observe(episode)
         if state.status == "chat":
             return CertificateStatus(self.policy)
-        if episode.capped or (episode.generates and len(episode.samples) not in sample_sizes(episode)):
-            return self.without_guarantee("a move was not finished")
-        if cap_cut_a_reply:
-            return self.without_guarantee("the token cap cut a reply short")
-        if lost := self.policy.estimates.lost(state):
+        if cause := unfinished(episode, cap_cut_a_reply):
+            return self.without_guarantee(cause)
+        if isinstance(self.policy, LagrangianPolicy):
+            lost = self.policy.estimates.lost(state)
+        elif self.policy.confidence(episode) is None:
+            return self.without_guarantee("the reply has no score")
+        else:
+            lost = ["token_probability"] * (self.policy.needs_logprobs and not episode.samples[0].tokens)
+        if lost:
             return self.without_guarantee(
                 f"this request lost {' and '.join(map(_SIGNALS.__getitem__, lost))}"
             )
         return self
+
+
+def unfinished(episode: Episode, cap_cut_a_reply: bool) -> str | None:
+    """Why a request did not run as its policy meant it to, or None if it did."""
+    if episode.capped or (episode.generates and len(episode.samples) not in sample_sizes(episode)):
+        return "a move was not finished"
+    return "the token cap cut a reply short" if cap_cut_a_reply else None

@@ -78,6 +78,7 @@ class Guarantee:
         certificate: The certificate's id, for `mstack policy show`.
         grader: What decided which answers were wrong.
         unit: What the cap counts once: `"request"`, `"group"` or `"distinct question"`.
+        cap: What `alpha` is a share of: the emitted `"answers"`, or their `"claims"`.
     """
 
     alpha: float
@@ -87,13 +88,14 @@ class Guarantee:
     certificate: str
     grader: str
     unit: str
+    cap: str = "answers"
 
     def in_words(self) -> str:
         """Return the promise in words, to show to a person."""
         unit = "" if self.unit == "request" else f", one for each {self.unit}"
         return (
             f"with {100 * (1 - self.delta):g}% confidence, at most {100 * self.alpha:g}% of this "
-            f"route's emitted answers are wrong ({self.n} rows{unit}; certificate {self.certificate})"
+            f"route's emitted {self.cap} are wrong ({self.n} rows{unit}; certificate {self.certificate})"
         )
 
 

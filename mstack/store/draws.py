@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from mstack.store.database import Database
-from mstack.store.tables import GROUP, HAS_TEXT, draws, feedback, requests
+from mstack.store.tables import GROUP, HAS_TEXT, draws, feedback, now, requests
 
 
 class Draw(NamedTuple):
@@ -19,6 +19,7 @@ class Draw(NamedTuple):
     answers: dict[str, bool | None]  # each answer that the request may give, and a person's verdict on it
     reference: list[str] | None
     group: str  # its conversation, or else its request's id
+    unit: str | None  # "group" if groups were drawn uniformly; before format 6, requests were
 
 
 class Draws:
@@ -32,26 +33,54 @@ class Draws:
         return self._read(**self._own)
 
     def _read(self, **where: str) -> list[Draw]:
-        query = sql.select(draws.c.request_id, draws.c.answers, draws.c.reference, GROUP).select_from(draws)
+        columns = draws.c.request_id, draws.c.answers, draws.c.reference, GROUP, draws.c.unit
+        query = sql.select(*columns).select_from(draws)
         query = query.join(requests).where(*(draws.c[name] == value for name, value in where.items()))
         return [Draw(*row) for row in self._database.select(query.order_by(draws.c.id))]
 
     def undrawn(self) -> list[str]:
-        """Return the ids of the requests that can still be drawn, in random order.
+        """Return the ids of the requests that can still be drawn: one from each group, in random order.
+
+        A certificate counts a group once, so a busy group must be no likelier to be drawn than a quiet one.
 
         Those with a background recording are a random share, and go first. A request whose context was not
         kept cannot be run again. Passing over just those would bias the draw, so all that came before the
         latest of them is left out too.
         """
         query = (
-            sql.select(requests.c.id, requests.c.request["audited"].as_boolean())
+            sql.select(GROUP, requests.c.id, requests.c.request["audited"].as_boolean())
             .filter_by(**self._own)
-            .where(requests.c.action != "error", ~sql.exists().where(draws.c.request_id == requests.c.id))
-            .where(requests.c.time > self._whole_since(), HAS_TEXT)
+            .where(requests.c.action != "error", requests.c.time > self._whole_since(), HAS_TEXT)
         )
-        found = self._database.select(query)
-        random.SystemRandom().shuffle(found)
-        return [id for id, _ in sorted(found, key=lambda row: not row[1])]
+        taken, rng, found = (
+            {draw.group for draw in self.uniform()},
+            random.SystemRandom(),
+            self._database.select(query),
+        )
+        rng.shuffle(found)
+        chosen = list(
+            {group: (id, is_recorded) for group, id, is_recorded in found if group not in taken}.values()
+        )
+        rng.shuffle(chosen)  # a dict is in the order of first sight, which favours busy groups
+        return [id for id, _ in sorted(chosen, key=lambda row: not row[1])]
+
+    def uniform(self) -> list[Draw]:
+        """Return the draws that are a uniform sample of groups.
+
+        One from before format 6 is, only if no group had several requests when such draws were made.
+        """
+        query = sql.select(sql.func.max(draws.c.time)).filter_by(**self._own).where(draws.c.unit.is_(None))
+        ((until,),) = self._database.select(query)
+        is_biased = until and self.has_groups(until)
+        return [draw for draw in self.all() if draw.unit or not is_biased]
+
+    def has_groups(self, until: str = "9") -> bool:
+        """Whether any group had more than one request by the time `until`."""
+        own = (
+            sql.select(GROUP.label("name")).filter_by(**self._own).where(requests.c.time <= until).subquery()
+        )
+        query = sql.select(own.c.name).group_by(own.c.name).having(sql.func.count() > 1)
+        return bool(self._database.select(query.limit(1)))
 
     def without_context(self) -> int:
         """Return how many requests cannot be drawn because their context, or a later one's, was not kept."""
@@ -68,7 +97,10 @@ class Draws:
 
     def add(self, request_id: str, answers: Mapping[str, bool | None]) -> Draw:
         """Store a new draw, with the answers that its request may give, and return it."""
-        self._database.insert(draws, request_id=request_id, answers=dict(answers), **self._own)
+        with self._database.transaction() as db:
+            row = {"request_id": request_id, "time": now(), "answers": dict(answers), **self._own}
+            db.execute(self._database.backend.insert_new(draws), [row])  # it may be a draw of the older kind
+            db.execute(draws.update().filter_by(request_id=request_id).values(unit="group"))
         return self._read(request_id=request_id)[0]
 
     def update(

@@ -13,6 +13,7 @@ from mstack.store import chain
 from mstack.store.database import Database
 from mstack.store.erasure import without_text
 from mstack.store.history import History
+from mstack.store.outcomes import outcome_columns
 from mstack.store.registry import Registry
 from mstack.store.tables import GROUP, feedback, has_text, kept, recorded, requests
 
@@ -49,6 +50,7 @@ class Log(Database):
             request, result = without_text(request, result)
         row = {name: result.get(name) for name in ("id", "route", "model", "policy", "action", "confidence")}
         row |= {name: result["usage"][name] for name in ("total_tokens", "cost")}
+        row |= outcome_columns(result["id"], request)
         beside = None
         if (sources := request.get("context")) is not None:  # stored once, for all requests that have it
             request = request | {"context": f"context/{hashed(sources)}"}
@@ -86,7 +88,7 @@ class Log(Database):
     def get(self, request_id: str) -> dict[str, Any]:
         """Return a request's row, with its feedback in the order given. An unknown id raises InputError."""
         with self.transaction() as db:
-            query = requests.select().filter_by(id=request_id)
+            query = recorded(requests).filter_by(id=request_id)
             row = db.execute(query).mappings().first() if request_id.isprintable() else None
             if row is None:
                 raise InputError(f"No request has the id '{request_id}' in {self.backend.name}.")

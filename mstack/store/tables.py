@@ -45,7 +45,17 @@ requests = sql.Table(
     sql.Column("cost", sql.Float),
     _needed("request", sql.JSON),
     _needed("result", sql.JSON),
+    # Copies from the request's `measures`, so that a ladder can choose its rows from an index alone.
+    sql.Column("behaviour", sql.String),
+    sql.Column("place", sql.String),
+    sql.Column("score", sql.Float),
+    sql.Column("claims", sql.Integer),
+    sql.Column("traffic", sql.String),
     sql.Index("ix_requests_route_time", "route", "time"),
+    sql.Index(
+        "ix_requests_outcomes",
+        *("route", "kind", "behaviour", "place", "id", "time", "score", "claims", "traffic"),
+    ),
 )
 feedback = sql.Table(
     "feedback",
@@ -68,6 +78,27 @@ draws = sql.Table(
     _needed("request_id", sql.ForeignKey("requests.id"), unique=True),
     _needed("answers", sql.JSON),
     sql.Column("reference", sql.JSON(none_as_null=True)),
+    sql.Column("unit", sql.String),  # "group" if it was drawn uniformly over groups; null before format 6
+)
+ladders = sql.Table(
+    "ladders", schema, _serial(), *_of_a_route(), _needed("move", sql.String), _needed("data", sql.JSON)
+)
+labels = sql.Table(
+    "labels",
+    schema,
+    _serial(),
+    *_of_a_route(),
+    _needed("request_id", sql.ForeignKey("requests.id"), index=True),
+    *(_needed(name, sql.String) for name in ("task", "reviewer", "source", "verdict")),
+    sql.Column("claims", sql.JSON(none_as_null=True)),
+    _needed("data", sql.JSON),
+)
+holds = sql.Table(
+    "holds",
+    schema,
+    _serial(),
+    *_of_a_route(),
+    *(_needed(name, sql.String) for name in ("task", "reviewer", "until")),
 )
 calibrations = sql.Table(
     "calibrations",
@@ -140,6 +171,8 @@ chain = sql.Table(
     sql.Column("salt", sql.String),
 )
 
+_COPIES = {"feedback": {"route"}, "requests": {"behaviour", "place", "score", "claims", "traffic"}}
+
 HAS_TEXT = requests.c.request["erased"].as_boolean().is_not(True)
 # A conversation's turns share one group. Any other request is a group of its own.
 GROUP = sql.func.coalesce(requests.c.request["group"].as_string(), requests.c.id)
@@ -162,9 +195,9 @@ def has_text(db: sql.Connection, request_id: str) -> bool:
 def recorded(table: sql.Table) -> sql.Select[Any]:
     """Select the columns that a row's record commits to.
 
-    Feedback's route is left out: it is a copy, and older records were made without it.
+    Columns that are copies for an index are left out, as older records were made without them.
     """
-    return sql.select(*(column for column in table.c if column is not feedback.c.route))
+    return sql.select(*(column for column in table.c if column.name not in _COPIES.get(table.name, ())))
 
 
 def streamed(query: Query) -> Query:

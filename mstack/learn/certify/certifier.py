@@ -10,7 +10,7 @@ from mstack.config import Route
 from mstack.control.states import DRAFTED, State
 from mstack.errors import InputError
 from mstack.hashing import hashed
-from mstack.learn.certify import testing
+from mstack.learn.certify import kinds, testing
 from mstack.learn.certify.calibration import Calibration
 from mstack.learn.certify.report import Report
 from mstack.learn.certify.threshold import fewest_emitted
@@ -40,6 +40,7 @@ class Certifier:
     examples: Examples
     goal: Goal
     delta: float
+    estimate: str | None = None  # of the labels needed, as mstack review words it, if the rows are draws
 
     def __post_init__(self) -> None:
         self._registry, self._manifest = Registry(self.log), manifest(self.route)
@@ -59,6 +60,11 @@ class Certifier:
             return f"Not due: the certifying labels must double to {wanted:,}, and there are {have:,}."
         return self.too_few()
 
+    @property
+    def is_a_retest(self) -> bool:
+        """Whether an earlier test was made on any of these rows."""
+        return bool(self._earlier_attempts)
+
     def too_few(self) -> str | None:
         """Why no test can be made, for lack of labels or of unspent delta, or None if one can."""
         examples, level = self.examples, testing.level(self.delta, self._earlier_attempts)
@@ -75,10 +81,10 @@ class Certifier:
         )
         if short <= 0:
             return None
+        least = f"Even with no errors, alpha={self.goal.alpha:g} takes about {math.ceil(short)} more."
         return (
-            f"Too few labels: {examples.labels} rows would certify and {fitting} would fit. Even with no "
-            f"errors, alpha={self.goal.alpha:g} takes {fewest} and {_LEAST_FITTING}: about "
-            f"{math.ceil(short)} more labels at the least."
+            f"Too few labels: {examples.labels} rows would certify and {fitting} would fit. "
+            f"{self.estimate or least}"
         )
 
     def run(
@@ -115,8 +121,7 @@ class Certifier:
         next_level = testing.level(
             self.delta, self._earlier_attempts if again or is_hopeless else [*self._earlier_attempts, attempt]
         )
-        report = Report("not passed", "", before=self._figures_before(certifying))
-        report = replace(report, previews=plan.previews(next_level)) if previews else report
+        report = Report("not passed", "", previews=plan.previews(next_level) if previews else [])
         if is_hopeless:
             verdict = (
                 "The fitting rows show that nothing would pass, so no test was made and no delta was spent."
@@ -124,6 +129,9 @@ class Certifier:
             return replace(report, reason=f"{verdict} {plan.advice(next_level)} The old policy stays.")
         if not again:  # stored before the test, so that its delta counts as spent even after a crash
             self._registry.add_attempt(self.name, examples.kind, attempt)
+        # Figures from the certifying rows could guide a choice of settings, so only a test that is paid for
+        # shows any.
+        report = replace(report, before=self._figures_before(certifying))
         if not (passed := plan.certify(certifying)):
             verdict = (
                 f"No policy passed at alpha={self.goal.alpha:g}, which spent {attempt.spent:.3g} of delta."
@@ -132,6 +140,9 @@ class Certifier:
         words = word_counts(one.request.question for one in examples.fitting)
         board = Board(certifying, plan.estimates, route.budget.timeout_s)
         asked = [one.request.question for one in examples.certifying]
+        covered = examples.kinds(route)
+        mix = kinds.baseline((one.request.traffic(route) for one in examples.certifying), covered)
+        passed = [with_drift_baseline(one, board, asked, words) for one in passed]
         calibration = Calibration(
             route=self.name,
             kind=examples.kind,
@@ -141,12 +152,10 @@ class Certifier:
             grader=grader,
             source=examples.source,
             unit=examples.unit,
-            traffic=sorted(
-                {kind for example in examples.certifying for kind in example.request.traffic(route)}
-            ),
+            traffic=covered,
             fingerprint=self._manifest,
             estimates=plan.estimates,
-            passed=[with_drift_baseline(one, board, asked, words) for one in passed],
+            passed=[replace(one, usual=one.usual | mix) for one in passed],
             words=words,
             pin=pin,
             precision=precision,
@@ -182,7 +191,7 @@ class Certifier:
         """
         if id := self._registry.active(self.name, self.examples.kind):
             active = Calibration.from_json(self._registry.read(id))
-            if recordings_id(active.fingerprint) == recordings_id(self._manifest):
+            if active.estimates and recordings_id(active.fingerprint) == recordings_id(self._manifest):
                 board = Board(certifying, active.estimates, self.route.budget.timeout_s)
                 return board.replay(active.passed[active.first_choice].rule).figures()
         return follow(certifying, [row.recording.usual for row in certifying.labelled])

@@ -19,11 +19,12 @@ class Report:
             run"`.
         reason: The outcome in words.
         id: The new certificate's id, or None.
-        calibration: The fitted policies with their certificate, or None.
-        before: The earlier policy's coverage, risk and cost on the certifying rows.
-        after: The new policy's, on the same rows.
+        calibration: The certificate with the policy that it covers, or None.
+        before: The earlier policy's coverage, risk and cost on the certifying rows. It is None unless a
+            fitted policy was tested on them.
+        after: The fitted policy's, on the same rows.
         previews: Estimates for other values of alpha and other budgets, from the fitting rows.
-        tokens: The tokens spent on recording.
+        tokens: The tokens spent on recording, or on scoring rows again.
         proposal: The id of the `Proposal` for the new policy, or None.
     """
 

@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from mstack.config import Route
+from mstack.control.ladder import LadderPolicy
 from mstack.control.lagrangian import LagrangianPolicy
-from mstack.learn.certify import choice
+from mstack.control.policy import ThresholdPolicy
+from mstack.learn.certify import choice, frozen, kinds
 from mstack.learn.certify.calibration import Calibration
-from mstack.learn.drift import watch
+from mstack.learn.drift import martingale, watch
 from mstack.learn.identity import CHECKING, manifest, recordings_id, regime_id
 from mstack.loop.certificate_status import CertificateStatus
 from mstack.loop.hooks import Finished, Hook
@@ -21,6 +23,8 @@ from mstack.request import HIGH_STAKES_TRAFFIC, Request
 from mstack.result import Guarantee
 from mstack.runtime.hub import unless_own
 from mstack.store.log import Log
+
+RELABELLED = "relabelled"  # the kind of event that says which rung passes after a label has changed
 
 _LATEST = 2000  # requests
 _CHOOSE_EVERY = 20
@@ -39,6 +43,7 @@ class Certificates(Hook):
         self._request_counts: Counter[str] = Counter()
         self._chosen: dict[str, int] = {}
         self._watches: dict[str, watch.Watch] = {}
+        self._described: set[str] = set()
 
     def load(self, id: str) -> Calibration:
         """The stored calibration with this id. It is read once and then cached."""
@@ -51,6 +56,9 @@ class Certificates(Hook):
         """Add the certificate's status, policy and precision, and the regime and recordings ids."""
         route, entries = settings.route, manifest(settings.route)
         status = self._status(settings.name, route, entries, request)
+        if status.active and status.policy and (rung := self.load(status.active).ladder):
+            drops = not (rung.variant.has_logprobs or request.given)
+            settings = replace(settings, plain_first=rung.variant.is_plain, drops_logprobs=drops)
         return replace(
             settings,
             certificate=status,
@@ -71,12 +79,33 @@ class Certificates(Hook):
         return unless_own(self.load(id).precision) if id and route.local_checks else None
 
     def measures(self, finished: Finished) -> dict[str, Any]:
-        """The certificate's id and the ranks that the drift tests read, if the request had a guarantee."""
-        status = finished.settings.certificate
+        """The outcome that a ladder reads, and under a guarantee the ranks that the drift tests read."""
+        status, episode = finished.settings.certificate, finished.episode
+        measures: dict[str, Any] = {"outcome": found} if (found := self._outcome(finished)) else {}
         if not (status.guarantee and status.policy):
-            return {}
-        id = status.guarantee.certificate
-        return {"certificate": id, "ranks": watch.ranks(self.load(id), status.policy, finished.episode)}
+            return measures
+        calibration = self.load(id := status.guarantee.certificate)
+        kind = {"kind": kinds.rank_of(finished.request.traffic(finished.settings.route), calibration.traffic)}
+        if isinstance(status.policy, LagrangianPolicy):
+            usual = next(one.usual for one in calibration.passed if one.rule is status.policy.rule)
+        else:
+            usual = calibration.ladder.usual if calibration.ladder else {}
+        features = martingale.features(episode.signals, episode.question, calibration.words) | kind
+        ranks = martingale.ranks(features, usual, len(calibration.passed) or 1)
+        return measures | {"certificate": id, "ranks": ranks}
+
+    def _outcome(self, finished: Finished) -> dict[str, Any] | None:
+        """What the frozen policy made of a request, or None if another policy chose its moves."""
+        settings = finished.settings
+        if type(settings.policy) not in (ThresholdPolicy, LadderPolicy) or frozen.cannot_freeze(
+            settings.route
+        ):
+            return None
+        behaviour = frozen.behaviour_id(settings.recordings_id, settings.route)
+        if behaviour not in self._described:  # so that it can be told later how these requests differ
+            self._log.keep({frozen.key_of(behaviour): frozen.fingerprint(settings.route)})
+            self._described.add(behaviour)
+        return frozen.outcome(finished, behaviour)
 
     def _status(
         self, name: str, route: Route, entries: dict[str, str], request: Request
@@ -105,17 +134,16 @@ class Certificates(Hook):
     ) -> CertificateStatus:
         """The status of a request on a route whose active certificate is `id`."""
         calibration, kind = self.load(id), request.kind
-        changed = calibration.changes(entries)
+        changed = calibration.voided_by(route, entries)
         unseen = [one for one in request.traffic(route) if one not in calibration.traffic]
         has_other_drafts = kind == "answer" and _OTHER_DRAFTS.intersection(changed)
         has_other_signals = CHECKING in changed and (
             route.has_judge(kind == "answer") or route.checkers.grounding
         )
         fits = not (has_other_drafts or has_other_signals) and set(unseen) <= {HIGH_STAKES_TRAFFIC}
-        policy = calibration.policies[self._choice(id, calibration, route)] if fits else None
-        if alarm := policy and route.watch_drift and self.alarm(id):
-            policy = watch.tightened(calibration)
-        if policy and policy.rule.gate < route.citation_gate:
+        alarm = self.alarm(id) if fits and route.watch_drift else None
+        policy = self._policy(id, route, bool(alarm)) if fits else None
+        if isinstance(policy, LagrangianPolicy) and policy.rule.gate < route.citation_gate:
             policy = replace(policy, rule=replace(policy.rule, gate=route.citation_gate))
             changed.append("citation_gate")
         if changed:
@@ -125,20 +153,43 @@ class Certificates(Hook):
             return replace(void, caveat=f"{void.caveat} until you run mstack calibrate again")
         if alarm:
             return _uncovered(policy, f"the traffic has drifted since the route was certified ({alarm})")
+        if self.is_withdrawn(id):
+            return _uncovered(policy, "a label that the certificate rests on was changed")
         if unseen or not policy:
             return _uncovered(policy, f"the route was not certified on requests {unseen[0]}")
         if route.mode == "shadow":
             return _uncovered(policy, "in shadow mode the reply goes out whatever the decision")
         alpha, delta = calibration.goal.alpha, calibration.delta
-        is_weaker = route.risk and (route.risk.alpha < alpha or route.risk.delta < delta)
+        terms = calibration.grader, calibration.unit, calibration.cap
+        of = " on claims" * (calibration.cap == "claims")
         return CertificateStatus(
             policy,
-            Guarantee(alpha, delta, calibration.n, policy.hash, id, calibration.grader, calibration.unit),
-            f"the certificate is for alpha={alpha:g} and delta={delta:g}, not the route's"
-            if is_weaker
+            Guarantee(alpha, delta, calibration.n, policy.hash, id, *terms),
+            f"the certificate is for alpha={alpha:g}{of} and delta={delta:g}, not the route's"
+            if calibration.is_looser(route)
             else None,
             recordings_id(calibration.fingerprint),
         )
+
+    def is_withdrawn(self, id: str) -> bool:
+        """Whether a label was changed after a ladder's certificate was made, so that its rung fails."""
+        calibration = self.load(id)
+        if not (rung := calibration.ladder):
+            return False
+        for event in self._log.history.events(calibration.route, RELABELLED, rung.test, 1):
+            passing = event.facts["threshold"]
+            return event.facts["label"] > rung.last_label and (passing is None or passing > rung.threshold)
+        return False
+
+    def _policy(self, id: str, route: Route, has_drifted: bool) -> LagrangianPolicy | LadderPolicy:
+        """The certified policy to serve, or a stricter one after drift."""
+        calibration = self.load(id)
+        if calibration.ladder:
+            policy = calibration.ladder_policy
+            return replace(policy, threshold=(1 + 2 * policy.threshold) / 3) if has_drifted else policy
+        if has_drifted:
+            return watch.tightened(calibration)
+        return calibration.policies[self._choice(id, calibration, route)]
 
     def _choice(self, id: str, calibration: Calibration, route: Route) -> int:
         """The index of the certified policy to serve. It is chosen again every few requests."""
@@ -150,5 +201,5 @@ class Certificates(Hook):
             return self._chosen[id]
 
 
-def _uncovered(policy: LagrangianPolicy | None, cause: str) -> CertificateStatus:
+def _uncovered(policy: LagrangianPolicy | LadderPolicy | None, cause: str) -> CertificateStatus:
     return CertificateStatus(policy).without_guarantee(cause)

@@ -35,7 +35,8 @@ def overlapping(attempts: Sequence[Attempt], rows: Collection[str]) -> list[Atte
 
 def level(delta: float, earlier: Sequence[Attempt]) -> float:
     """The share of delta for the next attempt, so that the sum on overlapping rows stays within delta."""
-    return (delta - sum(attempt.spent for attempt in earlier)) / 2 if earlier else _FIRST_ATTEMPT * delta
+    spent = {attempt.test: attempt.spent for attempt in earlier}  # two processes may both have stored a test
+    return (delta - sum(spent.values())) / 2 if earlier else _FIRST_ATTEMPT * delta
 
 
 def allowed_errors(m: int, alpha: float, level: float) -> int:

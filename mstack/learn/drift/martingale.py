@@ -20,6 +20,7 @@ SIGNALS = {
     "wording": "the share of unusual words",
     "question_length": "the length of the questions",
     "prompt_length": "the length of the prompts",
+    "kind": "the share of the rarer kinds of request",
 }
 LEVEL = 0.05  # the chance that a certificate ever has a false alarm, on independent requests like its rows
 

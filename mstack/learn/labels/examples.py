@@ -10,6 +10,7 @@ from pathlib import Path
 from mstack.config import Route
 from mstack.errors import InputError
 from mstack.hashing import hashed
+from mstack.learn.certify import kinds
 from mstack.learn.certify.testing import is_fitting
 from mstack.request import Request, content_hash, from_log, from_row, label_of
 from mstack.rows import Row, read_rows, refuse
@@ -57,6 +58,18 @@ class Examples:
         """How many certifying rows have a label."""
         return sum(example.is_labelled for example in self.certifying)
 
+    def of_common_kinds(self, route: Route) -> Examples:
+        """These examples without the certifying rows of kinds that are rare among the fitting rows."""
+        covered = self.kinds(route)
+        kept = [one for one in self.certifying if kinds.is_covered(one.request.traffic(route), covered)]
+        left = len(self.certifying) - len(kept)
+        notes = [f"{left} rows are of a rare kind of request. They are left out, and it gets no guarantee."]
+        return replace(self, certifying=kept, notes=self.notes + notes * bool(left))
+
+    def kinds(self, route: Route) -> list[str]:
+        """The kinds of request that a certificate from these rows covers."""
+        return kinds.common([one.request.traffic(route) for one in self.fitting or self.certifying])
+
 
 def _split(examples: list[Example], kind: str, source: str, unit: str, notes: list[str]) -> Examples:
     """Split the rows into fitting and certifying ones, and keep one certifying row of each group.
@@ -71,28 +84,42 @@ def _split(examples: list[Example], kind: str, source: str, unit: str, notes: li
     return Examples(fitting, list(certifying.values()), kind, source, unit, notes)
 
 
+def to_run_again(log: Log, id: str, route: Route) -> Request:
+    """A logged request without the belief learnt from it, as a new one would not find its own answer."""
+    request, own = from_log(log, id), belief_key(id).removeprefix("beliefs.")
+    if own in route.beliefs and request.sources is None:
+        return replace(request, sources={k: v for k, v in sources_of(route).items() if k != own})
+    return request
+
+
 def from_draws(log: Log, name: str, route: Route, kind: str) -> Examples:
     """The examples from a route's random draws from the log. Raises InputError if there are none."""
     draws, examples, gone = Draws(log, name, kind), [], 0
-    for id, answers, reference, group in draws.all():
+    uniform, biased = {draw.request_id for draw in draws.uniform()}, 0
+    for id, answers, reference, group, _ in draws.all():
         verdicts = {text: right for text, right in answers.items() if right is not None}
-        if (request := from_log(log, id)).has_lost_a_file:
+        if id not in uniform and not is_fitting(group):
+            biased += 1
+            continue
+        if (request := to_run_again(log, id, route)).has_lost_a_file:
             gone += 1
             continue
-        # Leave out the belief that was learnt from this draw: a new request would not find its own answer.
-        if (own := belief_key(id).removeprefix("beliefs.")) in route.beliefs and request.sources is None:
-            request = replace(request, sources={k: v for k, v in sources_of(route).items() if k != own})
         examples.append(
             Example(request.recorded_as(id, route), group, request, verdicts, reference, drawn=id)
         )
     notes = [f"{gone} draws are left out, as a file of their context is gone."] if gone else []
+    if biased:
+        notes.append(
+            f"{biased} older draws cannot certify, as long conversations were likelier to be drawn than "
+            "short ones. mstack review draws new ones."
+        )
     if not examples:
         raise InputError(
             f"The log has no labelled draws for the route '{name}'. Run mstack review, or pass --data FILE."
         )
-    unit = "request" if len({example.group for example in examples}) == len(examples) else "group"
+    unit = "group" if draws.has_groups() else "request"
     if unit == "group":
-        notes.append("Some draws are turns of one conversation. One turn of each certifies.")
+        notes.append("The log has conversations. The cap is on one random turn of each.")
     return replace(_split(examples, kind, "random draws from the log", unit, notes), draws=draws)
 
 
@@ -112,10 +139,10 @@ def from_file(path: Path, route: Route, context: Context | None) -> Examples:
         except InputError as error:
             problems.append((row.line, error))
     refuse(path, problems)
-    kinds = {example.request.kind: rows[number].line for number, example in found.items()}
-    if len(kinds) > 1:
+    lines = {example.request.kind: rows[number].line for number, example in found.items()}
+    if len(lines) > 1:
         raise InputError(
-            f"{path}, line {kinds['check']} has a response and line {kinds['answer']} has none. "
+            f"{path}, line {lines['check']} has a response and line {lines['answer']} has none. "
             "A certificate is for check or for answer, so put them in separate files."
         )
     first, repeats = dict[str, int](), list[int]()
@@ -140,7 +167,7 @@ def from_file(path: Path, route: Route, context: Context | None) -> Examples:
     unit = "distinct question" if repeats or shared_groups else "request"
     if shared_groups and any("group" in row.fields for row in rows):
         unit = "group"
-    return _split(examples, next(iter(kinds)), path.name, unit, notes)
+    return _split(examples, next(iter(lines)), path.name, unit, notes)
 
 
 class _Reader:

@@ -11,6 +11,7 @@ import numpy as np
 from mstack.config import Route
 from mstack.errors import InputError
 from mstack.learn.certify import testing
+from mstack.learn.certify.frozen import cannot_freeze
 from mstack.learn.engine import LearningEngine
 from mstack.learn.identity import manifest, recordings_id
 from mstack.learn.labels.match import matches
@@ -19,7 +20,9 @@ from mstack.learn.recordings import Recording, key_of
 from mstack.providers.base import text_of
 from mstack.request import from_log
 from mstack.store.draws import Draw, Draws, kinds
+from mstack.store.ladders import Ladders
 from mstack.store.log import Log
+from mstack.store.outcomes import Outcomes
 from mstack.store.registry import Registry
 
 
@@ -46,21 +49,40 @@ def kind_of(log: Log, name: str, kind: str | None) -> str:
         raise InputError(f"kind must be answer or check, not {kind!r}.")
     served = kinds(log, name)
     if kind is None and len(served) > 1:
-        served = [one for one in served if Draws(log, name, one).all()] or served
+        served = [one for one in served if _has_labels(log, name, one)] or served
     if kind is None and len(served) > 1:
         raise InputError(f"The route '{name}' has served both answer and check. Choose one with --kind.")
     return kind or next(iter(served), "answer")
 
 
+def _has_labels(log: Log, name: str, kind: str) -> bool:
+    return Ladders(log, name, kind).exist() or bool(Draws(log, name, kind).all())
+
+
+def method_of(log: Log, name: str, route: Route, kind: str, method: str | None) -> str:
+    """The way to a certificate from the log, "ladder" or "fit": `method` if given, else the one begun.
+
+    With neither begun it is the ladder, unless the route makes background recordings for a fit, or has only
+    requests that no ladder can use: those that a fitted policy served, or an earlier release.
+    """
+    if method not in (None, "ladder", "fit"):
+        raise InputError(f"method must be ladder or fit, not {method!r}.")
+    if method or (Ladders(log, name, kind).exist() and not cannot_freeze(route)):
+        return method or "ladder"
+    has_no_outcomes = kind in kinds(log, name) and not Outcomes(log, name, kind).counts()
+    wants_a_fit = route.audit_rate or cannot_freeze(route) or Draws(log, name, kind).all()
+    return "fit" if wants_a_fit or has_no_outcomes else "ladder"
+
+
 class Labelling:
-    """A person's labelling of one route and kind of request: it hands out items and stores labels."""
+    """The draws that a fitted policy needs, and the queue of withheld requests, for one route and kind."""
 
     def __init__(self, engine: LearningEngine, name: str, route: Route, kind: str | None = None) -> None:
-        self._engine, self._log, self._name, self._configured = engine, engine.log, name, route
-        self._route, self.kind = engine.changes.applied(name, route), kind_of(self._log, name, kind)
+        self._engine, self.log, self._name, self._configured = engine, engine.log, name, route
+        self.route, self.kind = engine.changes.applied(name, route), kind_of(self.log, name, kind)
         self._draws, self._recordings_id = (
-            Draws(self._log, name, self.kind),
-            recordings_id(manifest(self._route)),
+            Draws(self.log, name, self.kind),
+            recordings_id(manifest(self.route)),
         )
         self.proposed: set[str] = set()  # the beliefs that the answers given here have led to
 
@@ -71,9 +93,9 @@ class Labelling:
         """
         for draw in self._draws.all():
             if answers := _unlabelled(draw):
-                yield _item(self._log.get(draw.request_id), answers)
+                yield _item(self.log.get(draw.request_id), answers)
         for id in self._draws.undrawn()[:count]:
-            row = self._log.get(id)
+            row = self.log.get(id)
             if answers := _unlabelled(self._draw(row)):
                 yield _item(row, answers)
 
@@ -89,12 +111,10 @@ class Labelling:
 
     def _recorded_answers(self, id: str) -> list[str]:
         """The answers in the request's background recording, which need labels too."""
-        request = from_log(self._log, id)
+        request = from_log(self.log, id)
         if request.has_lost_a_file:
             return []
-        recorded = self._log.kept(
-            [key_of(self._recordings_id, request.recorded_as(id, self._route))]
-        ).values()
+        recorded = self.log.kept([key_of(self._recordings_id, request.recorded_as(id, self.route))]).values()
         return [text for data in recorded for text in Recording.from_dict(data).texts.values()]
 
     def drawn(self) -> dict[str, Draw]:
@@ -104,12 +124,16 @@ class Labelling:
     def label(self, id: str, verdicts: Mapping[str, bool], reference: list[str] | None = None) -> None:
         """Store a person's verdicts on a draw's answers, by their text, and any reference answers."""
         self._draws.update(id, verdicts, reference)
-        self._log.add_label(id, "review", verdicts.get(draft_of(self._log.get(id))), reference)
+        self.log.add_label(id, "review", verdicts.get(draft_of(self.log.get(id))), reference)
 
     def queue(self, count: int | None = None) -> Iterator[Item]:
         """Withheld requests, highest stakes first. They are no random sample, and never certify."""
-        for row in map(self._log.get, self._draws.abstained()[:count]):
+        for row in map(self.log.get, self._draws.abstained()[:count]):
             yield _item(row, [draft_of(row)])
+
+    def queued(self) -> int:
+        """How many withheld requests wait for an answer."""
+        return len(self._draws.abstained())
 
     def withheld(self) -> list[str]:
         """The ids of the withheld requests, including those that a person has since answered."""
@@ -121,20 +145,21 @@ class Labelling:
         A `reference` of None says that the withheld draft was right.
         """
         if reference is None:
-            self._log.add_label(id, "queue", True, [draft_of(self._log.get(id))])
+            self.log.add_label(id, "queue", True, [draft_of(self.log.get(id))])
         else:
-            self._log.add_label(id, "queue", None, reference)
-        if made := proposing.belief(self._engine, self._configured, self._log.get(id), "review"):
+            self.log.add_label(id, "queue", None, reference)
+        if made := proposing.belief(self._engine, self._configured, self.log.get(id), "review"):
             self.proposed.add(made)
 
     def status(self) -> dict[str, Any]:
         """Counts of the draws and the queue, and about how many more labels a certificate needs."""
-        draws, risk = self._draws.all(), self._route.aim
+        draws, risk = self._draws.all(), self.route.aim
         done = [draw for draw in draws if not _unlabelled(draw)]
-        attempts = Registry(self._log).attempts(self._name, self.kind)
+        attempts = Registry(self.log).attempts(self._name, self.kind)
         level = testing.level(risk.delta, testing.overlapping(attempts, {draw.group for draw in draws}))
         fewest = testing.labels_needed([(1.0, 0.0)], risk.alpha, level) if level > 0 else None
         likely = testing.labels_needed(self._rates(done), risk.alpha, level) if level > 0 else None
+        least, needed = (count and max(count - len(done), 0) for count in (fewest, likely))
         return {
             "route": self._name,
             "kind": self.kind,
@@ -143,20 +168,35 @@ class Labelling:
             "unlabelled": len(draws) - len(done),
             "undrawn": len(self._draws.undrawn()),
             "without_context": self._draws.without_context(),
-            "queue": len(self._draws.abstained()),
-            "needed_at_least": fewest and max(fewest - len(done), 0),
-            "needed": likely and max(likely - len(done), 0),
+            "queue": self.queued(),
+            "needed_at_least": least,
+            "needed": needed,
+            "method": "fit",
+            "message": _estimate(risk.alpha, least, needed),
         }
 
     def _rates(self, done: list[Draw]) -> list[tuple[float, float]]:
         """Coverage and risk at thresholds on the logged confidence. Certifying rows are not looked at."""
-        fitting = [(draw, self._log.get(draw.request_id)) for draw in done if testing.is_fitting(draw.group)]
+        fitting = [(draw, self.log.get(draw.request_id)) for draw in done if testing.is_fitting(draw.group)]
         found = [(row["confidence"] or 0, _verdict(draw, row)) for draw, row in fitting]
         p, right = np.array([one for one in found if one[1] is not None], float).reshape(-1, 2).T
         return [
             (kept.sum() / len(fitting), ((1 - right[kept]).sum() + 0.5) / (kept.sum() + 1))
             for kept in (p >= threshold for threshold in np.unique(p.round(2)) - 0.005)
         ]
+
+
+def _estimate(alpha: float, least: int | None, needed: int | None) -> str:
+    """The estimate of the labels that a fit still needs, in the words that every command prints."""
+    if needed == 0:
+        return f"By the fitting rows, these labels should be enough for alpha={alpha:g}."
+    if needed:
+        return f"About {needed:,} more labels are needed for alpha={alpha:g}."
+    if least:
+        return (
+            f"At least {least:,} more labels are needed for alpha={alpha:g}, and more if any answer is wrong."
+        )
+    return f"So far too many answers are wrong to tell how many labels alpha={alpha:g} needs."
 
 
 def _unlabelled(draw: Draw) -> list[str]:

@@ -9,9 +9,7 @@ from typing import Any
 
 from mstack.config import Route
 from mstack.config.prompts import default_prompt
-from mstack.learn.certify.calibration import Calibration
 from mstack.learn.engine import LearningEngine
-from mstack.learn.identity import manifest
 from mstack.learn.proposals.changes import base_of, in_force, with_values
 from mstack.store.registry import Change, latest, standing
 
@@ -107,19 +105,13 @@ def _diff(change: Change) -> str:
     )
 
 
-def is_looser(calibration: Calibration, route: Route) -> bool:
-    """Whether the calibration's alpha or delta is above the route's own."""
-    risk = route.risk
-    return bool(risk and (calibration.goal.alpha > risk.alpha or calibration.delta > risk.delta))
-
-
 def consequences(engine: LearningEngine, change: Change, route: Route) -> Iterator[str]:
     """Yield warnings of what approving a proposal would do. `route` has its approved changes applied."""
     if change.kind == "policy":
         calibration = engine.certificates.load(change.data["after"])
-        if moved := calibration.changes(manifest(route)):
+        if moved := calibration.voided_by(route):
             yield f"Its certificate is void, as the {' and the '.join(moved)} changed."
-        if is_looser(calibration, route):
+        if calibration.is_looser(route):
             yield "Its certificate is weaker than the route's risk cap."
         return
     then = with_values(route, {change.key: change.data["after"]})
@@ -127,10 +119,10 @@ def consequences(engine: LearningEngine, change: Change, route: Route) -> Iterat
         yield "The route has no sources. With this as its only one, most other questions will be withheld."
     for id in filter(None, (engine.log.registry.active(change.route, kind) for kind in ("answer", "check"))):
         calibration = engine.certificates.load(id)
-        if calibration.changes(manifest(route)):
+        if calibration.voided_by(route):
             continue
-        gate = min(policy.rule.gate for policy in calibration.policies)
-        if calibration.changes(manifest(then)) or then.citation_gate > max(gate, route.citation_gate):
+        gate = min((policy.rule.gate for policy in calibration.policies), default=0.0)
+        if calibration.voided_by(then) or then.citation_gate > max(gate, route.citation_gate):
             yield f"It voids the certificate {id}, until it is rolled back or the route is calibrated again."
         elif change.kind == "threshold" and change.key != "citation_gate":
             yield f"It has no effect on the requests that the policy {id} serves."

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from mstack.config import Route, render
-from mstack.episode import Episode, Message
+from mstack.episode import Episode, Message, Sample
 from mstack.errors import ProviderError
 from mstack.evaluate.local.relevance import prepare_relevance
 from mstack.loop.moves.tools import Tools
@@ -31,16 +31,25 @@ async def sample(episode: Episode, tools: Tools, k: int) -> Episode:
         path = paths[turn]
         name = path.path_name() if episode.route.paths else None
         is_first = all(earlier.path != name for earlier in samples)
+        calls, drawn, has_failed = [(prompt_for(path, episode, tools), n)], list[Sample](), False
+        if episode.plain_first and not samples and calls[0][0] != list(tools.messages):
+            calls = [(list(tools.messages), 1), *[(calls[0][0], n - 1)] * (n > 1)]
         try:
-            drawn = await tools.meter.draw(
-                path, prompt_for(path, episode, tools), n, is_first, episode.route.params, is_answer=True
-            )
+            for prompt, count in calls:
+                is_greedy = is_first and not drawn
+                drawn += await tools.meter.draw(
+                    path, prompt, count, is_greedy, episode.route.params, is_answer=True
+                )
         except (OverBudget, ProviderError):  # keep what is paid for; the policy may ask for the rest again
-            if len(samples) == len(episode.samples):
+            if len(samples) + len(drawn) == len(episode.samples):
                 raise
-            break
+            has_failed = True
+        if episode.drops_logprobs and not samples:
+            drawn[0] = replace(drawn[0], tokens=())
         samples += [replace(one, path=name) for one in drawn]
         places += [i for i in range(len(episode.samples), k) if i % len(paths) == turn][: len(drawn)]
+        if has_failed:
+            break
     # Ties go to the earlier sample, so the order must not depend on how many rounds it took.
     samples = [one for _, one in sorted(zip(places, samples, strict=False), key=lambda pair: pair[0])]
     reply_tokens = round((earlier_tokens + tools.meter.usage.completion_tokens) / len(samples), 6)

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from mstack.runtime.imports import collector_paused
 from mstack.store.tables import meta
 
-VERSIONS = ("1", "2", "3", "4", "5")
+VERSIONS = ("1", "2", "3", "4", "5", "6")
 LATEST = VERSIONS[-1]
 
 _lock = threading.Lock()  # Alembic keeps its context in a module
