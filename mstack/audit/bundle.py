@@ -65,6 +65,8 @@ def _fill(
     inside: dict[sql.Table, sql.Select[Any]] = {
         requests: own,
         feedback: sql.select(feedback.c.id).where(feedback.c.request_id.in_(own)),
+        tables.labels: sql.select(tables.labels.c.id).where(tables.labels.c.request_id.in_(own)),
+        tables.ladders: sql.select(tables.ladders.c.id),
         proposals: proposed,
         decisions: sql.select(decisions.c.id).where(decisions.c.proposal.in_(proposed)),
     }

@@ -24,7 +24,7 @@ POLICY = "mstack policy\n"  # before a policy's JSON, so that no other signature
 ERASED, EDITED = "erased", "erased after an edit"  # the only events that may follow a row's first
 COVERED = (
     *(tables.calibrations, tables.activations, tables.proposals, tables.decisions),
-    *(tables.requests, tables.feedback, tables.events),
+    *(tables.requests, tables.feedback, tables.events, tables.ladders, tables.labels),
 )
 _OF_A_CITATION = ("doc_id", "start", "end", "sha256", "extraction")  # not its place, which may be a heading
 

@@ -50,7 +50,10 @@ def erase(database: Database, which: sql.ColumnElement[bool]) -> int:
         with database.writing() as db:
             for row in rows:
                 request, result = without_text(row.request, row.result)
-                _replace(db, key, requests, row.id, request=request, result=result)
+                _replace(db, key, requests, row.id, request=request, result=result, behaviour=None)
+                for label in db.execute(tables.labels.select().filter_by(request_id=row.id)).all():
+                    if label.data:  # the verdict stays, and the reviewer's note goes
+                        _replace(db, key, tables.labels, label.id, data={})
                 labels = sql.select(feedback.c.id).filter_by(request_id=row.id)
                 for id in db.scalars(labels.where(feedback.c.reference.is_not(None))).all():
                     _replace(db, key, feedback, id, reference=None)

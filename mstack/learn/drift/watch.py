@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.states import in_order
-from mstack.episode import Episode
 from mstack.errors import StoreError
 from mstack.learn.certify.calibration import Calibration, Passed
 from mstack.learn.drift import martingale
@@ -36,13 +35,6 @@ def with_drift_baseline(one: Passed, board: Board, questions: Sequence[str], wor
         ).items():
             tallies[name][value] += 1
     return replace(one, usual={name: sorted(tally.items()) for name, tally in tallies.items()})
-
-
-def ranks(calibration: Calibration, policy: LagrangianPolicy, episode: Episode) -> dict[str, list[float]]:
-    """A finished request's drift features, ranked among the certifying rows of the policy that served it."""
-    usual = next(one.usual for one in calibration.passed if one.rule is policy.rule)
-    found = martingale.features(episode.signals, episode.question, calibration.words)
-    return martingale.ranks(found, usual, len(calibration.passed))
 
 
 def tightened(calibration: Calibration) -> LagrangianPolicy:
@@ -100,7 +92,7 @@ class Watch:
         Only random draws count, since people volunteer mostly the wrong answers.
         """
         self._looks += 1
-        if self._looks % _LABELS_EVERY != 1:
+        if self._looks % _LABELS_EVERY != 1 or self._calibration.cap == "claims":  # feedback is on answers
             return None
         drawn = self._log.history.outcomes(self._calibration.route, _LATEST, "review")
         ours = (one for one in drawn if one.action == "emit" and one.measures.get("certificate") == self._id)
