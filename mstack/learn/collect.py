@@ -89,6 +89,7 @@ class Collector:
     def _prompt_tokens(self, example: Example) -> int:
         request, most = example.request, self._route.passages * _PASSAGE
         usual: list[str | Path] = [*self._route.docs, *self._route.beliefs.values()]
+        usual += [Path()] * bool(self._route.retriever)  # which fills the prompt as a folder does
         sources = usual if request.sources is None else request.sources.values()
         shown = min(sum(most if isinstance(source, Path) else len(source) for source in sources), most)
         return _TEMPLATE + (len(str(request.messages)) + shown) // 4

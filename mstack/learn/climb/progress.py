@@ -149,7 +149,7 @@ def _notes(climb: Climb, plan: Plan | None, found: Progress) -> Iterator[str]:
         yield f"{found.waiting:,} answers wait for a label. Until it has one, an answer counts as wrong."
     if plan and (lost := climb.lost(plan)):
         yield f"{lost:,} requests were erased before they had a label, and count as wrong. {_AFRESH}"
-    if plan and plan.variant.is_plain and climb.route.docs:
+    if plan and plan.variant.is_plain and (climb.route.docs or climb.route.retriever):
         yield (
             "These replies were written in shadow mode, without passages from the route's documents. Under "
             "their certificate the model is asked in the same way, and the documents serve to check it."

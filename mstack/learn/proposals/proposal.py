@@ -115,7 +115,7 @@ def consequences(engine: LearningEngine, change: Change, route: Route) -> Iterat
             yield "Its certificate is weaker than the route's risk cap."
         return
     then = with_values(route, {change.key: change.data["after"]})
-    if change.kind == "belief" and then.beliefs and not (route.docs or route.beliefs):
+    if change.kind == "belief" and then.beliefs and not (route.docs or route.beliefs or route.retriever):
         yield "The route has no sources. With this as its only one, most other questions will be withheld."
     for id in filter(None, (engine.log.registry.active(change.route, kind) for kind in ("answer", "check"))):
         calibration = engine.certificates.load(id)

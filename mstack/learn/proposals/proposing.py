@@ -174,7 +174,7 @@ def belief(engine: LearningEngine, route: Route, row: Mapping[str, Any], source:
     )
     was_right = row["action"] == "emit" and matches(question, row["result"]["text"], references)
     # A first source would have every other answer of the route checked against it alone.
-    if was_right or not (served.docs or served.beliefs) or len(answer) > LONGEST_BELIEF:
+    if was_right or not (served.docs or served.beliefs or served.retriever) or len(answer) > LONGEST_BELIEF:
         return None
     text = " ".join(claim.statement for claim in claims.split(answer, question)[1] if claim.statement)
     # A short answer takes words from the question, and those may hold what the user wrongly assumed.
