@@ -127,7 +127,7 @@ def move_into_place(home: Path, key: Key) -> None:
 
 
 def _sign_again(db: sql.Connection, old: Public, new: Key) -> None:
-    """Give the new key's signature to the policies, proposals and decisions that have the old one's.
+    """Give the new key's signature to each policy, proposal, decision, ladder and label with the old one's.
 
     A server checks these one at a time, and takes only the key in force. So a retired key steers nothing.
     """
@@ -137,7 +137,7 @@ def _sign_again(db: sql.Connection, old: Public, new: Key) -> None:
             update = tables.signatures.update().filter_by(calibration=one.calibration)
             db.execute(update.values(signature=new.sign(message)))
     record = tables.chain.c
-    for table in (tables.proposals, tables.decisions):
+    for table in (tables.proposals, tables.decisions, tables.ladders, tables.labels):
         own = sql.select(sql.literal(f"{table.name}/") + sql.cast(table.c.id, sql.String))
         for one in db.execute(tables.chain.select().where(record.subject.in_(own))).all():
             if old.signed(message := chain.checkpoint(one.seq, one.hash), one.signature):

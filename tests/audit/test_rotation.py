@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 import mstack
 from mstack.store import chain, rotation, tables
 from mstack.store.keys import load_key
+from mstack.store.ladders import Label, Ladders
 from tests import world
 from tests.audit.test_audit import LEEDS, edit, new_key
 from tests.conftest import stack
@@ -44,6 +45,18 @@ def test_the_chain_and_a_certificate_outlive_rotations_under_a_running_server(ho
     assert [cli("audit", "show", before.id, "--key", f"{i}.pub").status for i in range(3)] == [0] * 3
     running.audit.copy("sqlite:///copy.db")
     assert mstack.Stack(store="sqlite:///copy.db").audit.verify("0.pub").is_intact
+
+
+def test_a_ladder_and_its_labels_can_still_certify(home):
+    routes = stack()
+    stored = Ladders(routes.log, "test", "check")
+    stored.add("plan", {}, 0)
+    stored.label(routes.check("Hello!").id, Label(0, "task", "someone", "person", "right", None, {}), None)
+    routes.audit.rotate()
+    stored.verify()
+    edit(home, "UPDATE labels SET verdict = 'wrong'")
+    with pytest.raises(mstack.StoreError, match="cannot certify"):
+        stored.verify()
 
 
 def test_an_export_can_be_followed_through_a_rotation_without_m_stack(home, cli):
