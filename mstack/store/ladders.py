@@ -45,20 +45,21 @@ class Ladders:
 
     def __init__(self, database: Database, route: str, kind: str) -> None:
         self._database, self._own = database, {"route": route, "kind": kind}
+        read = {ladders: ("id", "move", "data"), labels: Label._fields, holds: Hold._fields}
+        self._after = [  # built once, as every task and label reads them
+            sql.select(*(table.c[name] for name in names))
+            .filter_by(**self._own)
+            .where(table.c.id > sql.bindparam("last"))
+            .order_by(table.c.id)
+            for table, names in read.items()
+        ]
 
     def news(self, moves: int, labelled: int, held: int) -> tuple[list[Any], list[Label], list[Hold]]:
         """Return the rows of ladders, labels and holds that come after these ids, oldest first."""
-
-        def after(table: sql.Table, id: int, *names: str) -> list[Any]:
-            query = sql.select(*(table.c[name] for name in names)).filter_by(**self._own)
-            return list(db.execute(query.where(table.c.id > id).order_by(table.c.id)))
-
         with self._database.snapshot() as db:
-            return (
-                after(ladders, moves, "id", "move", "data"),
-                [Label(*row) for row in after(labels, labelled, *Label._fields)],
-                [Hold(*row) for row in after(holds, held, *Hold._fields)],
-            )
+            lasts = zip(self._after, (moves, labelled, held), strict=True)
+            planned, given, handed = (list(db.execute(query, {"last": id})) for query, id in lasts)
+        return planned, [Label(*row) for row in given], [Hold(*row) for row in handed]
 
     def exist(self) -> bool:
         """Whether a ladder has been begun, or given a label."""

@@ -48,6 +48,12 @@ def configure(checker="Reader", **changes):
     return mstack.Stack.from_config()
 
 
+def seed_ids(monkeypatch, seed):
+    """Requests' ids set a ladder's order, so seeding them makes a test repeat."""
+    rng = random.Random(seed)
+    monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=rng.getrandbits(128)))
+
+
 def climb_of(stack):
     return Climb(stack.engine, *stack.config.route())
 

@@ -35,5 +35,5 @@ def rank_of(kinds: Iterable[str], covered: Sequence[str]) -> float:
 
 def baseline(traffic: Iterable[Sequence[str]], covered: Sequence[str]) -> dict[str, Tally]:
     """The tally of that feature on the tested rows, or nothing if they are all of one kind."""
-    tally = Counter(rank_of(kinds, covered) for kinds in traffic)
+    tally = Counter(rank_of(kinds, covered) for kinds in traffic if is_covered(kinds, covered))
     return {"kind": sorted(tally.items())} if len(tally) > 1 else {}

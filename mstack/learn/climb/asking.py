@@ -13,7 +13,7 @@ from mstack.learn.climb.tasks import Tasks
 from mstack.store.tables import now
 
 _TWICE = 10  # one answer in this many is labelled by a second reviewer too
-_SAMPLE_EVERY = 12  # labels, for each row of the uniform sample while the ladder climbs
+_SAMPLE_EVERY = 8  # labels, for each row of the uniform sample while the ladder climbs
 _LIKELY_ERRORS = 0.7  # of alpha: the highest error rate that is assumed of answers whose labels are to come
 
 
