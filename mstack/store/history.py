@@ -71,14 +71,14 @@ class History:
         query = sql.select(sql.func.count()).where(_row.route == route, _row.time > since)
         return int(self._database.select(query)[0][0])
 
-    def outcomes(self, route: str, latest: int, source: str | None = None) -> list[Outcome]:
-        """Return the `latest` checked requests that have feedback, from `source` if one is given.
+    def outcomes(self, route: str, latest: int, *sources: str) -> list[Outcome]:
+        """Return the `latest` checked requests that have feedback, from `sources` if any are given.
 
         Each comes once, in the order of its last feedback. A verdict wins over a reference.
         """
         confidence = sql.select(_row.confidence).where(_row.id == feedback.c.request_id).scalar_subquery()
         query = feedback.select().filter_by(route=route).where(confidence.is_not(None))
-        query = query.filter_by(source=source) if source else query
+        query = query.where(feedback.c.source.in_(sources)) if sources else query
         labels, before = dict[str, Any](), 2**62
         while len(labels) < latest:
             page = query.where(feedback.c.id < before).order_by(feedback.c.id.desc()).limit(2 * latest)

@@ -88,7 +88,7 @@ class Ladders:
         return db.execute(query.limit(1)).first() is not None
 
     def label(self, request_id: str, label: Label, as_feedback: dict[str, Any] | None) -> None:
-        """Store a label, and with it any `correct` and `reference` that are feedback on the request too."""
+        """Store a label, and with it any `source`, `correct` and `reference` for the request's feedback."""
         key, row = self._database.key, label._asdict() | self._own | {"request_id": request_id}
         del row["id"]
         with self._database.writing() as db:
@@ -96,7 +96,7 @@ class Ladders:
                 row, as_feedback = row | {"data": {}}, None
             chain.add(db, key, labels, inserted(db, labels, [row]))
             if as_feedback:
-                head = {"request_id": request_id, "route": self._own["route"], "source": "review"}
+                head = {"request_id": request_id, "route": self._own["route"]}
                 chain.insert(db, key, feedback, **head, **as_feedback)
 
     def verify(self) -> None:

@@ -17,7 +17,7 @@ from mstack.store.outcomes import outcome_columns
 from mstack.store.registry import Registry
 from mstack.store.tables import GROUP, feedback, has_text, kept, recorded, requests
 
-TRUSTED = ("review", "file")  # sources of labels that nobody volunteered
+TRUSTED = ("review", "ladder", "file")  # sources of labels that nobody volunteered
 
 
 class Served(NamedTuple):

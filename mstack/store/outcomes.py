@@ -58,8 +58,9 @@ class Outcomes:
 
     def _usable(self) -> sql.ColumnElement[bool]:
         """Passing over just the requests without a context would bias the rest, so earlier ones go too."""
-        query = sql.select(sql.func.max(_row.time)).where(self._own, _row.behaviour == _NOT_KEPT)
-        return _row.time > (self._database.select(query)[0][0] or "")
+        time = _row.time + ""  # given the bare column, SQLite would walk the whole log by its time
+        query = sql.select(sql.func.max(time)).where(self._own, _row.behaviour == _NOT_KEPT)
+        return time > last if (last := self._database.select(query)[0][0]) else sql.true()
 
     def draw(self, behaviour: str, count: int, taken: Collection[str] = ()) -> list[Logged]:
         """Return one random request from each of up to `count` random groups, other than those `taken`.

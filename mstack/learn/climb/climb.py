@@ -17,7 +17,7 @@ from mstack.learn.climb.asking import Asking, count_as_wrong
 from mstack.learn.climb.plan import Plan
 from mstack.learn.climb.planner import Planner
 from mstack.learn.climb.progress import Progress, progress
-from mstack.learn.climb.tasks import SampleRow, Task, Tasks
+from mstack.learn.climb.tasks import SAMPLE, SampleRow, Task, Tasks
 from mstack.learn.engine import LearningEngine
 from mstack.learn.labels.graders import grade, validate_grader
 from mstack.learn.labels.labelling import kind_of
@@ -133,10 +133,11 @@ class Climb:
         with self._lock:
             self.journal.refresh()
             own = self.journal.labels(task.id).get(reviewer)
-            feedback = _feedback(task, label, references)
+            plans = [plan for plan in self.journal.plans if task.request_id in plan.by_request]
+            is_uniform = not plans or plans[-1].by_request[task.request_id] in plans[-1].pool[:SAMPLE]
+            feedback = _feedback(task, label, references, "review" if is_uniform else "ladder")
             if own and own[1:] == label[1:] and not feedback:
                 return
-            plans = [plan for plan in self.journal.plans if task.request_id in plan.by_request]
             for plan in plans[-1:] or filter(None, [self.planner.find(self.route)]):
                 self.planner.charge(plan)
             is_a_change = self.journal.was_labelled(task.id)
@@ -242,12 +243,17 @@ def _marked(task: Task, verdict: str | None, wrong_claims: Sequence[int]) -> dic
     return {"wrong": sorted(set(wrong_claims)), "of": len(task.claims)}
 
 
-def _feedback(task: Task, label: Label, reference: list[str] | None) -> dict[str, Any] | None:
+def _feedback(task: Task, label: Label, reference: list[str] | None, source: str) -> dict[str, Any] | None:
     """What a label adds to the request's feedback, which health and drift read, or None if nothing is new.
 
-    A verdict counts there only if it is on the draft that the log's own confidence is about.
+    A verdict counts there only if it is on the draft that the log's own confidence is about. The `source`
+    is "review" only in the uniform sample, as the ladder picks the other answers by their score.
     """
     is_a_verdict = task.id == task.request_id and label.source == "person" and label.verdict != "unsure"
-    entry = {"correct": label.verdict == "right" if is_a_verdict else None, "reference": reference}
-    known = [{name: one[name] for name in entry} for one in task.row["feedback"] if one["source"] == "review"]
+    entry = {
+        "source": source,
+        "correct": label.verdict == "right" if is_a_verdict else None,
+        "reference": reference,
+    }
+    known = [{name: one[name] for name in entry} for one in task.row["feedback"] if one["source"] == source]
     return entry if (is_a_verdict or reference is not None) and known[-1:] != [entry] else None
