@@ -1,4 +1,4 @@
-"""Reading a file of rows: JSON Lines, a JSON array, or CSV as people save it."""
+"""Reading a file of rows: JSON Lines, a JSON array, an Excel workbook, or CSV as people save it."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from mstack.errors import InputError
-from mstack.files import Record, delimiters, read_text, records
-
-FILE_LIMIT = 200 * 2**20
+from mstack.files import read_text
+from mstack.spreadsheet import FILE_LIMIT, Header, is_workbook, read_table
 
 _FIELDS = ("query", "messages", "id", "group", "context", "reference", "response", "correct", "samples")
 _NAMES = {name: name for name in _FIELDS} | {
@@ -26,9 +24,9 @@ _ASKING = {"query", "messages", "response"}
 # Spreadsheets save true and false in their user's language.
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "vero", "waar"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", "falsch", "faux", "falso", "onwaar"), False)
-_TRUTH |= {"right": True, "correct": True, "wrong": False, "incorrect": False}
+_TRUTH |= {"t": True, "right": True, "correct": True, "f": False, "wrong": False, "incorrect": False}
+_UNSURE = ("not sure", "unsure", "don't know", "unknown", "skip", "?")
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # pandas writes NaN for a missing value
-_HEADER_WITHIN = 20  # rows
 _SHOWN = 5  # bad rows
 
 
@@ -46,32 +44,55 @@ def read_rows(path: Path) -> tuple[list[Row], set[str]]:
 
     A bad row is returned with its `problem`. A file with no rows or no header raises InputError.
     """
-    text = read_text(path, FILE_LIMIT)
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or (
-        path.suffix.lower() not in (".csv", ".tsv") and text.lstrip()[:1] in ("{", "[")
-    )
     ignored: set[str] = set()
-    rows = (
-        [_tidy(row, ignored) for row in (_json(text) if is_json else _csv(text, path))]
-        if text.strip()
-        else []
-    )
-    if not rows:
-        raise InputError(f"{path} has no rows.")
+    rows = [_tidy(row, ignored) for row in raw_rows(path, _HEADER)]
     return rows, ignored
 
 
-def refuse(path: Path, problems: Sequence[tuple[int, InputError]]) -> None:
-    """Raise one InputError that names the first bad lines, if there are any."""
+def raw_rows(path: Path, header: Header, by_sheet_row: bool = False) -> list[Row]:
+    """Return a file's rows under the file's own column names, or raise InputError if it has none.
+
+    With `by_sheet_row`, a CSV row is numbered as a spreadsheet shows it, and not by its first line.
+    """
+    text = "" if is_workbook(path) else read_text(path, FILE_LIMIT)
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or (
+        path.suffix.lower() not in (".csv", ".tsv") and text.lstrip()[:1] in ("{", "[")
+    )
+    if is_json:
+        rows = list(_json(text))
+    else:
+        rows = [
+            Row(one.row if by_sheet_row else one.line, {k: _cell(k, v) for k, v in one.cells}, one.problem)
+            for one in read_table(path, text, header)
+        ]
+    if not rows:
+        raise InputError(f"{path} has no rows.")
+    return rows
+
+
+def refuse(path: Path, problems: Sequence[tuple[int, InputError]], unit: str | None = None) -> None:
+    """Raise one InputError that names the first bad lines or rows, if there are any."""
     if problems:
-        shown = " Also ".join(f"line {line}: {error}" for line, error in problems[:_SHOWN])
+        unit = unit or ("row" if is_workbook(path) else "line")
+        shown = " Also ".join(f"{unit} {line}: {error}" for line, error in problems[:_SHOWN])
         more = f" And {len(problems) - _SHOWN} more." if len(problems) > _SHOWN else ""
         raise InputError(f"{path}, {shown}{more}")
+
+
+def truth_of(value: Any) -> Any:
+    """Return True or False for a word that means so, None for "not sure", and any other value as it is."""
+    if not isinstance(value, str):
+        return value
+    word = " ".join(value.lower().replace("’", "'").replace("_", " ").split()).rstrip(".")
+    return None if word in _UNSURE else _TRUTH.get(word, value)
 
 
 def _name(key: str) -> str | None:
     """Return the field that a column's name or a JSON key stands for, or None."""
     return _NAMES.get(key.strip(" \t\u00a0\ufeff:*").lower())
+
+
+_HEADER = Header(_name, _ASKING, "a column named query, question, messages or response")
 
 
 def _json(text: str) -> Iterator[Row]:
@@ -113,57 +134,6 @@ def _decode(text: str, start: int, line_end: int) -> tuple[Any, int]:
     return value, start + size
 
 
-def _csv(text: str, path: Path) -> Iterator[Row]:
-    delimiter, top = _find_header(text, path)
-    table = records(text, delimiter)
-    header = table[top].cells
-    if twice := [name for name in _FIELDS if sum(_name(cell) == name for cell in header) > 1]:
-        raise InputError(f"{path}, line {table[top].line}: more than one column holds the {twice[0]}.")
-    for record in table[top + 1 :]:
-        cells, raw = record.cells, text[record.start : record.end]
-        if all(
-            a == b or (_name(a) and _name(a) == _name(b)) for a, b in zip_longest(cells, header, fillvalue="")
-        ):
-            continue  # the header again, as when files were joined
-        if len(header) == 1 and len(cells) > 1:  # a plain list of questions, whose commas are just commas
-            cells = [raw.strip()]
-        if record.unclosed:
-            yield Row(record.line, problem="It opens a quote that is never closed.")
-        elif any(cells[len(header) :]):
-            yield Row(
-                record.line,
-                problem=f"It has {len(cells)} cells for {len(header)} columns. "
-                f"Put quotes around text that holds a {delimiter!r}.",
-            )
-        else:
-            yield Row(
-                record.line, {key: _cell(key, cell) for key, cell in zip(header, cells, strict=False) if cell}
-            )
-
-
-def _find_header(text: str, path: Path) -> tuple[str, int]:
-    """Return the delimiter and the row's index that give the most known column names.
-
-    The first row with a known name is not enough, as a title may well be "Questions".
-    """
-
-    def known(record: Record) -> int:
-        names = {_name(cell) for cell in record.cells} - {None}
-        return len(names) if names & _ASKING else 0
-
-    options = [
-        (known(record), sum(map(bool, record.cells)), -rank, top, delimiter)
-        for rank, delimiter in enumerate(delimiters(text))
-        for top, record in enumerate(records(text[:200_000], delimiter)[:_HEADER_WITHIN])
-    ]
-    found, _, _, top, delimiter = max(options, key=lambda option: option[:3], default=(0, 0, 0, 0, ","))
-    if not found:
-        raise InputError(
-            f"{path} has no header row with a column named query, question, messages or response."
-        )
-    return delimiter, top
-
-
 def _cell(key: str, cell: str) -> Any:
     """Return a cell's text, or its JSON list in a column that may hold one."""
     if _name(key) in ("messages", "samples", "reference", "context") and cell.startswith("["):
@@ -184,8 +154,8 @@ def _tidy(row: Row, ignored: set[str]) -> Row:
         return row
     ignored.update(key for key in row.fields if key and not _name(key))
     fields = {name: value for key, value in row.fields.items() if (name := _name(key)) and value is not None}
-    if isinstance(fields.get("correct"), str):
-        fields["correct"] = _TRUTH.get(fields["correct"].strip().lower(), fields["correct"])
+    if "correct" in fields:  # a doubt counts as wrong, which can only make a certificate stricter
+        fields["correct"] = False if (said := truth_of(fields["correct"])) is None else said
     if "reference" in fields:  # a year or a count is often saved as a number
         answers = fields["reference"] if isinstance(fields["reference"], list) else [fields["reference"]]
         fields["reference"] = [str(answer) if type(answer) in (int, float) else answer for answer in answers]
