@@ -45,6 +45,8 @@ _stemmers = threading.local()  # a stemmer is not thread-safe
 
 def fold(text: str) -> str:
     """The text in lower case, with no accents."""
+    if text.isascii():  # most text is, and the loop below would be half the time of indexing
+        return text.lower()
     return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
 
 

@@ -18,16 +18,16 @@ from numpy.typing import NDArray
 from mstack.text.words import terms
 
 _K1, _B = 1.5, 0.75
-_ROW = np.dtype([("term", "<u8"), ("passage", "<u4"), ("count", "<u4")])
+_ROW = np.dtype([("term", "<u8"), ("passage", "<u4"), ("count", "<u2"), ("length", "<u2")])
+_MOST_TERMS = 2**16 - 1  # of a passage, which is far more than one can have
 
 
 def count_terms(passages: Iterable[str]) -> bytes:
     """How often each term occurs in each passage of a document, packed."""
-    rows = [
-        (_hash(term), number, count)
-        for number, text in enumerate(passages)
-        for term, count in Counter(terms(text) or ["_"]).items()
-    ]
+    rows = []
+    for number, text in enumerate(passages):
+        own = terms(text)[:_MOST_TERMS] or ["_"]
+        rows += [(_hash(term), number, count, len(own)) for term, count in Counter(own).items()]
     return np.array(rows, _ROW).tobytes()
 
 
@@ -40,24 +40,26 @@ class BM25:
     """Scores the passages of some documents, given what `count_terms` made of each and their sizes."""
 
     def __init__(self, counts: Sequence[bytes], passages: Sequence[int]) -> None:
-        rows = np.frombuffer(b"".join(counts), _ROW)
-        firsts = np.cumsum([0, *passages[:-1]], dtype=np.uint32)
-        self._terms, self._counts = rows["term"].copy(), rows["count"].astype(np.float32)
-        self._passages = rows["passage"] + np.repeat(firsts, [len(one) // _ROW.itemsize for one in counts])
-        lengths = np.bincount(self._passages, self._counts)
-        self._damping = _K1 * ((1 - _B) + _B * lengths / lengths.mean())
+        self._rows = np.frombuffer(b"".join(counts), _ROW)
+        self._sieve = self._rows["term"].astype(np.uint16)  # scanning these is quicker than sorting all
+        self._row_ends = np.cumsum(list(map(len, counts))) // _ROW.itemsize
+        self._firsts, self._size = np.cumsum([0, *passages]), sum(passages)
+        self._mean_length = int(self._rows["count"].sum(dtype=np.int64)) / self._size
 
     def scores(self, query: str) -> NDArray[np.float32]:
         """Each passage's score, which is 0 if it shares no term with the query."""
-        found, weigh = np.zeros(len(self._damping), np.float32), functools.cache(self._weights)
+        found, weigh = np.zeros(self._size, np.float32), functools.cache(self._weights)
         for term in terms(query):
-            passages, weights = weigh(term)
+            passages, weights = weigh(_hash(term))
             found[passages] += weights
         return found
 
-    def _weights(self, term: str) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
+    def _weights(self, term: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """The passages that hold a term, and what it adds to the score of each."""
-        rows = np.flatnonzero(self._terms == np.uint64(_hash(term)))
-        passages, counts = self._passages[rows], self._counts[rows]
-        rarity = np.float32(math.log(1 + (len(self._damping) - len(rows) + 0.5) / (len(rows) + 0.5)))
-        return passages, (rarity * (counts / (self._damping[passages] + counts))).astype(np.float32)
+        at = np.flatnonzero(self._sieve == term % 2**16)
+        at = at[self._rows["term"][at] == np.uint64(term)]
+        rows, firsts = self._rows[at], self._firsts[np.searchsorted(self._row_ends, at, side="right")]
+        rarity = np.float32(math.log(1 + (self._size - len(rows) + 0.5) / (len(rows) + 0.5)))
+        damping = _K1 * ((1 - _B) + _B * rows["length"] / self._mean_length)
+        weights = rarity * (rows["count"] / (damping + rows["count"]))
+        return firsts + rows["passage"], weights.astype(np.float32)

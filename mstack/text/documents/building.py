@@ -16,6 +16,7 @@ import numpy as np
 
 from mstack.errors import InputError
 from mstack.runtime.hub import identity
+from mstack.runtime.imports import collector_paused
 from mstack.runtime.threads import in_own_thread, on_model_thread
 from mstack.text.documents.corpus import Corpus
 from mstack.text.documents.extract import fingerprint
@@ -53,9 +54,28 @@ class File:
         return bool(self.problem) and not self.key and self.problem != CRASHED
 
     @property
+    def is_read(self) -> bool:
+        return bool(self.document or (self.problem and not self.may_heal))
+
+    @property
     def warnings(self) -> list[str]:
         skipped = [f"Skipped: {self.path} {self.problem}"] if self.problem else []
         return [*skipped, *(f"Not read in {self.path}: {part}" for part in self.unread)]
+
+    def recall(self, key: str, entry: Entry | None) -> bool:
+        """Take what the index has under the file's path, and return whether that was its current entry."""
+        if not entry:
+            self.earlier = self.earlier or key
+            return False
+        if not self.reading.acquire(blocking=False):
+            return False
+        try:
+            if not self.is_read:
+                self.key = key
+                self.take(entry)
+        finally:
+            self.reading.release()
+        return True
 
     def take(self, entry: Entry, is_a_pipe: bool = False) -> None:
         self.problem, self.unread = entry.problem, entry.unread.splitlines()
@@ -126,28 +146,19 @@ class Build:
 
 def read_files(files: Sequence[File], stored: Stored) -> set[bytes]:
     """Give each file its document or its problem, from the index if it is there. Return the full paths."""
-    here, version, paths, new = os.getcwdb(), fingerprint(), set[bytes](), []
-    for file in files:
-        path, stamp = os.path.join(here, bytes(file.path)), f"{file.stamp} {version}"
-        paths.update([path] if file.stamp else ())
-        if file.document or (file.problem and not file.may_heal):
-            continue
-        with file.reading:
-            then, key = stored.last_seen(path)
-            if file.document or (file.problem and not file.may_heal):  # another build was at it
-                continue
-            if then == stamp and (entry := stored.entry(key)):
-                file.key = key
-                file.take(entry)
-            else:
-                file.earlier = key
+    here, version, paths, new = os.getcwd(), fingerprint(), set[bytes](), []
+    with stored.at_once(), collector_paused():
+        for file in files:
+            path, stamp = os.fsencode(os.path.join(here, str(file.path))), f"{file.stamp} {version}"
+            paths.update([path] if file.stamp else ())
+            if not (file.is_read or file.recall(*stored.last_seen(path, stamp))):
                 new.append((file, path, stamp))
     is_much = sum(file.stamp[0] for file, _, _ in new if file.stamp) >= APART
     progress = _Progress("Reading documents", len(new))
     with closing(ChildReader()) as child:
         for file, path, stamp in new:
             with file.reading:
-                if not (file.document or file.problem) or file.may_heal:
+                if not file.is_read:  # another build may have done it
                     _read(file, path, stamp, version, stored, child.entry_of if is_much else entry_of)
             progress.advance(1)
     stored.save()
@@ -201,8 +212,10 @@ class _Embedding:
         self._model = on_model_thread(identity, embedder) if lacking else ""
         self._work: list[tuple[File, Document, dict[str, Vectors]]] = []
         self.total = 0
-        for file, document in lacking:
-            if (vectors := stored.vectors(file.key, self._model, len(document.stops))) is not None:
+        with stored.at_once():
+            found = [stored.vectors(file.key, self._model, len(document.stops)) for file, document in lacking]
+        for (file, document), vectors in zip(lacking, found, strict=True):
+            if vectors is not None:
                 document.vectors[embedder] = vectors
                 continue
             known = self._before_the_edit(file)

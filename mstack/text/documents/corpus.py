@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import copy
 import functools
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,32 @@ AT_ONCE = 200  # passages that a request embeds whole if the index has not: abou
 _SHORTLIST = 12  # of any others, a search embeds this many that match best by words, or k if that is more
 
 
+class _Passages:
+    """All the passages of some documents, by number. Each is made when asked for, as few ever are."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self._documents = documents
+        self._firsts = [0, *itertools.accumulate(len(document.stops) for document in documents)]
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __iter__(self) -> Iterator[Passage]:
+        return (passage for document in self._documents for passage in document.passages())
+
+    def __getitem__(self, number: int) -> Passage:
+        place = bisect.bisect_right(self._firsts, number) - 1
+        document, own = self._documents[place], number - self._firsts[place]
+        return Passage(document, document.stops[own - 1] if own else 0, document.stops[own])
+
+
 class Corpus:
     """The passages of some documents, which can be searched. Its results never change once it is made."""
 
     def __init__(self, documents: Sequence[Document], embedder: str | None) -> None:
         """With no `embedder`, the search is by words alone."""
         self.documents, self.embedder = documents, embedder
-        self.passages = [passage for document in documents for passage in document.passages()]
+        self.passages = _Passages(documents)
         self.postponed: Collection[Document] = ()  # files that are still being embedded
         self._indexed: Collection[Document] = ()  # files whose vectors the index has made
         self._bm25: BM25 | None = None
@@ -45,7 +65,7 @@ class Corpus:
     def search(self, query: str, k: int) -> list[Passage]:
         """The best `k` passages, best first. With no more than `k` in all, no model is loaded."""
         if len(self.passages) <= k:
-            return self.passages
+            return list(self.passages)
         words = self.prepare().scores(query)
         fused = _reciprocal_rank(words) * (words > 0)
         if self.embedder:

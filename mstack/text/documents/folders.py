@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from mstack.errors import InputError
 from mstack.files import read_bytes
+from mstack.runtime.imports import collector_paused
 from mstack.text.documents.extract import FILE_LIMIT, SUFFIXES
 
 log = logging.getLogger("mstack")
@@ -128,7 +129,8 @@ def files_in(folder: Path, limit: int) -> Mapping[str, Path]:
         look.others = others
         if not names:
             raise InputError(f"{folder} holds no documents. M-Stack reads {', '.join(SUFFIXES)}.")
-        look.began, look.files = began, dict(listed(folder, names, before))
+        with collector_paused():
+            look.began, look.files = began, dict(listed(folder, names, before))
         return look.files
 
 
@@ -165,11 +167,12 @@ def listed(folder: Path, names: list[str], before: Mapping[str, Listed]) -> Iter
 
     An unchanged file keeps its object, as making and hashing paths costs more than the system calls.
     """
+    top = Listed(folder)
     for name in names:
         now = _stamp_at(f"{folder}/{name}") if len(names) >= LARGE else None
         file = before.get(name)
         if file is None or file.stamp != now:
-            file = Listed(folder, name)
+            file = top / name
             file.stamp, file.folder = now, folder
         yield name, file
 

@@ -126,7 +126,7 @@ class Index:
         stamps = {name: stamp_of(source) for name, source in sources.items() if isinstance(source, Path)}
         values = sources.values()
         details = chain(map(type, values), map(place_of, values), *stamps.values())
-        key = (embedder, k, len(sources), *sources, *values, *details)
+        key = (embedder, k, len(sources), *sources, *map(str, values), *details)
         if self._process != os.getpid():
             self._reset()
         with self._lock:

@@ -20,7 +20,7 @@ from mstack.errors import StoreError
 from mstack.text.documents.reading import Entry
 from mstack.text.embeddings import Vectors
 
-VERSION = 3  # raise it when the tables, passages or terms change: everything is then read again
+VERSION = 4  # raise it when the tables, passages or terms change: everything is then read again
 _SAVE_EVERY_S = 2.0  # so a stop midway keeps nearly all that was done
 _OLDER = re.compile(r"[0-9a-f]{64}\.json|documents-(\d+)\.db")  # up to version 2, a file for each document
 _TABLES = f"""
@@ -43,9 +43,18 @@ class Stored:
         self._unsaved: list[tuple[str, tuple[object, ...]]] = []
         self.has_changed = False
 
-    def last_seen(self, path: bytes) -> tuple[str, str]:
-        """The stamp that a file had when it was last read, and the key of its content then."""
-        return self._db.execute("SELECT stamp, key FROM files WHERE path = ?", (path,)).fetchone() or ("", "")
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """Make many look-ups under one lock on the file, which costs more than they do. Never wait inside."""
+        with self._db:
+            self._db.execute("BEGIN")
+            yield
+
+    def last_seen(self, path: bytes, stamp: str) -> tuple[str, Entry | None]:
+        """The key of a file's content when it was last read, and its entry if it still has this stamp."""
+        query = "SELECT files.key, entries.* FROM files LEFT JOIN entries ON entries.key = files.key"
+        row = self._db.execute(f"{query} AND stamp = ? WHERE path = ?", (stamp, path)).fetchone()
+        return (row[0], row[1] and Entry(*row[2:])) if row else ("", None)
 
     def entry(self, key: str) -> Entry | None:
         row = self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone()
