@@ -20,7 +20,7 @@ import mstack
 from mstack.request import content_hash, from_log
 from mstack.text import embeddings
 from mstack.text.documents import bm25, building, corpus, folders, index, reading
-from mstack.text.documents.model import EXTRACTION
+from mstack.text.documents.model import EXTRACTION, Place, Unread
 from mstack.text.documents.sources import gather
 from mstack.text.words import terms
 from tests.conftest import notes, stack
@@ -350,6 +350,25 @@ def test_mstack_docs_shows_what_was_read_and_why_the_rest_was_not(cli, mixed, mo
     ]:
         failed = cli("docs", *arguments)
         assert failed.status == 2 and cause in failed.err
+
+
+def test_a_failure_is_remembered_until_mstack_docs_tries_again(server, cli, read):
+    write({"a.md": "Cats purr.", "bad.json": "{"})
+    for _ in range(2):
+        assert cited(stack(docs="docs", **HOSTED), "Cats purr.") == ["a.md"]
+    assert cli("docs", "docs").status == 0 and read == ["a.md", "bad.json", "bad.json"]
+
+
+def test_a_page_that_is_not_read_is_named_once(server, cli, caplog, monkeypatch):
+    real, unread = reading.read, [Unread(Place(page=2), "it is a scan")]  # whether OCR is installed or not
+    monkeypatch.setattr(reading, "read", lambda path: replace(real(path), unread=unread))
+    routes = stack(docs=str(write({"a.md": "Cats purr."}) / "a.md"), **HOSTED)
+    assert cited(routes, "Cats purr.") == cited(routes, "Cats purr.") == ["a.md"]
+    (line,) = warned(caplog)
+    assert line.endswith("a.md: page 2: it is a scan")
+    assert cli("docs", "docs").out.startswith(
+        "partly   a.md: 1 statement, 10 characters\n         not read: page 2"
+    )
 
 
 def test_a_citation_says_where_to_look(server, cli):

@@ -111,13 +111,13 @@ class Index:
         return str(read.exception()) if read.done() and read.exception() else None
 
     def survey(self, paths: Mapping[str, Path]) -> list[File]:
-        """Each file with what was read from it, or its problem. It loads no model."""
+        """Each file with what was read from it, or its problem. Those that failed before are tried again."""
         files = [File(name, path, stamp_of(path)) for name, path in paths.items()]
         try:
-            with opened(self._folder) as stored:
+            with opened(self._folder, retries=True) as stored:
                 read_files(files, stored)
         except Damaged:
-            with opened(self._folder) as stored:
+            with opened(self._folder, retries=True) as stored:
                 read_files(files, stored)
         return files
 

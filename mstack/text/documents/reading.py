@@ -1,7 +1,7 @@
 """Turning a file into an entry of the index, here or in a child process.
 
-Parsers are mostly Python. On a thread, a long parse would hold the interpreter's lock and slow every request,
-and a parser that crashed would take the server along.
+Splitting a text and counting its terms is pure Python. On a thread, much of that would slow every request, as
+a model takes the interpreter's lock again after each of its hundreds of operations.
 """
 
 from __future__ import annotations
@@ -98,25 +98,28 @@ class ChildReader:
             pickle.dump(str(path.absolute()), self._child.stdin)
             self._child.stdin.flush()
             return Entry(*pickle.load(self._child.stdout))
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except BaseException as error:
+            self._child.kill()
             self.close()
-            return Entry(CRASHED)
+            if isinstance(error, EOFError | OSError | pickle.UnpicklingError):
+                return Entry(CRASHED)
+            raise
 
     def close(self) -> None:
         if child := self._child:
             self._child = None
-            child.kill()
-            with suppress(OSError), child:  # which closes its pipes and waits for it
-                pass
+            with suppress(OSError, ValueError), child:  # which waits for it to end
+                assert child.stdin
+                pickle.dump(None, child.stdin)  # closing is not enough, if a fork has a copy of the pipe
 
 
 def _serve() -> None:
-    """Answer each path on standard input with its entry, until the parent ends."""
+    """Answer each path on standard input with its entry, until there is none or the parent ends."""
     parent, replies = os.getppid(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not spoil the replies
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     give_up_when(lambda: os.getppid() != parent)
     with suppress(EOFError, BrokenPipeError, CancelledError), replies:
-        while True:
-            pickle.dump(tuple(entry_of(Path(pickle.load(sys.stdin.buffer)))), replies)
+        while path := pickle.load(sys.stdin.buffer):
+            pickle.dump(tuple(entry_of(Path(path))), replies)
             replies.flush()

@@ -13,6 +13,7 @@ import time
 from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,8 +39,8 @@ class Damaged(StoreError):
 class Stored:
     """One thread's connection to the index. Writes are gathered, and saved every few seconds."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db, self._saved = db, time.monotonic()
+    def __init__(self, db: sqlite3.Connection, retries: bool) -> None:
+        self._db, self._retries, self._saved = db, retries, time.monotonic()
         self._unsaved: list[tuple[str, tuple[object, ...]]] = []
         self.has_changed = False
 
@@ -54,11 +55,14 @@ class Stored:
         """The key of a file's content when it was last read, and its entry if it still has this stamp."""
         query = "SELECT files.key, entries.* FROM files LEFT JOIN entries ON entries.key = files.key"
         row = self._db.execute(f"{query} AND stamp = ? WHERE path = ?", (stamp, path)).fetchone()
-        return (row[0], row[1] and Entry(*row[2:])) if row else ("", None)
+        return (row[0], self._entry(row[1:])) if row else ("", None)
 
     def entry(self, key: str) -> Entry | None:
-        row = self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone()
-        return Entry(*row[1:]) if row else None
+        return self._entry(self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone())
+
+    def _entry(self, row: Any) -> Entry | None:
+        entry = Entry(*row[1:]) if row and row[0] else None
+        return None if entry and entry.problem and self._retries else entry
 
     def vectors(self, key: str, model: str, passages: int) -> Vectors | None:
         query = "SELECT data FROM vectors WHERE key = ? AND model = ?"
@@ -102,8 +106,11 @@ class Stored:
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator[Stored]:
-    """The index in a folder, made if there is none. It raises StoreError, or Damaged, if that fails."""
+def opened(folder: Path, retries: bool = False) -> Iterator[Stored]:
+    """The index in a folder, made if there is none. It raises StoreError, or Damaged, if that fails.
+
+    With `retries`, it forgets which files could not be read.
+    """
     file = folder / f"documents-{VERSION}.db"
     try:
         if not file.exists():
@@ -111,7 +118,7 @@ def opened(folder: Path) -> Iterator[Stored]:
             _delete_older(folder)
         with closing(sqlite3.connect(file, timeout=60)) as db:
             db.executescript(_TABLES)
-            yield Stored(db)
+            yield Stored(db, retries)
     except (OSError, sqlite3.Error) as error:
         message = f"Cannot write the document index in {folder}: {getattr(error, 'strerror', error)}."
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
