@@ -186,7 +186,7 @@ def parser() -> argparse.ArgumentParser:
     )
     report.add_argument("run", nargs="?", type=_path, help="default: bench-run")
     report.add_argument("--health", action="store_true", help="from the log; a page only with --out")
-    report.add_argument("--compliance", action="store_true", help="from the log; a page only with --out")
+    report.add_argument("--compliance", action="store_true", help="from the log; writes compliance.html")
     report.add_argument("--out", type=_path, metavar="FILE", help="default: report.html in the run's folder")
     report.add_argument("--dev", action="store_true", help="use the fitting rows alone, and no test row")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from mstack.cli import audit as audits
 from mstack.cli import bench as benches
 from mstack.cli import chat as chats
-from mstack.cli import health, labelling, show
+from mstack.cli import compliance, health, labelling, show
 from mstack.cli import policy as policies
 from mstack.cli.batch import Batch
 from mstack.cli.progress import progress
@@ -141,11 +141,16 @@ def proposal(args: Namespace) -> int | None:
 
 
 def report(args: Namespace) -> None:
-    if args.health and (args.run or args.data or args.dev):
-        raise InputError("--health reads the log, so it takes no bench run, --data or --dev.")
-    if args.route and not args.health:
-        raise InputError("--route goes with --health. A bench run has its route already.")
-    (health if args.health else benches).report(args)
+    if args.health and args.compliance:
+        raise InputError("Choose one of --health and --compliance.")
+    flag = "--health" if args.health else "--compliance" if args.compliance else None
+    if flag and (args.run or args.data or args.dev):
+        raise InputError(f"{flag} reads the log, so it takes no bench run, --data or --dev.")
+    if args.route and not flag:
+        raise InputError("--route goes with --health or --compliance. A bench run has its route already.")
+    if args.kind and not args.compliance:
+        raise InputError("--kind goes with --compliance.")
+    (health if args.health else compliance if args.compliance else benches).report(args)
 
 
 review, policy, audit, bench, probe = labelling.run, policies.run, audits.run, benches.run, health.probe
