@@ -89,12 +89,12 @@ class Watch:
     def _risk_drift(self) -> str | None:
         """A reason for alarm if labelled answers are wrong more often than the cap allows.
 
-        Only random draws count, since people volunteer mostly the wrong answers.
+        Only drawn labels count, since people volunteer mostly the wrong answers.
         """
         self._looks += 1
         if self._looks % _LABELS_EVERY != 1 or self._calibration.cap == "claims":  # feedback is on answers
             return None
-        drawn = self._log.history.outcomes(self._calibration.route, _LATEST, "review")
+        drawn = self._log.history.outcomes(self._calibration.route, _LATEST, "review", "ladder")
         ours = (one for one in drawn if one.action == "emit" and one.measures.get("certificate") == self._id)
         trusts_match = "match" in self._calibration.grader
         verdicts = [verdict(one) if trusts_match else one.correct for one in ours]
