@@ -19,7 +19,14 @@ def report(args: Namespace) -> None:
     out = args.out or Path()
     out = validated_page_path(out / "compliance.html" if out.is_dir() else out)
     stack = Stack.from_config(args.config)
-    found = compliance(Climb(stack.engine, *stack.config.route(args.route), args.kind))
+    name, route = stack.config.route(args.route)
+    # A certificate made from a file may be for a kind that the route has not served yet.
+    active = [
+        one for one in ("answer", "check") if stack.log.exists() and stack.log.registry.active(name, one)
+    ]
+    found = compliance(
+        Climb(stack.engine, name, route, args.kind or (active[0] if len(active) == 1 else None))
+    )
     if args.out or not args.json:
         write_page(out, TEMPLATE, found)
     if args.json:

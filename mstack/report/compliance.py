@@ -64,7 +64,6 @@ def compliance(climb: Climb) -> Json:
         "kind": climb.kind,
         "made": now(),
         "mstack": __version__,
-        "model": climb.route.model,
         "status": "no certificate" if not id else "not in force" if faults else "in force",
         "faults": faults,
         "notes": [] if faults or not id else list(what_changed(climb, id)),
