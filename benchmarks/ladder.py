@@ -117,12 +117,17 @@ def _scored(row: Labelled) -> tuple[float, bool]:
 
 
 def _climb(
-    rng: worlds.Rng, scores: np.ndarray, claims: np.ndarray, wrong: np.ndarray, by_claims: bool
+    rng: worlds.Rng,
+    scores: np.ndarray,
+    claims: np.ndarray,
+    wrong: np.ndarray,
+    by_claims: bool,
+    alpha: float = 0.1,
 ) -> tuple[np.ndarray, int]:
     """Which of a recorded pool's rows a ladder certifies, with requests resampled from that pool."""
     reference, pool = (rng.integers(len(scores), size=size) for size in (worlds.REFERENCE, 5000))
     counts = {"reference_claims": claims[reference], "pool_claims": claims[pool]} if by_claims else {}
-    ladder = mstack.Ladder(scores[reference], scores[pool], planned=LABELS, **counts)
+    ladder = mstack.Ladder(scores[reference], scores[pool], alpha, planned=LABELS, **counts)
     while (i := ladder.next()) is not None:
         marked = int(wrong[pool[i]])
         ladder.label(i, not marked, wrong_claims=marked if by_claims else None)
@@ -176,16 +181,17 @@ def claims() -> Lines:
     spoilt = np.array([sum(not claim["right"] for claim in row["claims"]) for row in rows])
     wrong = np.array([not row["right"] for row in rows])
     yield "all replies", f"wrong: {wrong.mean():.1%} of answers, {spoilt.sum() / sizes.sum():.1%} of claims"
-    for name, units, faults in (("answers", np.ones(len(rows)), wrong), ("claims", sizes, spoilt)):
+    for name, alpha in (("answers", 0.1), ("claims", 0.1), ("claims", 0.05)):
+        units, faults = (sizes, spoilt) if name == "claims" else (np.ones(len(rows)), wrong)
         rng = np.random.default_rng(0)
-        climbs = [_climb(rng, scores, sizes, faults, name == "claims") for _ in range(RESAMPLES)]
+        climbs = [_climb(rng, scores, sizes, faults, name == "claims", alpha) for _ in range(RESAMPLES)]
         found = [
-            (sizes[out].sum() / sizes.sum(), faults[out].sum() > 0.1 * units[out].sum(), n)
+            (sizes[out].sum() / sizes.sum(), faults[out].sum() > alpha * units[out].sum(), n)
             for out, n in climbs
         ]
         emitted = np.array([out for out, _ in climbs])
         yield (
-            f"a cap on {name}",
+            f"a cap of {alpha} on {name}",
             f"of claims: {_figures(worlds.Trial(*np.array(found, float).T))}; replies emitted "
             f"{emitted.mean():.1%}, of which {emitted[:, wrong].sum() / emitted.sum():.1%} have an error",
         )
