@@ -139,9 +139,7 @@ def speed(rows, labels):
             waits.append([1000 * (clock() - then) for clock, then in zip(clocks, began, strict=True)])
         for name, (first, *rest) in zip(("elapsed", "CPU"), np.transpose(waits), strict=True):
             median, slow = np.percentile(rest, [50, 95])
-            print(
-                f"{name}: first task {first:.0f} ms; a label and the next, median {median:.0f}, p95 {slow:.0f}"
-            )
+            print(f"{name}: first task {first:.0f} ms; label and next: median {median:.0f}, p95 {slow:.0f}")
 
 
 def main():

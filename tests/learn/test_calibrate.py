@@ -287,7 +287,8 @@ def test_policies_can_be_listed_compared_and_switched(cli, home):
     assert (in_force(), cli("policy", "rollback").status, in_force()) == (second, 0, first)
     assert ("threshold policy" in cli("policy", "rollback").out, in_force()) == (True, None)
     assert [cli("policy", *args).status for args in (["rollback"], ["show"], ["activate", "zz"])] == [2, 2, 2]
-    assert (cli("policy", "activate", second[:6]).status, in_force()) == (0, second)
+    assert (cli("policy", "activate", second[:6]).status, in_force()) == (2, None)  # looser than the route's
+    assert (cli("policy", "activate", second[:6], "--yes").status, in_force()) == (0, second)
 
     with closing(sqlite3.connect(home / "log.db")) as db, db:
         db.execute("UPDATE calibrations SET data = replace(data, '\"alpha\":0.3', '\"alpha\":0.01')")

@@ -20,7 +20,6 @@ from tests.learn.scored import check, climb_of, configure, copy, label, question
 from tests.learn.test_calibrate import attempts
 from tests.server import choice, prompt_of
 
-
 pytestmark = pytest.mark.usefixtures("seeded_ids")
 
 

@@ -31,7 +31,7 @@ def test_a_request_is_logged_whole(server, home):
     assert json.loads(request)["messages"][0]["content"] == question
     assert (rows(home, "PRAGMA journal_mode"), rows(home, VERSION)) == (
         [("wal",)],
-        [("5",)],
+        [("6",)],
     )
     assert (home / "log.db").stat().st_mode & 0o077 == 0
 
@@ -95,9 +95,9 @@ def test_a_version_1_log_opens_whole(home):
     before = rows(home, "SELECT * FROM requests")
     stack = mstack.Stack()
     stack.check("Hello!")
-    assert rows(home, "SELECT * FROM requests")[:-1] == before
+    assert rows(home, "SELECT * FROM requests")[:-1] == [(*row, *[None] * 5) for row in before]
     assert stack.log.get(before[0][0])["feedback"][0]["correct"] is False
-    assert (rows(home, VERSION), rows(home, "SELECT * FROM draws")) == ([("5",)], [])
+    assert (rows(home, VERSION), rows(home, "SELECT * FROM draws")) == ([("6",)], [])
     assert stack.audit.verify().is_intact
 
 

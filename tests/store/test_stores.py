@@ -15,13 +15,18 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import mstack
+from mstack.learn.climb import Climb
+from mstack.store import moving
+from mstack.store.draws import Draws
 from mstack.store.tables import requests, schema
 from tests import world
 from tests.conftest import POLICY, stack
+from tests.learn import scored
 from tests.learn.test_calibrate import ROUTE, configure
 from tests.learn.test_labelling import read, save, truth
 from tests.learn.test_proposals import AS_VERSION_4, erase_a_belief, race
 from tests.postgres import PASSWORD, Postgres
+from tests.project.test_promises import STORED, holds, restored
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +56,7 @@ def run(url, statement):
 def test_the_migrations_make_the_tables_that_the_code_uses(either):
     with stack().log.transaction() as db:
         context = MigrationContext.configure(db, opts={"version_table": "mstack_revision"})
-        assert (compare_metadata(context, schema), context.get_current_revision()) == ([], "5")
+        assert (compare_metadata(context, schema), context.get_current_revision()) == ([], "6")
 
 
 def test_any_text_comes_back_as_it_went_in_and_breaks_no_query(either):
@@ -103,7 +108,7 @@ def test_from_shadow_traffic_to_a_certificate_and_its_evidence(url, server, cli,
     ids = [routes.answer(world.question(i)).id for i in range(100)]
     assert cli("review", "--export", "sheet.csv", "--count", 100).status == 0
     save([row | {"correct": row["response"] == truth(row), "reference": truth(row)} for row in read()])
-    assert "100 draws are labelled" in cli("review", "--import", "sheet.csv").out
+    assert f"{len(read())} draws are labelled" in cli("review", "--import", "sheet.csv").out
     assert cli("review", "--queue", "--export", "queue.csv").status == 0
     routes.feedback(ids[0], correct=True)
     assert cli("calibrate", "--alpha", 0.45).status == 0
@@ -138,6 +143,32 @@ def test_a_version_4_log_gains_its_feedbacks_routes(url):
     stack().feedback(stack().check("Hello!").id, correct=True)
     run(url, AS_VERSION_4)
     assert (stack().audit.verify().problems, run(url, "SELECT route FROM feedback")) == ([], [("test",)])
+
+
+AS_VERSION_5 = (
+    "DROP TABLE ladders, labels, holds; ALTER TABLE draws DROP COLUMN unit;"
+    "ALTER TABLE requests DROP behaviour, DROP place, DROP score, DROP claims, DROP traffic;"
+    "UPDATE meta SET value = '5' WHERE key = 'version'"
+)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_the_stored_version_5_log_opens_whole_and_takes_a_ladder(store, request, home, monkeypatch):
+    old = restored(STORED, home)
+    if store == "postgresql":
+        moving.copy(old.log, url := request.getfixturevalue("postgres").database())
+        run(url, AS_VERSION_5)
+        monkeypatch.setenv("MSTACK_STORE", url)
+    routes = scored.configure(risk={"alpha": 0.6, "labels": 10})
+    expected = json.loads((home / "expected.json").read_text("utf-8"))
+    assert all(holds(routes.log.get(row["result"]["id"]), row) for row in expected["requests"])
+    scored.check(routes, range(50))
+    climb = Climb(routes.engine, *routes.config.route(), "check")
+    for task in climb.next(count=10):
+        climb.label(task.id, "right", note="Quince")
+    assert (climb.certify().outcome, routes.audit.erase([task.request_id])) == ("proposed", 1)
+    assert (climb.progress().labels, routes.audit.verify().problems) == (10, [])
+    assert Draws(routes.log, "lockers", "check").has_groups() is False
 
 
 def test_processes_and_a_forked_child_can_create_and_share_one_log(url):
