@@ -121,11 +121,16 @@ class Plan:
         ]
         return max(likely, key=lambda figures: figures.right, default=None)
 
-    def advice(self, level: float) -> str:
-        """Advice on what might pass at the next attempt's `level`: more labels, budget or alpha."""
+    def advice(self, level: float, estimate: str | None = None) -> str:
+        """Advice on what might pass at the next attempt's `level`: more labels, budget or alpha.
+
+        `estimate` is what `mstack review` says of the labels needed, which then replaces this one's.
+        """
         goal, have = self.goal, self.n + len(self._solver.board.rows)
         hints = []
-        if needed := testing.labels_needed(testing.rates_of(self._sequence), goal.alpha, level):
+        if estimate:
+            hints.append(estimate)
+        elif needed := testing.labels_needed(testing.rates_of(self._sequence), goal.alpha, level):
             # If the fitting rows already looked good enough, they were too optimistic.
             more = needed - have if needed > have else have
             hints.append(f"About {more:,} more labels are likely to be enough.")
