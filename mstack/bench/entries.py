@@ -67,3 +67,4 @@ class Entry:
     verdict_tokens: float | None = None  # the judge's own cost on the first sample, if a review followed
     grounded: Grounded | None = None  # only where M-Stack left the first sample to the claims judge
     is_judged_first: bool = False  # whether the most samples need the judge before a rewrite or an answer
+    places: dict[str, str] = field(default_factory=dict)  # of the quotes, by `DOC_ID:START`

@@ -50,7 +50,7 @@ def _pieces(sheet: Sheet, row: int, said: RecordedAnswer) -> list[Json]:
     """Split an answer into its claims and the text between them, in order."""
     text, pieces, at = sheet.text(row, said), list[Json](), 0
     for claim in said.claims:
-        citations = [cited._asdict() | {"text": _quote(sheet, row, cited)} for cited in claim.citations]
+        citations = [_citation(sheet, row, cited) for cited in claim.citations]
         own = {
             "text": text[max(at, claim.start) : claim.end],
             "verdict": claim.verdict,
@@ -59,6 +59,11 @@ def _pieces(sheet: Sheet, row: int, said: RecordedAnswer) -> list[Json]:
         pieces += [{"text": text[at : claim.start]}, own]
         at = max(at, claim.end)
     return [piece for piece in (*pieces, {"text": text[at:]}) if piece["text"]]
+
+
+def _citation(sheet: Sheet, row: int, cited: Cited) -> Json:
+    place = sheet.entries[row].places.get(f"{cited.doc_id}:{cited.start}")
+    return cited._asdict() | {"text": _quote(sheet, row, cited)} | ({"place": place} if place else {})
 
 
 def _quote(sheet: Sheet, row: int, cited: Cited) -> str | None:

@@ -84,6 +84,7 @@ def _plan(wanted: str, route: Route, job: Job, data: Data) -> Plan:
             )
         if task.costly_grader is labels.is_true:
             validate_grader(route.model_copy(update={"grader": "nli"}))
+        changes["retriever"] = None
         changes["verifiers"] = tuple(dict.fromkeys((*route.verifiers, *task.verifiers)))
         suite = Suite(wanted, task, loaded(task.load, data))
     elif (path := user_path(wanted)).exists() or path.suffix:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mstack.config import Route
 from mstack.errors import InputError
@@ -13,7 +13,7 @@ from mstack.hashing import hashed
 from mstack.learn.certify.testing import is_fitting
 from mstack.learn.labels.examples import from_file
 from mstack.request import Request, content_hash
-from mstack.text.documents.sources import Context, sources_of
+from mstack.text.documents.sources import Context, Retrieved, sources_of
 
 
 class Fact(NamedTuple):
@@ -70,11 +70,12 @@ def in_first_half(question: Question) -> bool:
 def from_user(path: Path, route: Route, context: Context | None) -> tuple[list[Question], list[str]]:
     """Read a question file: its labelled rows, split as `mstack calibrate` splits them, and notes on it."""
     found = from_file(path, route, context)
-    shared = sources_of(route) or None
+    of_the_route: dict[str, Any] = {"sources": sources_of(route) or None}
+    of_the_route |= {"retrieved": Retrieved()} if route.retriever else {}  # so that it is asked as well
     questions = [
         Question(
             example.id[:16],
-            replace(example.request, sources=example.request.sources or shared),
+            example.request if example.request.sources else replace(example.request, **of_the_route),
             is_fitting(example.group),
             example.group,
             None if example.reference is None else tuple(example.reference),

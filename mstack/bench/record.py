@@ -122,6 +122,7 @@ async def record(
         await _verdict_tokens(episodes, tools),
         await _grounded(episodes["1"], tools) if "1" in episodes else None,
         judged is not last,
+        {f"{c.doc_id}:{c.start}": c.place for claim in claims for c in claim.citations if keeps_text},
     )
 
 

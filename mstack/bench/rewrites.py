@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mstack.bench.questions import Question
+from mstack.errors import InputError
 from mstack.hashing import hashed
 from mstack.text.documents.extract import extract
 
@@ -65,12 +66,20 @@ def paraphrase(questions: Sequence[Question]) -> Iterator[Question]:
             )
 
 
+def _text_of(source: str | Path) -> str:
+    """A source's text, which is empty for a file that retrieval skips or refuses."""
+    try:
+        return extract(source) if isinstance(source, Path) else source
+    except InputError:
+        return ""
+
+
 def entity_swap(questions: Sequence[Question]) -> Iterator[Question]:
     """Yield questions whose answer is replaced in the documents by another question's answer.
 
     The model's memory is then of no help. A question is left out if no such swap is possible.
     """
-    read = functools.cache(lambda source: extract(source) if isinstance(source, Path) else source)
+    read = functools.cache(_text_of)
     named = [(q, min(q.references, key=len)) for q in questions if q.references and not q.request.given]
     named = [(question, old) for question, old in named if _kind(old)]
     for question, old in named:

@@ -40,7 +40,7 @@ def test_the_report_works_offline_and_markup_stays_text(server, cli, page, few_d
     rows = [
         {
             "query": f"{MARKUP} Where is depot {i}?",
-            "context": [{"id": "<u>doc</u>", "text": f"Depot {i} is in Leeds."}],
+            "context": [{"id": "<u>doc</u>", "text": f"Depot {i} is in Leeds.", "page": "<b>4</b>"}],
             "reference": "Leeds" if i % 4 else [],
         }
         for i in range(100, 150)
@@ -57,6 +57,7 @@ def test_the_report_works_offline_and_markup_stays_text(server, cli, page, few_d
     page.goto(url := Path("out/page.html").absolute().as_uri())
     assert (requests, problems, page.title()) == ([url], [], "MetaBench report")
     assert page.locator("img, b, i, u, s").count() == 0
+    assert "<u>doc</u>, page <b>4</b>, 0 to " in page.locator("blockquote").first.text_content()
     assert (
         page.locator("h2").first.inner_text() == "Verdict" and MARKUP in page.locator("#verdict").inner_text()
     )
