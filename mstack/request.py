@@ -72,7 +72,9 @@ class Request:
         evidence += " and with parts that are not text" * bool(non_text_types(self.messages))
         if self.given:
             evidence += " and with other samples" if len(self.given) > 1 else " and with no other samples"
-        is_a_follow_up = self.question != self.message or (self.group is not None and len(self.messages) > 1)
+        has_history = sum(message["role"] == "user" for message in self.messages) > 1
+        is_a_later_turn = has_history or (self.group is not None and len(self.messages) > 1)
+        is_a_follow_up = is_a_later_turn or self.question != self.message
         evidence += " that lean on earlier turns or beliefs" * is_a_follow_up
         return [evidence, *[HIGH_STAKES_TRAFFIC] * (self.stakes_on(route) >= HIGH_STAKES)]
 

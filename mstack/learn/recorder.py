@@ -52,6 +52,7 @@ class Recorder:
         self.meter = Meter(
             route, lambda endpoint: _RecordedProvider(self, endpoint), Clock(route.budget.timeout_s)
         )
+        self.meter.judges.may_stand_in = False  # a certificate rests on the first judge's verdicts alone
 
     async def record(self, first: Episode, tools: Tools, seconds: float) -> Recording:
         """Make every possible move from `first`, which took `seconds` to get to, and return the recording."""

@@ -11,6 +11,19 @@ from typing import Any, Protocol
 from mstack.episode import Message, Sample
 from mstack.runtime.clock import Clock
 
+UNCAPPED = 500_000  # tokens. No model writes a reply this long, so a cap this high is not sent
+
+# Each match is about one token. benchmarks/tokens.py compares the count with real tokenizers.
+_TOKEN = re.compile(
+    r"[A-Z]?[a-z]{1,6}|[A-Z]{1,3}"
+    r"|[0-9]{1,3}| (?=[0-9])"  # a space joins the word after it, but not a number
+    r"|[!-/:-@\[-`{-~]{1,2}"
+    r"|\s{2,16}|[\n\t]"
+    r"|[\u0400-\u04ff]{1,4}"  # Cyrillic
+    r"|[\u0370-\u0e7f]{1,2}"  # other alphabets, from Greek to Thai
+    r"|\S"
+)
+
 
 @dataclass(frozen=True)
 class Call:
@@ -18,7 +31,7 @@ class Call:
 
     messages: Sequence[Message]
     n: int
-    max_tokens: int  # for each sample
+    max_tokens: int  # for each sample, or UNCAPPED
     temperature: float
     greedy_first: bool = False  # a provider that can do so makes the first sample its likeliest one
     seed: int = 0
@@ -36,6 +49,7 @@ class Completion:
     completion_tokens: int
     cost: float | None = None
     notes: list[str] = field(default_factory=list)
+    refused: frozenset[str] = frozenset()  # the optional parameters that the call went without
 
 
 class Provider(Protocol):
@@ -46,7 +60,7 @@ class Provider(Protocol):
     samples_per_call: int | None  # None until the provider shows a limit
 
     async def count(self, messages: Sequence[Message]) -> int:
-        """The prompt's tokens: exact, or an estimate that errs high."""
+        """The prompt's tokens: exact for a local model, and an estimate for any other."""
 
     async def complete(self, call: Call, clock: Clock) -> Completion: ...
 
@@ -65,11 +79,9 @@ def text_of(content: Any) -> str:
 
 
 def estimate_tokens(text: str) -> int:
-    """A token count that errs high: one for 4 letters, and for each digit, mark and non-ASCII byte."""
-    pieces = re.findall(r"[A-Za-z]{1,4}|\S|\s{2,8}|\n", text)
-    return max(
-        sum(1 if piece.isascii() else len(piece.encode()) for piece in pieces), math.ceil(len(text) / 4)
-    )
+    """A token count that is close to that of today's tokenizers, and never under one for 4 characters."""
+    emoji = len(text.encode("utf-16-le", "replace")) // 2 - len(text)  # each takes a second token
+    return max(_TOKEN.subn("", text)[1] + emoji, math.ceil(len(text) / 4))
 
 
 def last_said(messages: Sequence[Message]) -> str:

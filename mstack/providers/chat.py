@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -14,37 +14,27 @@ from mstack.config import Endpoint
 from mstack.episode import Message, Sample
 from mstack.errors import ConfigError, InputError, ProviderError
 from mstack.providers import quirks
-from mstack.providers.base import Call, Completion, estimate_tokens, text_of
-from mstack.providers.pacing import Gate, Transient, retry_after, with_retries
-from mstack.providers.replies import HEADERS, Json, sample_of, usage_of
+from mstack.providers.base import UNCAPPED, Call, Completion, estimate_tokens, text_of
+from mstack.providers.carried import vendor_of
+from mstack.providers.failures import (
+    NoRoom,
+    OverLimit,
+    Refused,
+    TooLong,
+    message_of,
+    text_of_error,
+    wait_asked,
+)
+from mstack.providers.pacing import Gate, Transient, with_retries
+from mstack.providers.replies import HEADERS, Json, facts_of, sample_of, usage_of
 from mstack.providers.secrets import read_key, redact, redact_error, redact_json
 from mstack.providers.streams import ChunkScrubber
 from mstack.runtime.clock import Clock, setup
 from mstack.runtime.imports import collector_paused
 from mstack.runtime.threads import compute
+from mstack.runtime.tracing import model_span
 
 _IMAGE_TOKENS = 1500  # a guess for any part that is not text
-
-
-class _Refused(Exception):
-    """The server refused these optional parameters."""
-
-    def __init__(self, options: list[quirks.Optional]) -> None:
-        self.options = options
-
-
-class _NoRoom(Exception):
-    """The prompt and the reply's cap together do not fit the model's window."""
-
-    def __init__(self, window: int) -> None:
-        self.window = window
-
-
-class _OverLimit(Exception):
-    """The reply's cap is more than the model may write."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
 
 
 class ChatProvider(ABC):
@@ -54,9 +44,8 @@ class ChatProvider(ABC):
     sizes the server refuses.
     """
 
-    # Both leave room for a reasoning model to think first.
-    answer_tokens = 2048
-    verdict_tokens = 4096
+    answer_tokens = UNCAPPED
+    verdict_tokens = 8000  # room to reason first, and yet an end to a judge that loops
 
     def __init__(self, name: str, endpoint: Endpoint) -> None:
         self.name, self.endpoint = name, endpoint
@@ -89,20 +78,28 @@ class ChatProvider(ABC):
         await self._prepare()
         scrubber = ChunkScrubber(self.key())
         try:
-            async with self._gate.admit(), aclosing(self._parts(params)) as parts:
-                async for raw in parts:
-                    part = scrubber.feed(raw)
-                    (headers if headers is not None else {}).update(part.pop(HEADERS, {}))
-                    yield part
+            with self._span(is_parent=False) as describe:
+                describe(params)
+                async with self._gate.admit(), aclosing(self._parts(params)) as parts:
+                    async for raw in parts:
+                        part = scrubber.feed(raw)
+                        (headers if headers is not None else {}).update(part.pop(HEADERS, {}))
+                        describe(facts_of(part))
+                        yield part
             return
         except (openai.OpenAIError, ValueError, OSError) as error:
             status = getattr(error, "status_code", None)
-            failure = ProviderError(f"{self.endpoint.model} failed: {self._brief(error)}", status=status)
+            said = self._brief(message_of(error))
+            failure = ProviderError(f"{self.endpoint.model} failed: {said}", status=status)
         raise failure
 
     async def _parts(self, params: Json) -> AsyncGenerator[Json]:
         """Yield a reply's chunks as they come. A provider that cannot do so yields the whole reply."""
         yield await self.send(params)
+
+    def _span(self, is_parent: bool = True) -> AbstractContextManager[Callable[[Mapping[str, Any]], None]]:
+        vendor = vendor_of(self.endpoint)
+        return model_span(vendor, self.name.removeprefix(f"{vendor}/"), is_parent)
 
     async def _prepare(self) -> None:
         if not self._ready:
@@ -132,7 +129,7 @@ class ChatProvider(ABC):
             parts = content if isinstance(content, list) else ()
             rest = {key: value for key, value in message.items() if key not in ("role", "content")}
             return (
-                estimate_tokens(text_of(content) + (json.dumps(rest) if rest else ""))
+                estimate_tokens(text_of(content) + (json.dumps(rest, ensure_ascii=False) if rest else ""))
                 + _IMAGE_TOKENS * sum(part.get("type") != "text" for part in parts)
                 + 8  # the role and the chat template's marks
             )
@@ -149,30 +146,31 @@ class ChatProvider(ABC):
         refused = {option for option in refused if _may_drop(option, call)}
 
         asked_for = call.max_tokens
-        if self._window and asked_for >= self._window:  # a smaller cap may fit beside this call's prompt
-            call = replace(call, max_tokens=self._window // 4)
-
-        call = replace(call, max_tokens=min(call.max_tokens, self._reply_limit or call.max_tokens))
+        if asked_for < UNCAPPED:  # without a cap, the server keeps to its own limits
+            if self._window and asked_for >= self._window:  # a smaller cap may fit beside this call's prompt
+                call = replace(call, max_tokens=self._window // 4)
+            call = replace(call, max_tokens=min(call.max_tokens, self._reply_limit or call.max_tokens))
 
         async def attempt() -> Completion:
             nonlocal call
-            async with self._gate.admit():
-                while True:  # each refusal removes or lowers a parameter, so this ends
-                    try:
-                        return await self._request(call, refused)
-                    except _Refused as refusal:
-                        refused.update(refusal.options)
-                    except _NoRoom as refusal:
-                        self._window, call = refusal.window, replace(call, max_tokens=refusal.window // 4)
-                    except _OverLimit as refusal:
-                        self._reply_limit, call = refusal.limit, replace(call, max_tokens=refusal.limit)
+            while True:  # each refusal removes or lowers a parameter, so this ends
+                try:
+                    return await self._request(call, refused)
+                except Refused as refusal:
+                    refused.update(refusal.options)
+                except NoRoom as refusal:
+                    self._window, call = refusal.window, replace(call, max_tokens=refusal.window // 4)
+                except OverLimit as refusal:
+                    self._reply_limit, call = refusal.limit, replace(call, max_tokens=refusal.limit)
 
-        try:
-            done = await with_retries(attempt, self.endpoint.retries, clock, notes)
-        except Transient as failure:
-            asked = f" It asked to wait {failure.wait:g} s." if failure.wait else ""
-            tries = f"{len(notes) + 1} {'tries' if notes else 'try'}"
-            raise ProviderError(f"{self.endpoint.model} failed after {tries}: {failure}{asked}") from None
+        with self._span() as describe:
+            try:
+                done = await with_retries(attempt, self.endpoint.retries, self._gate, clock, notes)
+            except Transient as failure:
+                asked = f" It asked to wait {failure.wait:g} s." if failure.wait else ""
+                tries = f"{len(notes) + 1} {'tries' if notes else 'try'}"
+                raise ProviderError(f"{self.endpoint.model} failed after {tries}: {failure}{asked}") from None
+            describe(self._params(call, refused) | _facts(done))
         self._refused.update({option: _value(option, call) for option in refused})
         if len(done.samples) < call.n and done.prompt_tokens:
             self.samples_per_call = len(done.samples)
@@ -186,12 +184,12 @@ class ChatProvider(ABC):
             if option in refused:
                 instead = f"sent '{option.replaced_by}'" if option.replaced_by else "dropped it"
                 notes.append(f"{self.endpoint.model} refuses '{option.name}'; {instead}.")
-        return replace(done, notes=notes + done.notes)
+        return replace(done, notes=notes + done.notes, refused=frozenset(option.name for option in refused))
 
     def _params(self, call: Call, refused: set[quirks.Optional]) -> Json:
         params: Json = {
             "messages": list(call.messages),
-            "max_tokens": call.max_tokens,
+            **({"max_tokens": call.max_tokens} if call.max_tokens < UNCAPPED else {}),
             "temperature": call.temperature,
             "seed": call.seed,
             "logprobs": True,
@@ -211,8 +209,8 @@ class ChatProvider(ABC):
         for option in quirks.OPTIONAL:
             if option in refused and option.name in params:
                 value = params.pop(option.name)
-                if option.replaced_by:
-                    params[option.replaced_by] = f"mstack-{value}" if option.replaced_by == "user" else value
+                if instead := option.replaced_by:  # a caller's own `user` stays
+                    params.setdefault(instead, f"mstack-{value}" if instead == "user" else value)
                 for name in option.also_drops:
                     params.pop(name, None)
         return params
@@ -232,7 +230,12 @@ class ChatProvider(ABC):
         except TimeoutError:
             failure: Exception = Transient("no reply came in time (call_timeout_s)")
         except openai.OpenAIError as error:
-            if getattr(error, "status_code", None) == 400 and quirks.FILTERED.search(_error_text(error)):
+            text = text_of_error(error) if getattr(error, "status_code", None) == 400 else ""
+            if quirks.CUT.search(text):  # the tokens were written, although no usage is given
+                spent = await self.count(call.messages), call.n * _cap_of(call)
+                note = f"{self.endpoint.model} reported a cut reply as an error, so its tokens are estimated."
+                return Completion([Sample("", "cut")] * call.n, *spent, self.cost(*spent), [note])
+            if quirks.FILTERED.search(text):
                 return Completion([Sample("", "filtered")] * call.n, 0, 0)
             failure = self._classify(error, params, call)
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
@@ -259,35 +262,33 @@ class ChatProvider(ABC):
                 f"{self.endpoint.model} counted {usage[0]} prompt tokens for {words} words: "
                 "it may have dropped text (truncated the prompt)."
             )
+        if not usage[1]:  # LiteLLM turns Azure's error for a cut reply into such a reply
+            usage = usage[0], _cap_of(call) * sum(sample.ending == "cut" for sample in samples)
         return Completion(samples, *usage, self.cost(*usage), notes)
 
     def _classify(self, error: Any, sent: Json, call: Call) -> Exception:
         """The exception for an SDK error: a refusal to adapt to, a transient failure or a final one."""
         model, status = self.endpoint.model, getattr(error, "status_code", None)
-        body = getattr(error, "body", None)
-        said = self._brief(body.get("message") or body if isinstance(body, dict) else error)
-        text = _error_text(error)
+        said, text = self._brief(message_of(error)), text_of_error(error)
         if status is None:
             return Transient(f"cannot reach the server ({said})")
         if status in (*quirks.REFUSAL_STATUSES, 413):
-            cap = sent.get("max_tokens") or sent["max_completion_tokens"]
+            cap = sent.get("max_tokens") or sent.get("max_completion_tokens") or 0
             if (window := quirks.window_taken_by_reply(text)) and cap > window // 4 > 0:
-                return _NoRoom(window)
+                return NoRoom(window)
             if status == 413 or quirks.TOO_LONG.search(text):
-                return InputError(f"The prompt is too long for {model}: {said}")
+                return TooLong(f"The prompt is too long for {model}: {said}")
             if limit := quirks.reply_limit(said, cap):
-                return _OverLimit(limit)
+                return OverLimit(limit)
             named = quirks.refused(status, text, getattr(error, "param", None), set(sent))
             if options := [option for option in named if _may_drop(option, call)]:
-                return _Refused(options)
+                return Refused(options)
         if self.lacks_key(status, text):
             return self.no_key()
-        if quirks.NO_QUOTA.search(text):
+        if quirks.is_out_of_quota(text):
             return ProviderError(f"{model} is out of quota: {said}", permanent=True)
         if status in quirks.RETRY_STATUSES or status >= 500:
-            response = getattr(error, "response", None)
-            headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", {})
-            return Transient(f"HTTP {status} ({said})", retry_after(headers), busy=status in (429, 503))
+            return Transient(f"HTTP {status} ({said})", wait_asked(error), status in (429, 503), status)
         return ProviderError(
             f"{model} answered HTTP {status}: {said}", status in (401, 402, 403, 404), status
         )
@@ -306,20 +307,25 @@ def _may_drop(option: quirks.Optional, call: Call) -> bool:
 
     A judge's JSON format can go, as its prompt describes it too. A caller's own format must be kept to.
     """
+    if option.is_callers:
+        return option.name in call.params and not call.is_answer
     return option.name != "response_format" or call.schema is not None
 
 
 def _value(option: quirks.Optional, call: Call) -> object:
     """The call's value for a parameter that a server may refuse at one value and take at another."""
-    return {"temperature": call.temperature, "top_logprobs": call.params.get("top_logprobs")}.get(option.name)
+    if option.name == "temperature":
+        return call.temperature
+    return call.params.get(option.name) if option.name in ("top_logprobs", "reasoning_effort") else None
 
 
-def _error_text(error: Exception) -> str:
-    """All the text of an error, for patterns to search.
+def _cap_of(call: Call) -> int:
+    """The tokens that a reply has spent if it was cut, or 0 where only the server knows its cap."""
+    return call.max_tokens if call.max_tokens < UNCAPPED else 0
 
-    The SDK's message leaves out the code, and in LiteLLM the error's class stands for it.
-    """
-    body = getattr(error, "body", None)
-    if isinstance(body, dict) and isinstance(body.get("detail"), list):  # FastAPI's, which echoes the request
-        return str([[part.get("loc"), part.get("msg")] for part in body["detail"] if isinstance(part, dict)])
-    return f"{type(error).__name__} {error} {body or ''}"
+
+def _facts(done: Completion) -> Json:
+    """What a span says of a call that was answered."""
+    replies = [dict(sample.origin) for sample in done.samples if sample.origin]
+    whole = replies[0] | {"choices": [reply["choices"][0] for reply in replies]} if replies else {}
+    return facts_of(whole) | {"input_tokens": done.prompt_tokens, "output_tokens": done.completion_tokens}

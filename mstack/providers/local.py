@@ -19,6 +19,7 @@ from mstack.providers.replies import finish
 from mstack.runtime.clock import Clock
 from mstack.runtime.hub import INT8, pretrained
 from mstack.runtime.threads import checkpoint, compute
+from mstack.runtime.tracing import model_span
 
 _RELATIVE_WINDOW = 2048  # T5 states no limit; Flan-T5 was tuned on inputs of up to this length
 _TOP = 5
@@ -40,7 +41,11 @@ class Local:
         return len(await compute(self._encode, messages))
 
     async def complete(self, call: Call, clock: Clock) -> Completion:
-        return await compute(self._generate, call)
+        with model_span("local", self.name) as describe:
+            describe({"max_tokens": call.max_tokens, "temperature": call.temperature, "n": call.n})
+            done = await compute(self._generate, call)
+            describe({"input_tokens": done.prompt_tokens, "output_tokens": done.completion_tokens})
+            return done
 
     def _loaded(self) -> tuple[Any, Any]:
         """The tokenizer and model, quantised if the name has the `:int8` suffix.

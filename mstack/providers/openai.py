@@ -17,6 +17,7 @@ class OpenAI(ChatProvider):
     """The provider for `openai/` models."""
 
     _client: Any = None
+    _made_with: tuple[str, str] | None = None  # the client's key and URL
 
     def _url(self) -> str | None:
         url = self.endpoint.base_url or os.environ.get("OPENAI_BASE_URL")
@@ -37,16 +38,18 @@ class OpenAI(ChatProvider):
         # The request's clock is the only timeout, and `pacing` the only retry layer.
         self._client = self._client or openai.AsyncOpenAI(api_key="none", max_retries=0, timeout=None)
 
-    def _current(self) -> Any:
-        """The client, with the key and URL as they are now."""
-        return self._client.with_options(
-            api_key=self.key() or "none", base_url=self._url() or "https://api.openai.com/v1"
-        )
+    def client(self) -> Any:
+        """The SDK's client, with the key and URL as they are now."""
+        self.load()
+        now = self.key() or "none", self._url() or "https://api.openai.com/v1"
+        if now != self._made_with:
+            self._client, self._made_with = self._client.with_options(api_key=now[0], base_url=now[1]), now
+        return self._client
 
     async def _parts(self, params: Json) -> AsyncGenerator[Json]:
         import httpx2
 
-        create = self._current().chat.completions.with_streaming_response.create
+        create = self.client().chat.completions.with_streaming_response.create
         try:
             async with create(model=self.name, messages=[], extra_body=params) as reply:
                 first = {HEADERS: dict(reply.headers)}
@@ -65,5 +68,5 @@ class OpenAI(ChatProvider):
 
         # The body is read here because the SDK's types are stricter than compatible servers are.
         body = {"model": self.name, **params}
-        reply = await self._current().post("/chat/completions", body=body, cast_to=httpx2.Response)
+        reply = await self.client().post("/chat/completions", body=body, cast_to=httpx2.Response)
         return from_body(reply.text) | {HEADERS: dict(reply.headers)}

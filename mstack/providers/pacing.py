@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import email.utils
+import heapq
+import itertools
 import math
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
@@ -18,14 +19,16 @@ from mstack.runtime.clock import Clock, excused, is_batch_work
 T = TypeVar("T")
 
 BACKOFF_S = 0.5  # the first wait; each further one doubles
+_LIMIT_WINDOW_S = 70  # rate limits are counted by the minute
+_HEAD_START_S = 0.02  # lets the calls that were refused rejoin the queue before it moves
 
 
 class Transient(Exception):
-    """A failure that may pass. `busy` marks the provider's own request to slow down."""
+    """A failure that may pass. `status` is the HTTP status, and `wait` the seconds that it asked for."""
 
-    def __init__(self, message: str, wait: float | None = None, busy: bool = False) -> None:
+    def __init__(self, message: str, wait: float | None = None, busy: bool = False, status: int = 0) -> None:
         super().__init__(message)
-        self.wait, self.busy = wait, busy
+        self.wait, self.busy, self.status = wait, busy, status  # `busy` marks a request to slow down
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -41,61 +44,97 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 class Gate:
-    """Admits calls in order, up to a limit that a busy reply lowers by one and a success raises a little.
+    """Admits a model's calls, first those of the request with the earliest deadline.
 
-    Halving would let a few stray refusals in a hundred hold a large limit down at two or three.
+    The limit on calls at once falls by one with a busy reply, and rises a little with a success. Halving
+    would let a few stray refusals in a hundred hold a large limit down at two or three.
     """
 
     def __init__(self, most: int) -> None:
         self._most, self._limit, self._running = most, float(most), 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []  # a heap
+        self._arrivals = itertools.count()
+        self._held_until = self._last_success = -math.inf
+        self._timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
-    async def admit(self) -> AsyncIterator[None]:
+    async def admit(self, deadline: float = -math.inf) -> AsyncIterator[None]:
         """Wait for a turn, and hold it during the block. Batch work is not charged for the wait."""
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+        heapq.heappush(self._waiting, (deadline, next(self._arrivals), turn))
         self._advance()
         try:
             with excused(lambda: time.monotonic() * is_batch_work.get()):
                 await turn
             yield
-            self._limit = min(self._most, self._limit + 0.1)
+            self._limit, self._last_success = min(self._most, self._limit + 0.1), time.monotonic()
         except Transient as failure:
-            if failure.busy:
+            if failure.busy and time.monotonic() >= self._held_until:  # one burst of refusals counts once
                 self._limit = max(1.0, self._limit - 1)
             raise
         finally:
             self._running -= not turn.cancelled()
-            self._advance()
+            asyncio.get_running_loop().call_soon(
+                self._advance
+            )  # once the caller has had its chance to `hold`
+
+    def hold(self, seconds: float) -> None:
+        """Admit no call for this long, as the server would refuse it too."""
+        seconds += _HEAD_START_S
+        self._held_until = max(self._held_until, time.monotonic() + seconds)
+
+    def is_rate_limit(self, failure: Transient) -> bool:
+        """Whether calls merely came too fast: it is a 429 that names a wait, or follows a recent success."""
+        is_serving = time.monotonic() - self._last_success < _LIMIT_WINDOW_S
+        return failure.status == 429 and (bool(failure.wait) or is_serving)
 
     def _advance(self) -> None:
+        if self._waiting and (rest := self._held_until - time.monotonic()) > 0:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = asyncio.get_running_loop().call_later(rest, self._advance)
+            return
         while self._waiting and self._running < int(self._limit):
-            if not (turn := self._waiting.popleft()).cancelled():
+            if not (turn := heapq.heappop(self._waiting)[2]).cancelled():
                 self._running += 1
                 turn.set_result(None)
 
 
-async def with_retries(send: Callable[[], Awaitable[T]], retries: int, clock: Clock, notes: list[str]) -> T:
-    """Call `send`, and again after each Transient failure, with backoff.
+async def with_retries(
+    send: Callable[[], Awaitable[T]], retries: int, gate: Gate, clock: Clock, notes: list[str]
+) -> T:
+    """Call `send` in its turn at the gate, and again after each Transient failure, with backoff.
 
-    No other layer retries. It gives up at once when the wait would pass the request's time cap. Each retry is
-    added to `notes`.
+    A rate limit holds back all the gate's callers, and uses up none of the `retries` unless those are 0. It
+    gives up at once when the wait would pass the request's time cap. Each retry is added to `notes`.
     """
     backoff = tenacity.wait_exponential(BACKOFF_S, max=8) + tenacity.wait_random(0, BACKOFF_S / 2)
+    failures = 0
 
     def failure(state: tenacity.RetryCallState) -> Transient:
         error = state.outcome and state.outcome.exception()
         assert isinstance(error, Transient)
         return error
 
+    def gives_up(state: tenacity.RetryCallState) -> bool:
+        nonlocal failures
+        failures += not (retries and gate.is_rate_limit(failure(state)))
+        return failures > retries or state.upcoming_sleep >= clock.left()
+
+    def before_waiting(state: tenacity.RetryCallState) -> None:
+        notes.append(f"Tried again in {state.upcoming_sleep:.1f} s: {failure(state)}")
+        if gate.is_rate_limit(failure(state)):
+            gate.hold(state.upcoming_sleep)
+
+    async def in_turn() -> T:
+        async with gate.admit(clock.deadline):
+            return await send()
+
     retrying = tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type(Transient),
         wait=lambda state: failure(state).wait or backoff(state),
-        stop=lambda state: state.attempt_number > retries or state.upcoming_sleep >= clock.left(),
-        before_sleep=lambda state: notes.append(
-            f"Tried again in {state.upcoming_sleep:.1f} s: {failure(state)}"
-        ),
+        stop=gives_up,
+        before_sleep=before_waiting,
         reraise=True,
     )
-    return await retrying(send)
+    return await retrying(in_turn)

@@ -16,6 +16,7 @@ class Optional:
     named_by: str  # a pattern for the error's message
     also_drops: tuple[str, ...] = ()
     replaced_by: str | None = None
+    is_callers: bool = False  # the caller's own answer is never drawn without it
 
 
 OPTIONAL = (
@@ -34,17 +35,22 @@ OPTIONAL = (
     ),
     # Without a seed, requests for more samples are all alike, and a cache would answer them alike.
     Optional("seed", r"\bseed\b", (), "user"),
-    Optional("user", r"""['"`]user['"`]"""),
+    Optional("user", r"""['"`]user['"`]|\buser: Extra"""),
     Optional(
         "response_format", r"response_?(?:format|schema|mime)|json[ _](?:schema|mode)|structured output"
     ),
     Optional("stream_options", r"stream_options|include_usage"),
+    Optional("reasoning_effort", r"reasoning.effort", is_callers=True),
+    Optional("safety_identifier", r"safety_identifier", is_callers=True),
 )
 
 REFUSAL_STATUSES = (400, 403, 422, 500, 501)  # llama.cpp says 500 for some bad requests
 _A_REFUSAL = re.compile(r"support|allowed|enabled|implemented|unknown|invalid|must|cannot be", re.IGNORECASE)
 RETRY_STATUSES = (408, 409, 429)  # and every 5xx
-NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota", re.IGNORECASE)
+_NO_QUOTA = re.compile(r"insufficient_quota|exceeded your current quota|credit balance is too low", re.I)
+# Gemini words a limit for the minute as OpenAI does an empty account, and gives the wait in the body.
+_WAIT = re.compile(r"""(?:retry in |retryDelay\W+)(\d+(?:\.\d+)?)(m?s)\b""")
+CUT = re.compile(r"max_tokens or model output limit was reached")  # Azure, when reasoning took all of the cap
 TOO_LONG = re.compile(
     r"context.?length.?exceeded|exceed_context_size|ContextWindowExceeded|maximum (?:context|model) length"
     r"|exceeds? the (?:available )?context|context (?:size|window) (?:has been |is )?exceeded"
@@ -64,6 +70,18 @@ ENDINGS: dict[str, Ending] = {
 
 LOWEST_LOGPROB = -30.0  # OpenAI's -9999 means "very unlikely", and would swamp any mean
 KEPT_SHARE_OF_PROMPT = 0.5  # fewer reported tokens a word than this suggests that text was dropped
+
+
+def is_out_of_quota(message: str) -> bool:
+    """Whether an error says that no wait of seconds or minutes will help."""
+    is_brief = _WAIT.search(message) or "PerMinute" in message or "RESOURCE_EXHAUSTED" in message
+    return "PerDay" in message or bool(_NO_QUOTA.search(message) and not is_brief)
+
+
+def wait_in(message: str) -> float | None:
+    """The seconds that an error's text says to wait."""
+    found = _WAIT.search(message)
+    return float(found[1]) / (1000 if found[2] == "ms" else 1) if found else None
 
 
 def window_taken_by_reply(message: str) -> int | None:

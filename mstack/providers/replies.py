@@ -152,3 +152,12 @@ def usage_of(reply: Json) -> tuple[int, int] | None:
     choices = reply.get("choices") or ()
     listed = sum(len((choice.get("logprobs") or {}).get("content") or ()) for choice in choices)
     return prompt, max(completion, total - prompt, listed * (len(choices) > 1))
+
+
+def facts_of(reply: Json) -> Json:
+    """What a span says of a completion, or of one chunk of it."""
+    choices = [choice for choice in reply.get("choices") or () if isinstance(choice, dict)]
+    reasons = [str(choice["finish_reason"]) for choice in choices if choice.get("finish_reason")]
+    facts = {"response_id": reply.get("id"), "response_model": reply.get("model"), "finish_reasons": reasons}
+    facts |= zip(("input_tokens", "output_tokens"), usage_of(reply) or (), strict=False)
+    return {name: fact for name, fact in facts.items() if fact}

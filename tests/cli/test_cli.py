@@ -69,7 +69,7 @@ def test_init_writes_a_config_that_works_and_never_overwrites(server, cli):
     ("args", "message"),
     [
         (["ask", ""], "question is empty"),
-        (["ask", "x" * 100_001], "over the limit"),
+        (["ask", "x" * 8_000_001], "over the limit"),
         (
             ["ask", "Why?", "--route", "suport", "--config", "good.yaml"],
             "Did you mean 'support'? Known routes: default, sales, support",

@@ -354,7 +354,7 @@ def test_a_forked_child_can_go_on_using_the_stack(server):
         ({"query": [{"role": "system", "content": "x"}]}, "role 'user'"),
         ({"query": [{"content": "x"}]}, "needs a role"),
         ({"query": [{"role": "user", "content": 3}]}, "content of message 1"),
-        ({"query": "x" * 100_001}, "limit of 100,000"),
+        ({"query": "x" * 8_000_001}, "limit of 8,000,000"),
         ({"query": "bad \udcff"}, "not valid Unicode"),
         ({"context": "x" * 2_000_001}, "limit of 2,000,000"),
         ({"context": [b"bytes"]}, "context takes"),

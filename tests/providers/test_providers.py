@@ -84,7 +84,7 @@ def test_missing_choices_are_asked_for_again_with_their_own_seeds(server, ask, s
 @pytest.mark.parametrize("model", ["openai/scripted", "litellm/openai/scripted"])
 def test_a_refused_parameter_is_dropped_remembered_and_traced(server, model, name, refusal):
     server.fault = lambda request: refusal if name in request else None
-    same = stack(model=model, base_url=server.url, samples=[3], retries=0)
+    same = stack(model=model, base_url=server.url, samples=[3], retries=0, answer_tokens=2048)
     for result in (same.answer(QUESTION), same.answer(QUESTION)):
         assert (result.action, result.trace[0].k) == ("emit", 3)
         assert f"refuses '{name}'" in notes(result)
@@ -378,10 +378,10 @@ def test_a_small_window_lowers_the_reply_cap(server, ask):
         400, "This model's maximum context length is 2048 tokens (22 in the messages, 2048 in the completion)"
     )
     server.fault = lambda request: refusal if request["max_tokens"] > 2026 else None
-    assert "capped replies at 512" in notes(ask())
+    assert "capped replies at 512" in notes(ask(answer_tokens=2048))
     server.fault = lambda _: refusal
     with pytest.raises(mstack.InputError, match="too long"):
-        ask()
+        ask(answer_tokens=2048)
 
 
 def test_one_callers_large_cap_does_not_lower_anothers(server):

@@ -197,7 +197,7 @@ def test_each_move_has_a_span_under_the_callers_and_none_holds_text(server, monk
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)  # the public setter works once in a process
     with provider.get_tracer("app").start_as_current_span("page") as page:
         result = mstack.answer("What is the capital of France?")
-    *own, request, _ = kept.get_finished_spans()
+    *own, request = (span for span in kept.get_finished_spans() if span.name.startswith("mstack."))
     assert [span.name for span in own] == [f"mstack.{move}" for move in moves(result)]
     assert {span.parent.span_id for span in own} == {request.context.span_id}
     assert request.parent.span_id == page.context.span_id

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from mstack.config import Route
 from mstack.config.prompts import quote
 from mstack.episode import Citation, Claim, Message
 from mstack.evaluate.checker import Evidence
+from mstack.evaluate.judge.excerpts import Excerpt, excerpted
 from mstack.providers.base import estimate_tokens, non_text_types, text_of
 from mstack.text.documents.sources import Document, Passage
 from mstack.text.documents.statements import statements
@@ -58,19 +60,26 @@ class Brief:
                 yield f"E{len(self.lines)} {said}"
 
 
-def brief(answer: str, claims: Sequence[Claim], evidence: Evidence, route: Route) -> Brief:
-    """Write the brief. It may search the documents, so it runs on the model thread."""
-    found = Brief()
+def brief(
+    answer: str, claims: Sequence[Claim], evidence: Evidence, route: Route, most: float = math.inf
+) -> Brief:
+    """Write the brief. It may search the documents, so it runs on the model thread.
+
+    `most` limits the tokens of the sources, and of the turns, for a model whose window is too small for all.
+    """
+    found, room = Brief(), min(_SHARE * route.budget.max_tokens, most)
     if evidence.corpus is None:
         found.text = "There are no sources.\n\n"
     else:
-        _add_sources(found, claims, evidence, route)
-    left_out = _oldest_turns(evidence, _SHARE * route.budget.max_tokens)
+        _add_sources(found, claims, evidence, room)
+    left_out = _oldest_turns(evidence, room)
     found.text += f"{len(left_out)} earlier turns are left out.\n\n" if left_out else ""
-    found.is_excerpted |= bool(left_out)
-    for place, message in enumerate(evidence.messages):
-        if place not in left_out:
-            _add_turn(found, f"{message['role']}:{place}", message, evidence, route)
+    turns = {f"{m['role']}:{place}": m for place, m in enumerate(evidence.messages) if place not in left_out}
+    texts = {id: text_of(m.get("content")) for id, m in turns.items() if id not in evidence.documents}
+    excerpts = excerpted(texts, answer, most)
+    found.is_excerpted |= bool(left_out or excerpts)
+    for id, message in turns.items():
+        _add_turn(found, id, message, evidence, route, excerpts.get(id))
     # Each claim takes the markup before it, so that the judge sees bullets, numbers and all of the reply.
     edges = [0, *(claim.end for claim in claims[:-1]), len(answer)]
     pieces = (_one_line(answer[start:end]) for start, end in itertools.pairwise(edges))
@@ -79,10 +88,10 @@ def brief(answer: str, claims: Sequence[Claim], evidence: Evidence, route: Route
     return found
 
 
-def _add_sources(found: Brief, claims: Sequence[Claim], evidence: Evidence, route: Route) -> None:
+def _add_sources(found: Brief, claims: Sequence[Claim], evidence: Evidence, room: float) -> None:
     """Add the documents to the brief: in part if they do not fit or the answer came from excerpts."""
     assert evidence.corpus is not None
-    documents, room = evidence.corpus.documents, _SHARE * route.budget.max_tokens
+    documents = evidence.corpus.documents
     room = room if _in_messages(evidence) else min(room, _MOST_UNSEEN)
     fits = sum(len(one.text) for one in documents) <= 4 * room  # a token is never over four characters
     fits = fits and sum(estimate_tokens(one.text) for one in documents) <= room
@@ -165,15 +174,20 @@ def _lines(document: Document, run: range) -> Iterator[tuple[Citation, str]]:
         at = first.end
 
 
-def _add_turn(found: Brief, id: str, message: Message, evidence: Evidence, route: Route) -> None:
-    """Add one message to the brief. Its statements are numbered if they can serve as evidence."""
+def _add_turn(
+    found: Brief, id: str, message: Message, evidence: Evidence, route: Route, excerpt: Excerpt | None
+) -> None:
+    """Add one message, or an excerpt of it, to the brief. Statements that can be evidence are numbered."""
     role, text = message["role"], text_of(message.get("content"))
     if id in evidence.documents:
         found.text += f"Turn by the {role}: it is the source named {id}.\n\n"
         return
     is_an_instruction = role in ("system", "developer") and route.system_is_source == "never"
     if evidence.corpus is None or role == "assistant" or is_an_instruction:
+        text = excerpt.text() if excerpt else text
         lines = [re.sub(r"^(?=[EC]\d)", "> ", _one_line(text))]  # it must not pose as a numbered line
+    elif excerpt:
+        lines = list(found.numbered(*excerpt, is_user=role == "user"))
     else:
         document = Document(id, text, statements(text))
         runs = [range(len(document.statements))] if document.statements else []

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from mstack.config import Route
 from mstack.config.prompts import instructed, quote
@@ -16,12 +19,17 @@ from mstack.evaluate.judge.confirm import confirmed
 from mstack.evaluate.judge.replies import ask, followed_by, read_json
 from mstack.evaluate.judge.verdicts import SCHEMA, ReplyVerdict
 from mstack.hashing import hashed
-from mstack.providers.base import text_of
+from mstack.providers.base import estimate_tokens, text_of
+from mstack.providers.failures import TooLong
 from mstack.providers.meter import Meter, OverBudget
 from mstack.runtime.batching import batched
 from mstack.text.claims.parts import parts
 
+T = TypeVar("T")
+
 TOKENS_A_CLAIM = 80
+_SHORTER = 0.8  # a brief is worth sending again at this share of the one that was refused
+_SHORTEST_BRIEF = 500  # tokens
 
 _ANSWERS = {"yes": 1.0, "chat": 1.0, "partly": 0.5, "no": 0.0, "declines": 0.0}
 _UNCONFIRMED = (
@@ -36,6 +44,29 @@ def claims_of(answer: str) -> tuple[Claim, ...]:
         Claim(answer[part.start : part.end], part.start, part.end, "" if part.form == "code" else part.text)
         for part in parts(answer)
     ) or (Claim(answer, 0, len(answer), answer),)
+
+
+async def with_brief(
+    use: Callable[[Brief], Awaitable[T]],
+    answer: str,
+    claims: Sequence[Claim],
+    evidence: Evidence,
+    route: Route,
+) -> T:
+    """Call `use` with the brief, and again with a shorter one for as long as the model finds it too long.
+
+    The brief is longer than the conversation, so a model that could answer may still refuse it.
+    """
+    shown, most = await batched(brief, answer, claims, evidence, route), math.inf
+    while True:
+        try:
+            return await use(shown)
+        except TooLong:
+            size = estimate_tokens(shown.text)
+            while estimate_tokens(shown.text) > _SHORTER * size:
+                if (most := min(most, size) / 2) < _SHORTEST_BRIEF:
+                    raise
+                shown = await batched(brief, answer, claims, evidence, route, most)
 
 
 @dataclass(frozen=True)
@@ -56,10 +87,16 @@ class ClaimsJudge:
         If the judge passed the reply and code cannot confirm that, the judge may be asked once more.
         `question` is not used, as the judge reads the conversation in the user's own words.
         """
-        shown = await batched(brief, answer, claims, evidence, self.route)
+        judged = functools.partial(self._judged, answer, claims, evidence, meter)
+        return await with_brief(judged, answer, claims, evidence, self.route)
+
+    async def _judged(
+        self, answer: str, claims: Sequence[Claim], evidence: Evidence, meter: Meter, shown: Brief
+    ) -> Findings:
         if shown.is_excerpted:
             meter.notes.append(
-                "The judge saw only the nearest passages or the latest turns, to fit budget.max_tokens."
+                "The judge saw only the nearest passages or the latest turns, to fit budget.max_tokens or "
+                "its window."
             )
         messages, room = instructed(self.route.prompt("claims"), shown.text), TOKENS_A_CLAIM * len(claims)
         quoted = [answer, *shown.said, *(text_of(message.get("content")) for message in evidence.messages)]
@@ -76,7 +113,7 @@ class ClaimsJudge:
         # A judge that forgot a line or a sum should not cost the user a right reply.
         if is_a_slip and meter.usage.calls == calls + 1:
             meter.notes.append("The audit could not confirm the judge's verdict, so it was asked once more.")
-            with suppress(OverBudget, ProviderError):
+            with suppress(OverBudget, ProviderError, TooLong):
                 again = followed_by(messages, _UNCONFIRMED + "\n".join(faults))
                 if second := read(await meter.verdict(again, room, SCHEMA)):
                     found = await batched(_findings, claims, second, shown, evidence)

@@ -118,5 +118,6 @@ async def _judge(
         max_tokens=route.budget.max_tokens + Budget().max_tokens, timeout_s=route.budget.timeout_s
     )
     meter = meter_for(route.model_copy(update={"judge": route.grader, "budget": budget}))
+    meter.judges.may_stand_in = False  # a judge must not grade what it has checked
     yes = read_verdict(await meter.verdict(prompt))
     return None if yes is None else yes > 0.5

@@ -10,12 +10,11 @@ from mstack.config import Route
 from mstack.config.prompts import instructed, quote
 from mstack.episode import Draft
 from mstack.evaluate.checker import Evidence
-from mstack.evaluate.judge.brief import BREAK, brief
-from mstack.evaluate.judge.claims import claims_of
+from mstack.evaluate.judge.brief import BREAK, Brief
+from mstack.evaluate.judge.claims import claims_of, with_brief
 from mstack.evaluate.judge.replies import read_json
 from mstack.evaluate.judge.verdicts import ClaimNumber
 from mstack.providers.meter import Meter
-from mstack.runtime.batching import batched
 from mstack.text.claims.edits import rewritten
 
 
@@ -37,12 +36,16 @@ async def mended(draft: Draft, evidence: Evidence, route: Route, meter: Meter) -
         for step in draft.wrong_steps
         if (step.start or 0) < claim.end and claim.start < (step.end or 0)
     }
-    shown = await batched(brief, answer, claims, evidence, route)
     listed = "\n".join(f"C{number}: {quote(why)}" for number, why in faults.items())
-    messages = instructed(route.prompt("mend"), f"{shown.text}\n\nThe faults:\n{listed}")
-    # A caller's cap on the answer's length is no measure of the room that this JSON needs.
-    (reply,) = await meter.draw(route.model_copy(update={"answer_tokens": None}), messages, greedy_first=True)
-    edits = read_json(reply, _Edits, [answer, *shown.said])
+
+    async def edited(shown: Brief) -> _Edits | None:
+        messages = instructed(route.prompt("mend"), f"{shown.text}\n\nThe faults:\n{listed}")
+        # A caller's cap on the answer's length is no measure of the room that this JSON needs.
+        uncapped = route.model_copy(update={"answer_tokens": None})
+        (reply,) = await meter.draw(uncapped, messages, greedy_first=True)
+        return read_json(reply, _Edits, [answer, *shown.said])
+
+    edits = await with_brief(edited, answer, claims, evidence, route)
     texts = {edit.id: _as_written(edit.text) for edit in edits.claims} if edits else {}
     if not (faults and faults.keys() <= texts.keys()):
         return ""
