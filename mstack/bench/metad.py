@@ -42,7 +42,7 @@ def fit(first: Sequence[float] | Array, second: Sequence[float] | Array, padding
 
     def loss(theta: Array) -> float:
         gaps = np.exp(theta[1:]).reshape(2, -1).cumsum(axis=1)
-        edges = relative * theta[0] + np.r_[-np.inf, -gaps[0, ::-1], 0, gaps[1], np.inf]
+        edges = relative * theta[0] + np.concatenate([[-np.inf], -gaps[0, ::-1], [0], gaps[1], [np.inf]])
         cells = np.diff(ndtr(edges - np.array([[-0.5], [0.5]]) * theta[0])).clip(1e-12).reshape(2, 2, half)
         return float(-(counts.reshape(2, 2, half) * np.log(cells / cells.sum(axis=2, keepdims=True))).sum())
 

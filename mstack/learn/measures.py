@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -39,6 +40,7 @@ class Decile:
     accuracy: float | None
 
 
+@functools.lru_cache(maxsize=4096, typed=True)  # a report asks for the same few again and again
 def share(count: float, total: float) -> Estimate:
     """The proportion `count / total`, with Wilson's interval."""
     from scipy.stats import binomtest

@@ -238,7 +238,7 @@ def finished_run(tmp_path_factory):
         ("questions_jsonl.jsonl.gz", gzip.compress(b"x" * 999, mtime=0)[:-9], "is damaged"),
     ],
 )
-def test_a_damaged_run_is_named(server, cli, finished_run, name, content, says):
+def test_a_damaged_run_is_named(server, cli, finished_run, coarse_search, name, content, says):
     if not finished_run.exists():
         World(server)
         run = cli("bench", write(labelled(50)), "--fit", 10, "--test", 10, "--out", finished_run)

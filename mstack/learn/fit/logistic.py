@@ -31,7 +31,7 @@ def fit(
         weights = theta[1:]
         z = theta[0] + x @ weights.astype(x.dtype)
         error = counts * (expit(z) - y)
-        slope = np.r_[error.sum(), error.astype(x.dtype) @ x + 2 * penalty * weights]
+        slope = np.concatenate([[error.sum()], error.astype(x.dtype) @ x + 2 * penalty * weights])
         return counts @ (np.logaddexp(0, z) - y * z) + penalty * weights @ weights, slope
 
     limits = None if bounds is None else [(None, None), *bounds]
