@@ -118,7 +118,7 @@ def _outcomes(db: sql.Connection, in_period: sql.ColumnElement[bool]) -> list[di
 
     row, counts = requests.c, defaultdict[tuple[Any, ...], Counter[str]](Counter)
     is_drawn = sql.exists().where(feedback.c.request_id == row.id, feedback.c.source == "review")
-    labels = last_label("review"), last_label("user", "file", "queue")
+    labels = last_label("review"), last_label("user", "file", "queue", "ladder")
     query = sql.select(row.route, row.request["mode"].as_string(), row.action, row.result, is_drawn, *labels)
     for route, mode, action, result, was_drawn, drawn, other in db.execute(streamed(query.where(in_period))):
         promise = result.get("guarantee") or {}
