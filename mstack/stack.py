@@ -20,6 +20,7 @@ from mstack.errors import InputError
 from mstack.files import user_path
 from mstack.health import checkup
 from mstack.health.figures import Health
+from mstack.integrations import journal
 from mstack.integrations.wrapper import Client, wrap
 from mstack.learn.calibrate import Job, calibrate
 from mstack.learn.certify.report import Report
@@ -69,6 +70,7 @@ class Stack:
         self.engine = StackEngine(self.home, store or os.environ.get("MSTACK_STORE") or self.config.store)
         self.log = self.engine.log
         self.audit = Audit(self.log)
+        journal.recover(self.log)
 
     @classmethod
     def from_config(

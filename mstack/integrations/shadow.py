@@ -1,4 +1,4 @@
-"""Shadow mode: the caller has the model's own reply already, and the decision on it follows."""
+"""Decisions that follow their reply, as in shadow mode: the caller has the model's own words already."""
 
 from __future__ import annotations
 
@@ -6,21 +6,20 @@ import asyncio
 import concurrent.futures
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from mstack.config import Endpoint
-from mstack.episode import Message
+from mstack.control.policy import ThresholdPolicy
+from mstack.episode import Sample
 from mstack.errors import MStackError
 from mstack.integrations.chat import Chat
-from mstack.learn.engine import LearningEngine
+from mstack.loop import ending
 from mstack.loop.engine import Caller
-from mstack.providers.base import Call, Completion, Provider, estimate_tokens
-from mstack.providers.replies import Json, sample_of, usage_of
-from mstack.result import Result
-from mstack.runtime.clock import Clock
+from mstack.loop.settings import RequestSettings
+from mstack.providers.replies import Json
+from mstack.result import Result, Usage
 from mstack.runtime.threads import start
 
 logger = logging.getLogger("mstack")
@@ -28,12 +27,12 @@ logger = logging.getLogger("mstack")
 MOST_PENDING = 1000
 _AT_EXIT_S = 120
 
-_decisions: dict[str, Future[Result]] = {}  # those in progress, by request id
+_decisions: dict[str, Future[None]] = {}  # those in progress, by request id
 
 
 @dataclass
 class Pending:
-    """Stands for a shadow decision that is still being made. Call `result`, or await it."""
+    """Stands for a decision that is still being made. Call `result`, or await it."""
 
     id: str
     action: str = "pending"
@@ -66,38 +65,41 @@ class Pending:
     def drop(self, why: object) -> None:
         """Give the decision up with a warning. The failure never reaches the caller's reply."""
         if not self._future.done():
-            logger.warning("Request %s has no shadow decision: %s", self.id, why)
+            logger.warning("Request %s has no decision: %s", self.id, why)
             self._future.set_exception(why if isinstance(why, MStackError) else MStackError(str(why)))
 
-    def follow(
-        self, engine: LearningEngine, chat: Callable[[], Chat], caller: Caller, reply: Callable[[], Json]
+    def resolve(self, result: Result) -> None:
+        """Give it the result of a decision that was made elsewhere."""
+        self._future.set_result(result)
+
+    def cancel(self, why: str) -> None:
+        """Say that no decision will be made, unless one is in progress. The caller learns why in any case."""
+        if self.id not in _decisions and not self._future.done():
+            self._future.set_exception(MStackError(why))
+
+    def make(
+        self, decided: Callable[[], Awaitable[Result]], then: Callable[[], Awaitable[None]] | None = None
     ) -> None:
-        """Decide in the background, with the first choice of `reply()` as the first sample."""
+        """Run `decided` in the background, or drop it if `MOST_PENDING` decisions are in progress.
 
-        async def decided() -> Result:
-            asked = await asyncio.to_thread(chat)
-            providers = _primed(caller.provider or engine.provider, asked, reply())
-            found, _ = await engine.decide(
-                asked.request, asked.name, asked.route, replace(caller, provider=providers, has_reply=True)
-            )
-            return found
-
-        self.make(decided)
-
-    def make(self, decided: Callable[[], Awaitable[Result]]) -> None:
-        """Run `decided` in the background, or drop it if `MOST_PENDING` decisions are in progress."""
-        if len(_decisions) >= MOST_PENDING:
-            return self.drop(f"{MOST_PENDING} others are waiting for theirs.")
+        `then` is run afterwards in either case.
+        """
+        is_too_many = len(_decisions) >= MOST_PENDING
+        if is_too_many:
+            self.drop(f"{MOST_PENDING} others are waiting for theirs.")
 
         async def decide() -> None:
             try:
-                self._future.set_result(await decided())
-            except Exception as error:
+                if not is_too_many:
+                    self._future.set_result(await decided())
+            except (Exception, asyncio.CancelledError) as error:
                 self.drop(error)
             finally:
-                del _decisions[self.id]
+                if then:
+                    await then()
+                _decisions.pop(self.id).set_result(None)
 
-        _decisions[self.id] = self._future
+        _decisions[self.id] = Future()
         start(decide())
 
 
@@ -116,25 +118,10 @@ def finish(timeout: float | None = None) -> None:
 threading._register_atexit(finish, _AT_EXIT_S)  # type: ignore[attr-defined]
 
 
-class _Primed:
-    """A provider whose first sample is the reply that the caller got."""
-
-    def __init__(self, real: Provider, first: list[Completion]) -> None:
-        self._real, self._first = real, first
-        self.answer_tokens, self.verdict_tokens = real.answer_tokens, real.verdict_tokens
-        self.samples_per_call = real.samples_per_call
-
-    async def count(self, messages: Sequence[Message]) -> int:
-        return await self._real.count(messages)
-
-    async def complete(self, call: Call, clock: Clock) -> Completion:
-        return self._first.pop() if self._first else await self._real.complete(call, clock)
-
-
-def _primed(
-    provider: Callable[[Endpoint], Provider], chat: Chat, reply: Json
-) -> Callable[[Endpoint], Provider]:
-    sample = sample_of(reply["choices"][0], may_call=True)
-    usage = usage_of(reply) or (estimate_tokens(str(chat.request.messages)), estimate_tokens(sample.text))
-    first = [Completion([sample], *usage)]
-    return lambda endpoint: _Primed(provider(endpoint), first)
+def undecided_row(chat: Chat, caller: Caller, reply: Sample, why: str) -> tuple[Json, Json]:
+    """The log's row for a reply that went out and got no decision: what was asked, and what was said."""
+    settings = RequestSettings(chat.name, chat.route, ThresholdPolicy())
+    request = ending.request_fields(chat.request, settings, caller.owner) | {"samples": [reply.text]}
+    head = {"id": caller.id, "route": chat.name, "model": chat.route.model, "policy": ""}
+    said = {"text": reply.text, "tool_calls": list(reply.tool_calls)}
+    return request, head | said | ending.failure(MStackError(why), Usage(), [])

@@ -1,4 +1,4 @@
-"""Which system and tool messages are sources to check an answer against."""
+"""Which messages are sources to check an answer against."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _INSTRUCTS = re.compile(
     re.IGNORECASE,
 )
 _LEAST_WORDS = 4
+
+ATTACHED = "mstack-document"  # the `name` of a user message that is a document, and not the user's words
 
 
 def states_facts(text: str) -> bool:
@@ -43,6 +45,7 @@ def in_messages(messages: Sequence[Message], system: str) -> dict[str, str]:
     for place, message in enumerate(messages):
         role, text = message["role"], text_of(message.get("content"))
         is_system = role in ("system", "developer") and system != "never"
-        if text.strip() and (role == "tool" or (is_system and (system == "always" or states_facts(text)))):
+        is_a_document = role == "tool" or (role == "user" and message.get("name") == ATTACHED)
+        if text.strip() and (is_a_document or (is_system and (system == "always" or states_facts(text)))):
             found[f"{role}:{place}"] = text
     return found

@@ -51,6 +51,7 @@ class Caller:
     owner: str | None = None  # a hash of the API key that may read and label it
     provider: Callable[[Endpoint], Provider] | None = None  # in place of the engine's own
     has_reply: bool = False  # whether the first sample is the reply that the caller already has
+    hook: Hook | None = None  # for this request alone; it runs after the engine's own
 
 
 class Engine:
@@ -91,6 +92,8 @@ class Engine:
         with span("request") as describe:
             describe(id=caller.id, route=name, kind=request.kind)
             settings = await asyncio.to_thread(self.settings, request, name, route)
+            hooks = [*self.hooks, *filter(None, [caller.hook])]
+            settings = caller.hook.prepare(request, settings) if caller.hook else settings
             route, policy, precision = settings.route, settings.policy, settings.precision
             clock, trace = Clock(route.budget.timeout_s), list[Event]()
             meter = Meter(route, providers_in_precision(caller.provider or self.provider, precision), clock)
@@ -116,10 +119,12 @@ class Engine:
                 tools = replace(tools, extra_moves=settings.extra_moves)
                 is_plain = settings.plain_first or caller.has_reply
                 episode = replace(episode, plain_first=is_plain, drops_logprobs=settings.drops_logprobs)
+                for hook in hooks:
+                    hook.started(episode, tools)
                 episode, move = await run(episode, tools, policy, clock, trace)
                 finished = Finished(request, settings, episode, tools, clock)
                 result = ending.result_of(finished, move, trace=trace, usage=usage(), **head)
-                for hook in self.hooks:
+                for hook in hooks:
                     result = await hook.amend(finished, result)
             except OutOfScope as error:
                 result, sample = ending.out_of_scope(request, route, str(error), usage(), head), Sample("")
@@ -130,7 +135,9 @@ class Engine:
             else:
                 assert episode.draft is not None
                 result, sample = replace(result, usage=usage()), episode.draft.sample
-                await log(ending.outcome_fields(finished, result, self.hooks), result.to_dict())
+                if not any(sample is one for one in episode.samples):  # a revision came in no answer
+                    sample = replace(sample, origin=episode.samples[0].origin)
+                await log(ending.outcome_fields(finished, result, hooks), result.to_dict())
                 for hook in () if caller.provider else self.hooks:  # a caller's client is not ours to keep
                     if work := hook.afterwards(finished, result):
                         self._start(work, result.id)

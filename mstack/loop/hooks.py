@@ -37,6 +37,9 @@ class Hook:
         """Change the settings before the loop starts. It runs in a thread, so it may read the log."""
         return settings
 
+    def started(self, episode: Episode, tools: Tools) -> None:
+        """See the first episode, once the sources are retrieved and before the first move."""
+
     async def amend(self, finished: Finished, result: Result) -> Result:
         """Add to the result before it is logged and returned. It must not change the decision."""
         return result

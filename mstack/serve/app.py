@@ -12,17 +12,19 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.exceptions import HTTPException
 
-from mstack.config import Route
 from mstack.errors import InputError, MStackError
-from mstack.integrations import shadow
-from mstack.integrations.chat import Body, explained, parsed
+from mstack.integrations import history, shadow
+from mstack.integrations.chat import Body, explained
 from mstack.integrations.completions import without_notes
+from mstack.integrations.dialects import CHAT, MESSAGES, RESPONSES, Dialect
 from mstack.loop.engine import Caller
 from mstack.loop.moves.retrieve import documents_problem
 from mstack.providers.replies import Json
 from mstack.request import check_request
 from mstack.runtime.threads import hand_over
-from mstack.serve import chat, guards
+from mstack.serve import guards
+from mstack.serve.answering import Answering, route_named
+from mstack.serve.fields import validated
 from mstack.serve.flow import Flow, outcome
 from mstack.serve.guards import Refusal
 from mstack.serve.metrics import HealthGauges
@@ -79,6 +81,7 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
     """
     flow, routes = Flow(max_in_progress), dict(stack.config.routes) or {"default": stack.config.defaults}
     flow.metrics.registry.register(HealthGauges(stack.engine, routes))
+    answering = Answering(stack.engine, flow.metrics.count)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -100,18 +103,16 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
             else guards.refusal_for(error)
         )
         flow.metrics.refusals.labels(found.status).inc()
-        return JSONResponse(found.body, found.status, {"retry-after": "1"} if found.status == 429 else {})
+        body = found.body(MESSAGES if request.url.path.startswith(MESSAGES.path) else CHAT)
+        return JSONResponse(body, found.status, {"retry-after": "1"} if found.status == 429 else {})
 
     for kind in (Refusal, MStackError, HTTPException, Exception):
         app.add_exception_handler(kind, refuse)
 
-    def route_of(name: str) -> Route:
-        if name not in routes:
-            raise Refusal(404, f"There is no route '{name[:100]}'. See /v1/models.", "model_not_found")
-        return routes[name]
-
     def own_row(id: str, owner: str | None) -> Json:
         """The caller's logged request of this id. Another key's gets the same 404 as a missing one."""
+        link = history.link_of(stack.log, id) if id.startswith("resp_") else None
+        id = link.request if link else id.removeprefix("chatcmpl-")
         try:
             row = stack.log.get(id)
             if row["request"].get("owner") == owner:
@@ -120,27 +121,46 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
             pass
         raise Refusal(404, f"No request of yours has the id '{id[:100]}'.", "request_not_found")
 
+    async def answer(request: Request, dialect: Dialect, owner: str | None) -> Response:
+        body = await guards.json_of(request)
+        if not isinstance(body.get("model"), str):
+            raise Refusal(400, "model: give the name of a route, or of the model that it serves.")
+        name, parts, headers = route_named(routes, body["model"]), asyncio.Queue[Json](), dict[str, str]()
+        route, betas = routes[name], request.headers.get("anthropic-beta")
+        is_litellm = any(path.model.startswith("litellm/") for path in (route, *route.paths))
+        fetches = is_litellm and not answering.is_native(route, dialect)
+
+        async def work() -> None:
+            valid = await asyncio.to_thread(validated, body, dialect, fetches)  # which may read a PDF
+            await answering.answer(name, route, dialect, valid, owner, betas, parts.put_nowait, headers)
+
+        task = flow.begin(request, work())
+        if body.get("stream"):
+            return await flow.stream(task, parts, dialect, headers)
+        await outcome(task)
+        return JSONResponse(await parts.get(), headers=headers)
+
     @app.post("/v1/chat/completions", openapi_extra=_request_body(Body))
     async def chat_completions(request: Request, owner: Owner) -> Response:
-        """As OpenAI's, where `model` names a route. The reply carries the result as `mstack`."""
-        body = parsed(await guards.json_of(request))
-        route, parts = route_of(body.model), asyncio.Queue[Json]()
-        guards.validate_fields(body, any(p.model.startswith("litellm/") for p in (route, *route.paths)))
-        work = chat.answer(
-            stack.engine, body, route, Caller(owner=owner), parts.put_nowait, flow.metrics.count
-        )
-        task = flow.begin(request, work)
-        if body.stream:
-            return await flow.stream(task, parts)
-        await outcome(task)
-        return JSONResponse(await parts.get())
+        """As OpenAI's. `model` names a route, or the model that one serves. The result is in `mstack`."""
+        return await answer(request, CHAT, owner)
+
+    @app.post("/v1/responses")
+    async def responses(request: Request, owner: Owner) -> Response:
+        """As OpenAI's Responses API, with `model` and `mstack` as for chat."""
+        return await answer(request, RESPONSES, owner)
+
+    @app.post(MESSAGES.path)
+    async def messages(request: Request, owner: Owner) -> Response:
+        """As Anthropic's Messages API, with `model` and `mstack` as for chat."""
+        return await answer(request, MESSAGES, owner)
 
     @app.post("/v1/check", openapi_extra=_request_body(Check))
     async def check(request: Request, owner: Owner) -> Response:
         """Check an answer that already exists."""
         body = await _read(request, Check)
-        name = body.model or (next(iter(routes)) if len(routes) == 1 else "default")
-        route = route_of(name)
+        name = route_named(routes, body.model or (next(iter(routes)) if len(routes) == 1 else "default"))
+        route = routes[name]
 
         async def work() -> Json:
             asked = await asyncio.to_thread(
@@ -156,14 +176,14 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
     async def feedback(request: Request, owner: Owner) -> Json:
         """Say whether an answer was right, or what the right answer is."""
         body = await _read(request, Feedback)
-        row = await asyncio.to_thread(own_row, body.id.removeprefix("chatcmpl-"), owner)
+        row = await asyncio.to_thread(own_row, body.id, owner)
         await stack.afeedback(row["id"], body.correct, reference=body.reference)
         return {"id": row["id"], "recorded": True}
 
     @app.get("/v1/requests/{id}")
     def result(id: str, owner: Owner) -> Json:
         """A logged result, such as a shadow decision, with its feedback."""
-        row = own_row(id.removeprefix("chatcmpl-"), owner)
+        row = own_row(id, owner)
         hidden = {"reason": "The request failed."} if row["action"] == "error" else {}
         trace = [move | {"notes": []} for move in row["result"]["trace"]]
         return {**row["result"], **hidden, "trace": trace, "feedback": row["feedback"]}
@@ -177,7 +197,7 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
 
     @app.get("/v1/models/{name:path}")
     async def one_model(name: str, owner: Owner) -> Json:
-        route_of(name)
+        route_named(routes, name)
         return model(name)
 
     @app.get("/metrics")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from fastapi import Request
 from fastapi.responses import StreamingResponse
 
-from mstack.integrations.completions import DONE, event
+from mstack.integrations.dialects import Dialect
 from mstack.providers.replies import Json
 from mstack.serve.guards import Refusal, refusal_for
 from mstack.serve.metrics import Metrics
@@ -53,7 +53,9 @@ class Flow:
         task.add_done_callback(lambda _: watcher.cancel())
         return task
 
-    async def stream(self, task: asyncio.Task[None], chunks: asyncio.Queue[Json]) -> StreamingResponse:
+    async def stream(
+        self, task: asyncio.Task[None], chunks: asyncio.Queue[Json], dialect: Dialect, headers: dict[str, str]
+    ) -> StreamingResponse:
         """Stream what the task puts in `chunks` as server-sent events, with keep-alive comments between.
 
         An error before the response starts gets its HTTP status, and a later one is sent as an event.
@@ -79,18 +81,19 @@ class Flow:
         async def body(found: list[Json] | None) -> AsyncIterator[bytes]:
             try:
                 while found != []:
-                    yield b"".join(map(event, found)) if found else b": checking\n\n"
+                    yield b"".join(map(dialect.wire, found)) if found else b": checking\n\n"
                     found = await next_chunks()
-                yield DONE
+                yield dialect.end_of_stream
             except Exception as error:
                 refusal = refusal_for(error)
                 self.metrics.refusals.labels(refusal.status).inc()
-                yield event(refusal.body)
+                yield dialect.wire(refusal.body(dialect, in_stream=True))
             finally:
                 task.cancel()
 
-        headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-        return StreamingResponse(body(await next_chunks()), headers=headers, media_type="text/event-stream")
+        first = await next_chunks()  # the task knows the provider's headers by then, if it was in time
+        headers = headers | {"cache-control": "no-cache", "x-accel-buffering": "no"}
+        return StreamingResponse(body(first), headers=headers, media_type="text/event-stream")
 
 
 async def outcome(task: asyncio.Task[T]) -> T:

@@ -1,4 +1,4 @@
-"""Authenticating callers, validating and limiting what they send, and wording refusals."""
+"""Authenticating callers, limiting what they send, and wording refusals."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from typing import Any
 
 from fastapi import Request
 
-from mstack.config.route import NO_EFFECT
 from mstack.errors import ConfigError, InputError, OutOfTime, ProviderError
-from mstack.integrations.chat import Body
+from mstack.integrations.dialects import Dialect
 from mstack.providers.replies import Json
 
 logger = logging.getLogger("mstack")
@@ -22,29 +21,16 @@ logger = logging.getLogger("mstack")
 BODY_LIMIT = 32 * 2**20  # bytes
 DEPTH_LIMIT = 64
 
-# LiteLLM would take any other field as an argument of its own, such as api_base.
-_PASSED_ON = NO_EFFECT | {
-    *("top_p", "frequency_penalty", "presence_penalty", "logit_bias", "reasoning_effort", "verbosity"),
-    *("tool_choice", "parallel_tool_calls", "prediction", "moderation"),
-}
-
 
 class Refusal(Exception):
-    """An HTTP error for the caller, whose `body` has the form of OpenAI's errors."""
+    """An HTTP error for the caller."""
 
     def __init__(self, status: int, message: str, code: str | None = None) -> None:
         self.status, self.message, self.code = status, message, code
 
-    @property
-    def body(self) -> Json:
-        kind = (
-            "server_error"
-            if self.status >= 500
-            else "rate_limit_error"
-            if self.status == 429
-            else "invalid_request_error"
-        )
-        return {"error": {"message": self.message, "type": kind, "param": None, "code": self.code}}
+    def body(self, dialect: Dialect, in_stream: bool = False) -> Json:
+        """The error in the form that this API's SDK expects."""
+        return dialect.error(self.status, self.message, self.code, in_stream)
 
 
 def refusal_for(error: Exception) -> Refusal:
@@ -80,6 +66,8 @@ def owner_of(request: Request, keys: Sequence[str]) -> str | None:
             raise Refusal(403, "This server has no API keys, so it answers only as localhost.")
         return None
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if not scheme:  # Anthropic's SDK sends its key so
+        scheme, given = "bearer", request.headers.get("x-api-key", "")
     digest = hashlib.sha256(given.strip().encode()).digest()
     matches = [hmac.compare_digest(digest, hashlib.sha256(key.encode()).digest()) for key in keys]
     if scheme.lower() != "bearer" or not any(matches):
@@ -117,33 +105,3 @@ async def json_of(request: Request) -> Json:
     if not isinstance(body, dict):
         raise Refusal(400, "The body must be a JSON object.")
     return body
-
-
-def validate_fields(body: Body, fetches: bool) -> None:
-    """Refuse fields and message parts with which a request could choose a server or a file.
-
-    `fetches` says that the provider is LiteLLM, which runs in this process and would fetch URLs from here.
-    The body's `metadata` is then dropped too.
-    """
-    for name in sorted(body.model_dump(exclude_none=True).keys() - Body.model_fields.keys() - _PASSED_ON):
-        raise Refusal(400, f"The field '{name[:100]}' is not supported.", "unsupported_parameter")
-    if fetches and body.model_extra:
-        body.model_extra.pop("metadata", None)  # LiteLLM reads settings of its own from it
-    allowed = ("data:",) if fetches else ("data:", "https://", "http://")
-    parts = (part for m in body.messages if isinstance(m.get("content"), list) for part in m["content"])
-    for part in parts:
-        kind = part.get("type") if isinstance(part, dict) else None
-        inner = part.get(kind) if isinstance(kind, str) and kind != "text" else None
-        if kind == "image_url":
-            url = inner.get("url") if isinstance(inner, dict) else inner
-            if not (isinstance(url, str) and url.startswith(allowed)):
-                raise Refusal(400, f"An image's URL must start with {' or '.join(allowed)} on this route.")
-        elif kind == "file":
-            if not (
-                isinstance(inner, dict)
-                and "file_id" not in inner
-                and str(inner.get("file_data")).startswith("data:")
-            ):
-                raise Refusal(400, "A file must come in the request, as a data: URL in file_data.")
-        elif kind not in ("text", "refusal", "input_audio"):
-            raise Refusal(400, "A message's part must be of type text, image_url, input_audio or file.")

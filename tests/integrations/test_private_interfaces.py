@@ -26,7 +26,7 @@ def test_litellm_keeps_a_guardrails_mark_on_a_reply_and_out_of_its_json(monkeypa
 
 
 def test_the_openai_sdk_sends_each_chat_call_through_post_with_the_options_that_the_wrapper_reads():
-    from mstack.integrations.wrapper import _PATH, _RAW
+    from mstack.integrations.wrapper import _RAW
 
     calls = []
 
@@ -42,7 +42,7 @@ def test_the_openai_sdk_sends_each_chat_call_through_post_with_the_options_that_
     chat.parse(**asked, response_format=Code)
     chat.with_raw_response.create(**asked)
     paths, (plain, parsed, raw) = zip(*calls, strict=True)
-    assert set(paths) == {_PATH}
+    assert set(paths) == {"/chat/completions"}
     assert plain["extra_json"] == {"mstack": {}}
     assert callable(parsed["post_parser"])
     assert _RAW in map(str.lower, raw["headers"])

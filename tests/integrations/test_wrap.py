@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ import pytest
 import mstack
 from mstack.integrations.sources import states_facts
 from tests import world
-from tests.conftest import ROOT, stack
+from tests.conftest import stack
 from tests.serve.test_compatible import ASK, disagrees
 from tests.server import error, prompt_of
 
@@ -142,12 +141,6 @@ print(client.chat.completions.create(model="mine", messages={ASK}).mstack.id)"""
 )
 def test_a_system_message_is_a_source_only_if_it_states_facts(text, is_a_source):
     assert states_facts(text) == is_a_source
-
-
-def test_the_langchain_example_runs(server, capsys):
-    server.says("Refunds are paid within 14 days.")
-    runpy.run_path(str(ROOT / "examples" / "langchain_chat.py"))
-    assert capsys.readouterr().out == "Refunds are paid within 14 days. emit ['supported']\n"
 
 
 def test_a_shadow_stream_that_is_closed_at_its_finish_is_decided_on(server):

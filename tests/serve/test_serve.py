@@ -111,7 +111,7 @@ def part(**one):
         (part(type="image_url", image_url={"url": "file:///faq.md"}), 400, "URL must start"),
         (part(type="file", file={"file_id": "file-1"}), 400, "must come in the request"),
         (part(type="video_url", video_url={"url": "file:///faq.md"}), 400, "must be of type"),
-        ({"messages": [{"role": "user", "content": "x" * 100_001}]}, 400, "over the limit"),
+        ({"messages": [{"role": "user", "content": "x" * 8_000_001}]}, 400, "over the limit"),
         ({"tools": [{"a": json.loads("[" * 70 + "]" * 70)}]}, 400, "nested"),
     ],
 )
@@ -265,3 +265,19 @@ def test_the_command_refuses_to_start_unsafely(server, cli, monkeypatch, keys, a
     monkeypatch.setenv("MSTACK_API_KEYS", keys)
     run = cli("serve", *args)
     assert run.status == 2 and says in run.err
+
+
+def test_a_models_name_picks_the_one_route_that_serves_it(server):
+    server.says("Hello!")
+    models = {"a": "openai/one", "b": "openai/two", "c": "openai/two", "one-more": "openai/org/three"}
+    routes = {name: {"model": model, "local_checks": False} for name, model in models.items()}
+    served, hello = Served(mstack.Stack({"routes": routes})), [{"role": "user", "content": "Hi"}]
+    create = served.client().chat.completions.create
+    for name, route in {"one": "a", "openai/one": "a", "org/three": "one-more", "b": "b"}.items():
+        assert create(model=name, messages=hello).mstack["route"] == route
+    assert served.client().models.retrieve("one").id == "one"
+    with pytest.raises(openai.BadRequestError, match=r"Name one as the model: b, c\."):
+        create(model="two", messages=hello)
+    with pytest.raises(openai.NotFoundError):
+        create(model="ne", messages=hello)
+    served.close()

@@ -1,0 +1,126 @@
+"""Reading a request in any dialect: as the loop needs it, and as the provider is to get it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from mstack.episode import Message, Sample
+from mstack.errors import InputError, MStackError
+from mstack.integrations import history
+from mstack.integrations.chat import Chat, Options, parsed, read_chat
+from mstack.integrations.completions import is_as_written
+from mstack.integrations.dialects import RESPONSES, Dialect
+from mstack.integrations.dialects.base import picked, reading
+from mstack.integrations.upstream import Upstream
+from mstack.learn.engine import LearningEngine
+from mstack.providers.base import wants_json
+from mstack.providers.replies import Json
+from mstack.result import Result
+
+
+class Reading:
+    """One request's body, with the earlier turns that it refers to."""
+
+    def __init__(
+        self,
+        engine: LearningEngine,
+        name: str,
+        dialect: Dialect,
+        body: Json,
+        upstream: Upstream,
+        owner: str | None,
+    ) -> None:
+        self.engine, self.dialect, self.body, self.upstream = engine, dialect, body, upstream
+        self._name, self._owner = name, owner
+        self._earlier = body.get("previous_response_id") if dialect is RESPONSES else None
+        self._turns: list[Message] | None = None if self._earlier else []
+        self._chat: asyncio.Future[Chat] | None = None
+        self.is_stored = (
+            dialect is RESPONSES and body.get("store", upstream.route.params.get("store")) is not False
+        )
+        self.has_hosted_tools = False
+
+    async def prepare(self) -> None:
+        """Give the upstream its request. It raises InputError if that upstream cannot serve it."""
+        dialect, upstream, route = self.dialect, self.upstream, self.upstream.route
+        body = {name: value for name, value in self.body.items() if name != "mstack"}
+        with reading("The request"):
+            self.has_hosted_tools = dialect.has_hosted_tools(body)
+        is_untouched = route.mode == "shadow" and upstream.is_callers
+        with suppress(*[MStackError] * is_untouched):
+            link = self._earlier and await asyncio.to_thread(history.link_of, self.engine.log, self._earlier)
+            if link:
+                self._turns = await asyncio.to_thread(history.logged_turns, self.engine.log, link)
+                body = history.corrected(body, self._turns) if link.is_replaced else body
+        if upstream.dialect is not dialect:
+            if self.has_hosted_tools:
+                raise InputError("This route's model takes only tools that the caller runs.")
+            for name in picked(body, *dialect.kept).keys() - {"metadata"}:
+                raise InputError(f"This route's model cannot honour {name}.")
+            body = await self._as_chat(())
+            body.pop("mstack", None)
+            body |= {"stream_options": {"include_usage": True}} if body.get("stream") else {}
+        with reading("The request"):
+            body = upstream.dialect.to_send(body)
+        upstream.body = body if is_untouched else upstream.dialect.with_params(body, route.params)
+
+    def release(self) -> str:
+        """How the reply's text goes out. What is of use only as a whole waits for the decision."""
+        body, release = self.body, self.upstream.route.release
+        if not (body.get("stream") and self.upstream.can_relay) or body.get("n") not in (None, 1):
+            return "checked"
+        if release != "sentences":
+            return release
+        with reading("The request"):
+            form = self.dialect.to_chat(body | {"messages": [], "input": []})
+        is_data = wants_json(self.upstream.route.params | form) or body.get("logprobs")
+        return "checked" if is_data or self.has_hosted_tools else release
+
+    async def adds_nothing(self) -> bool:
+        """Whether the model would get the caller's prompt as it is, and no topic could stop the request."""
+        route = await asyncio.to_thread(self.engine.changes.applied, self._name, self.upstream.route)
+        options = parsed({"model": "", "messages": [{}], **picked(self.body, "mstack")}).mstack or Options()
+        sources = options.context is not None or route.docs or route.beliefs or route.retriever
+        return not (sources or route.known_limitations or any(p.prompts for p in (route, *route.paths)))
+
+    async def chat(self, results: Sequence[Message] = ()) -> Chat:
+        """The request for the loop. `results` are those of the provider's own tools."""
+        if results:
+            return await self._read(results)
+        self._chat = self._chat or asyncio.ensure_future(self._read(()))
+        return await self._chat
+
+    async def _read(self, results: Sequence[Message]) -> Chat:
+        body = parsed(await self._as_chat(results))
+        chat = await asyncio.to_thread(read_chat, self.engine, body, self._name, self.upstream.route)
+        own: Json = (
+            {"samples": (1,)} if self.has_hosted_tools else {}
+        )  # each sample would run the tools again
+        if self.upstream.dialect is self.dialect:  # a certificate is bound to these settings too
+            own["params"] = chat.route.params | self.dialect.others(self.body)
+        return replace(chat, route=chat.route.model_copy(update=own))
+
+    async def _as_chat(self, results: Sequence[Message]) -> Json:
+        if self._turns is None:
+            self._turns = await history.stored_turns(self.upstream, self._earlier)
+        with reading("The request"):
+            chat = await asyncio.to_thread(self.dialect.to_chat, self.body)
+        if not (self._turns or results):
+            return dict(chat)
+        told, own = int(bool(self.body.get("instructions"))), chat["messages"]
+        return chat | {"messages": [*own[:told], *self._turns, *own[told:], *results]}
+
+    def is_replaced(self, result: Result, sample: Sample) -> bool:
+        """Whether the provider holds another reply than the one that the user got."""
+        return self.upstream.dialect is self.dialect and not is_as_written(result, sample)
+
+    def remember(self, id: str, request: str, is_replaced: bool) -> None:
+        """Link a response to its row in the log, so that a later request can go on from it."""
+        is_at_provider = self.upstream.dialect is RESPONSES and id != f"resp_{request}"
+        told = bool(self.body.get("instructions"))
+        history.remember(
+            self.engine.log, id, history.Link(request, self._owner, told, is_at_provider, is_replaced)
+        )
