@@ -11,6 +11,7 @@ from pathlib import Path
 from mstack.cli import audit as audits
 from mstack.cli import bench as benches
 from mstack.cli import chat as chats
+from mstack.cli import doctor as doctors
 from mstack.cli import compliance, health, labelling, show
 from mstack.cli import policy as policies
 from mstack.cli.batch import Batch
@@ -154,6 +155,7 @@ def report(args: Namespace) -> None:
 
 
 review, policy, audit, bench, probe = labelling.run, policies.run, audits.run, benches.run, health.probe
+doctor = doctors.run
 
 
 def _text(argument: str) -> str:
