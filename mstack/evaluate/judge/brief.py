@@ -161,7 +161,7 @@ def _runs(passages: Sequence[Passage], documents: Sequence[Document]) -> dict[Do
 def _lines(document: Document, run: range) -> Iterator[tuple[Citation, str]]:
     """Yield each statement's citation, and its text as it was written.
 
-    A row that an excerpt cuts off from its header is put in words.
+    A row is put in words if an excerpt cuts it off from its header, or if it has too many columns to count.
     """
     own, is_whole = document.statements[run.start : run.stop], len(run) == len(document.statements)
     at = own[0].start if run.start else 0
@@ -169,7 +169,8 @@ def _lines(document: Document, run: range) -> Iterator[tuple[Citation, str]]:
         same = list(group)
         first, end = same[0], len(document.text) if is_whole and same[-1] is own[-1] else same[0].end
         written = document.text[max(at, first.start - _LONGEST_GAP) : min(end, first.end + _LONGEST_GAP)]
-        in_words = first.form == "row" and not is_whole
+        is_wide = sum(len(label) + 7 for one in same for label, _ in one.cells) > _LONGEST_GAP / 2
+        in_words = first.form == "row" and (not is_whole or is_wide)
         yield document.cite(first), _one_line(" ".join(one.text for one in same) if in_words else written)
         at = first.end
 
