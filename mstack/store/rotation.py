@@ -46,7 +46,8 @@ class Rotation(BaseModel):
 
 def key_in_force(db: sql.Connection) -> str | None:
     """Return the public key, in PEM, that the log asks its writers to use. It is a hint, and no proof."""
-    return db.scalar(sql.select(meta.c.value).filter_by(key="public_key"))
+    pem: str | None = db.scalar(sql.select(meta.c.value).filter_by(key="public_key"))
+    return pem
 
 
 def set_key_in_force(db: sql.Connection, pem: str | None) -> None:
