@@ -53,10 +53,10 @@ def test_the_question_is_the_users_own_and_the_system_prompt_and_tool_results_ar
         'Assistant: [calls order({"n": 7})]'
     )
     assert [(one.kind, one.text) for one in item.sources] == [
-        ("tool", "Order 7 came back on Monday."),
         ("instructions", messages[0]["content"]),
+        ("tool", "Order 7 came back on Monday."),
     ]
-    assert item.sources[0].title == 'Result of order({"n": 7})'
+    assert item.sources[1].title == 'Result of order({"n": 7})'
     assert any("14 days" in mark for mark in marks(item))
 
 
@@ -95,7 +95,7 @@ def test_the_line_that_refutes_an_answer_is_marked_beside_the_one_that_flatters_
         + "We like our work.\n" * 50
         + "Lamps can be returned for 14 days. Sale items cannot.\n"
     )
-    found = [text[a:b] for a, b in marked([text], "Can I return a lamp?", "Yes, for 30 days.")[0]]
+    found = [text[a:b] for a, b in marked([text], "Can I return a lamp?", "Yes, for 30 days.")[0].spans]
     assert found == ["Gift cards last for 30 days.", "Lamps can be returned for 14 days. Sale items cannot."]
 
 
@@ -158,6 +158,6 @@ def test_marks_lie_in_order_within_any_text(seed):
     pieces = ["refund", "days", "14", ". ", "\n", "\r\n", " ", "😀", "退款。", "| a |", "x" * 700, "Dr. "]
     for _ in range(40):
         question, answer, *texts = ("".join(draw.choices(pieces, k=draw.randrange(40))) for _ in range(5))
-        for text, spans in zip(texts, marked(texts, question, answer), strict=True):
+        for text, (spans, _) in zip(texts, marked(texts, question, answer), strict=True):
             edges = [0, *(edge for span in spans for edge in span), len(text)]
             assert edges == sorted(edges) and all(text[a:b].strip() for a, b in spans)

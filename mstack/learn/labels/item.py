@@ -44,7 +44,7 @@ class ReviewItem:
     tool_calls: tuple[str, ...] = ()  # those that came with the answer
     claims: tuple[Span, ...] = ()  # where the answer's claims are, if the log has them for this text
     pictures: tuple[str, ...] = ()  # the user's images, as data: URLs
-    sources: tuple[Source, ...] = ()
+    sources: tuple[Source, ...] = ()  # those whose words match best come first
     notes: tuple[str, ...] = ()  # what is missing, in sentences for the reviewer
     is_erased: bool = False
 
@@ -91,6 +91,7 @@ def item_of(log: Log, row: Json, route: Route, answer: str | None = None) -> Rev
     sources, notes = sources_for(log, row, route, answer)
     # A follow-up such as "And for members?" says little, so the question that it was rewritten to counts too.
     marks = marked([one.text for one in sources], f"{question}\n{request['question']}", answer)
+    best_first = sorted(zip(sources, marks, strict=True), key=lambda pair: -pair[1].weight)
     pictures = tuple(_pictures(messages))
     if kinds := [kind for kind in non_text_types(messages) if kind != "image_url" or not pictures]:
         notes.append(f"The conversation has parts that cannot be shown: {', '.join(kinds)}.")
@@ -107,7 +108,7 @@ def item_of(log: Log, row: Json, route: Route, answer: str | None = None) -> Rev
             (one["start"], one["end"]) for one in result.get("claims", ()) if answer == checked_text
         ),
         pictures=pictures,
-        sources=tuple(replace(one, marks=tuple(own)) for one, own in zip(sources, marks, strict=True)),
+        sources=tuple(replace(one, marks=tuple(own.spans)) for one, own in best_first),
         notes=tuple(notes),
     )
 

@@ -65,7 +65,7 @@ def sources_for(log: Log, row: Json, route: Route, answer: str) -> tuple[list[So
         if name not in in_messages
         for one in _document(name, own.get(name), seen.get(name, []), row["time"])
     ]
-    return [*documents, *sorted(in_messages.values(), key=lambda one: one.kind != "tool")], notes
+    return [*documents, *in_messages.values()], notes
 
 
 def call_in_words(call: Json) -> str:

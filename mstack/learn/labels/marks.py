@@ -23,7 +23,14 @@ Span = tuple[int, int]
 _FOR_THE_QUESTION = 4  # sentences
 _FOR_EACH_SENTENCE = 2  # of the answer
 _MOST_SENTENCES = 60  # of the answer; a longer one has its first ones looked up
-_NEAR_THE_BEST = 0.5  # a match with less than this share of the best score is not marked
+_NEAR_THE_BEST = 0.55  # a match with less than this share of the best score is not marked
+
+
+class Marks(NamedTuple):
+    """The spans of one text to read first, in order, and how well they match in all."""
+
+    spans: list[Span]
+    weight: float
 
 
 class _Searchable(NamedTuple):
@@ -33,8 +40,8 @@ class _Searchable(NamedTuple):
     holding: dict[str, list[int]]
 
 
-def marked(texts: Sequence[str], question: str, answer: str) -> list[list[Span]]:
-    """Return, for each text, the spans that bear most on the question and the answer, in order.
+def marked(texts: Sequence[str], question: str, answer: str) -> list[Marks]:
+    """Return, for each text, the spans that bear most on the question and the answer.
 
     The sentence after a match is marked too if it is on the same line, as an exception often follows a rule.
     """
@@ -44,19 +51,21 @@ def marked(texts: Sequence[str], question: str, answer: str) -> list[list[Span]]
         words = {term for term in terms(answer[start:end]) if not term[0].isdigit()}
         found += _best(indexes, words, _FOR_EACH_SENTENCE)
     chosen: list[set[int]] = [set() for _ in texts]
-    for place, number in found:
+    weights = [0.0] * len(texts)
+    for place, number, score in found:
         spans = indexes[place].spans
+        weights[place] += score
         chosen[place].add(number)
         if number + 1 < len(spans) and "\n" not in texts[place][spans[number][1] : spans[number + 1][0]]:
             chosen[place].add(number + 1)
     return [
-        _joined(text, [index.spans[number] for number in sorted(numbers)])
-        for text, index, numbers in zip(texts, indexes, chosen, strict=True)
+        Marks(_joined(text, [index.spans[number] for number in sorted(numbers)]), weight)
+        for text, index, numbers, weight in zip(texts, indexes, chosen, weights, strict=True)
     ]
 
 
-def _best(indexes: Sequence[_Searchable], words: set[str], count: int) -> list[tuple[int, int]]:
-    """The text and the number of the sentences that share most with `words`. Rare words count more."""
+def _best(indexes: Sequence[_Searchable], words: set[str], count: int) -> list[tuple[int, int, float]]:
+    """The text, number and score of the sentences that share most with `words`. Rare words count more."""
     total, scores = sum(len(index.spans) for index in indexes), defaultdict[tuple[int, int], float](float)
     for word in sorted(words):
         holders = [(place, n) for place, index in enumerate(indexes) for n in index.holding.get(word, ())]
@@ -64,7 +73,7 @@ def _best(indexes: Sequence[_Searchable], words: set[str], count: int) -> list[t
         for holder in holders:
             scores[holder] += weight
     best = heapq.nlargest(count, scores, key=scores.__getitem__)
-    return [one for one in best if scores[one] >= _NEAR_THE_BEST * scores[best[0]]]
+    return [(*one, scores[one]) for one in best if scores[one] >= _NEAR_THE_BEST * scores[best[0]]]
 
 
 @functools.lru_cache(maxsize=128)
