@@ -65,6 +65,10 @@ def result_of(finished: Finished, move: Move, **head: Any) -> Result:
     draft, route = episode.draft, episode.route
     assert draft is not None
     certificate = finished.settings.certificate.after(episode, finished.tools.meter.cut_a_reply)
+    stand_in = finished.tools.meter.judges.stand_in
+    replaced = [f"{stand_in.model} stood in for the route's judge"] if stand_in else []
+    if replaced and certificate.guarantee:  # it was certified on the first judge's verdicts
+        certificate = certificate.without_guarantee(replaced[0])
     emitted, confidence = move.action == Action.EMIT, head["trace"][-1].confidence
     advice = directive(confidence, emitted and draft.kind == "chat" and not draft.claims)
     text = reply_text(episode, emitted, advice)
@@ -75,6 +79,7 @@ def result_of(finished: Finished, move: Move, **head: Any) -> Result:
         head["model"] = draft.sample.path.rpartition("@")[0]
     is_an_answer = draft.kind == "claims" and draft.sample.ending == "complete"
     warnings = [f"{capitalised(clause)}." for clause in {*episode.capped.values()}]
+    warnings += [f"The model {clause}." for clause in replaced]
     biases = [
         f"{bias}, in this request: {how}"
         for bias, how in (draft.review.biases if draft.review else {}).items()
@@ -115,6 +120,8 @@ def outcome_fields(finished: Finished, result: Result, hooks: Sequence[Hook]) ->
     if episode.route.mode == "shadow" and result.draft not in (None, result.text):
         # A user's verdict would be on the reply, and the state is another draft's.
         return ended | {"measures": measures | {"other_draft": True}}
+    if stand_in := finished.tools.meter.judges.stand_in:  # its scores must not pass for the first judge's
+        return ended | {"measures": measures, "stand_in": stand_in.model}
     state = {"under": settings.recordings_id, "node": node_of(episode), **asdict(observe(episode))}
     return ended | {"measures": measures, "state": state}
 
