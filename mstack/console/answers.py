@@ -69,9 +69,11 @@ def answer(scope: InScope, id: str) -> Json:
         "guarantee": result.get("guarantee"),
         "claims": [claim | {"span": span} for claim, span in zip(claims, spans, strict=True)],
         "moves": [{"move": move["move"], "why": move.get("why", "")} for move in result.get("trace", ())],
+        "labels": browsing.labelled(scope.stack.log, request_id=id).get(id, []),
         "feedback": [
             {name: entry[name] for name in ("time", "source", "correct", "reference")}
             for entry in row["feedback"]
+            if entry["source"] != "review" or entry["reference"]  # a verdict alone is among the labels
         ],
     }
 
@@ -79,12 +81,15 @@ def answer(scope: InScope, id: str) -> Json:
 @router.get("/queue")
 def queue(scope: InScope, skip: Annotated[int, Query(ge=0)] = 0) -> Json:
     """List the withheld requests that nobody has answered, highest stakes first."""
-    ids = Draws(scope.stack.log, scope.name, scope.kind).abstained()
-    return {
-        "answers": [_preview(row) for row in browsing.rows(scope.stack.log, ids[skip : skip + PAGE])],
-        "next": {"skip": skip + PAGE} if skip + PAGE < len(ids) else None,
-        "total": len(ids),
-    }
+    return _page(scope, Draws(scope.stack.log, scope.name, scope.kind).abstained(), skip)
+
+
+@router.get("/labelled")
+def labelled(scope: InScope, skip: Annotated[int, Query(ge=0)] = 0) -> Json:
+    """List the labelled requests. Those with a note, a doubt or a disagreement come first."""
+    labels = browsing.labelled(scope.stack.log, route=scope.name, kind=scope.kind)
+    page = _page(scope, sorted(labels, key=lambda id: not _needs_a_look(labels[id])), skip)
+    return page | {"answers": [one | {"labels": labels[one["id"]]} for one in page["answers"]]}
 
 
 @router.post("/queue")
@@ -100,6 +105,20 @@ def reply(scope: InScope, body: Annotated[Reply, Depends(body_as(Reply))]) -> Js
     labelling = Labelling(scope.stack.engine, scope.name, scope.configured, row["kind"])
     labelling.answer(body.id, None if body.answer is None else validated_label(None, body.answer.strip())[1])
     return {"saved": True, "is_proposed": bool(labelling.proposed)}
+
+
+def _needs_a_look(labels: list[Json]) -> bool:
+    verdicts = {(one["task"], one["verdict"]) for one in labels}
+    is_disputed = len(verdicts) > len(dict(verdicts))
+    return is_disputed or any(one["note"] or one["verdict"] == "unsure" for one in labels)
+
+
+def _page(scope: Scope, ids: list[str], skip: int) -> Json:
+    return {
+        "answers": [_preview(row) for row in browsing.rows(scope.stack.log, ids[skip : skip + PAGE])],
+        "next": {"skip": skip + PAGE} if skip + PAGE < len(ids) else None,
+        "total": len(ids),
+    }
 
 
 def _row(scope: Scope, id: str) -> Json:

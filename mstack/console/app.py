@@ -1,5 +1,6 @@
 """The console as an app: its files, its endpoints, and the headers that confine its pages."""
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -40,9 +41,16 @@ _HEADERS = {
 }
 
 
+class _Escaped(JSONResponse):
+    """JSON in ASCII, as a logged tool call may hold half of a surrogate pair, which UTF-8 cannot."""
+
+    def render(self, content: object) -> bytes:
+        return json.dumps(content, allow_nan=False).encode()
+
+
 def create(stack: Stack, access: Access) -> FastAPI:
     """Build the console's app. Its pages use relative addresses, so it can be mounted at any path."""
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, default_response_class=_Escaped)
     app.state.console = Console(stack, access)
     app.middleware("http")(_confined)
     for kind in (Refusal, MStackError, HTTPException, RequestValidationError, Exception):

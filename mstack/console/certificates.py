@@ -32,10 +32,12 @@ def progress(scope: InScope) -> Json:
 def certificates(scope: InScope) -> Json:
     """List the route's certificates, newest first, with the route's own cap."""
     found = [one for one in _policies(scope).list(scope.name) if one["kind"] == scope.kind]
-    route = scope.route
+    route, active = scope.route, _active(scope)
+    is_watched = route.watch_drift and any(one["status"] == "active" for one in found)
     return {
         "certificates": sorted(found, key=lambda one: one["time"], reverse=True),
-        "active": _active(scope),
+        "active": active,
+        "drift": scope.stack.engine.certificates.alarm(active) if active and is_watched else None,
         "alpha": route.aim.alpha,
         "delta": route.aim.delta,
         "is_shadow": route.mode == "shadow",

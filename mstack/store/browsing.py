@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 
 from mstack.store.database import Database
-from mstack.store.tables import requests
+from mstack.store.ladders import UNDONE
+from mstack.store.tables import labels, recorded, requests
 
 MOST_READ = 4000  # rows, in one call
 _FIRST_READ = 250  # a common word needs no more
@@ -43,8 +44,18 @@ def count(database: Database, route: str) -> int:
 
 def rows(database: Database, ids: Sequence[str]) -> list[dict[str, Any]]:
     """Return the rows of these requests in the order given, without their feedback."""
-    found = {row.id: row._asdict() for row in database.select(requests.select().where(_row.id.in_(ids)))}
+    found = {row.id: row._asdict() for row in database.select(recorded(requests).where(_row.id.in_(ids)))}
     return [found[id] for id in ids if id in found]
+
+
+def labelled(database: Database, **where: str) -> dict[str, list[dict[str, Any]]]:
+    """Return the labels that stand, by request id, with the request that was labelled last first."""
+    latest, found = dict[tuple[str, str], Any](), dict[str, list[dict[str, Any]]]()
+    for row in database.select(labels.select().filter_by(**where).order_by(labels.c.id.desc())):
+        if latest.setdefault((row.task, row.reviewer), row) is row and row.verdict != UNDONE:
+            label = {"reviewer": row.reviewer, "verdict": row.verdict, "time": row.time, "task": row.task}
+            found.setdefault(row.request_id, []).append(label | {"note": row.data.get("note", "")})
+    return found
 
 
 def search(

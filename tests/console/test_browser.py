@@ -109,16 +109,16 @@ def test_from_shadow_traffic_to_an_active_certificate_and_the_printed_report(ser
 
     choose(page, "Open the report")
     reach(page, "Print")
-    page.evaluate("addEventListener('beforeprint', () => (window.wasPrinted = true))")
-    page.keyboard.press("Enter")
-    assert page.evaluate("window.wasPrinted")
     (sheet,) = PdfReader(io.BytesIO(page.pdf())).pages
     assert (
         id in sheet.extract_text() and "30%" in sheet.extract_text() and "console" not in sheet.extract_text()
     )
     with page.expect_download() as saved:
-        choose(page, "Save as a file")
+        choose(page, "Save")
     assert id in Path(saved.value.path()).read_text()
+    page.evaluate("addEventListener('beforeprint', () => (document.title = 'Printing'))")
+    choose(page, "Print")
+    expect(page).to_have_title("Printing")
 
 
 def test_a_looser_certificate_needs_a_yes_and_can_be_rolled_back(server, console, page):
@@ -179,6 +179,17 @@ def test_a_note_claims_and_undo_outlive_a_reload_and_a_crash(server, console, pa
     assert (progress["labels"], progress["wrong"], progress["unsure"]) == (1, 0, 1)
 
 
+def test_a_claim_past_the_ninth_is_marked_by_its_two_digits(server, console, page):
+    stack = help_desk(risk={"alpha": 0.3, "cap": "claims"})
+    server.says(" ".join(RETURNS.split("\n\n")[1:]))
+    stack.answer(question(0))
+    first = start_labelling(page, console(stack).url)
+    page.clock.set_fixed_time(0)  # so that a slow machine cannot part the digits
+    page.keyboard.type("123w")
+    task_on(page, first)
+    assert labels_in(stack)[0].claims == {"wrong": [2, 11], "of": 16}
+
+
 def test_a_long_source_is_folded_and_all_of_it_can_be_searched(server, console, page):
     filler = "".join(f"😀 Shelf {n} holds the spare parts for the model of that year.\n" for n in range(1500))
     Path("docs").mkdir()
@@ -227,13 +238,16 @@ def test_markup_stays_text_on_every_page_and_the_queue_can_be_worked(server, con
     page.keyboard.type(f"n{MARKUP}\nw")
     task_on(page, result.id)
     choose(page, "Answers")
+    choose(page, "Labelled")
+    expect(page.locator(".rows")).to_contain_text(f"<b>first</b>: {MARKUP}")
+    is_text(3)
     choose(page, "Queue")
     expect(page.get_by_role("status").first).to_contain_text("1 withheld question")
     is_text(2)
     page.keyboard.type("j\n")
     expect(page.get_by_role("heading", name="This answer was withheld")).to_be_focused()
     expect(page.locator(".why")).to_contain_text("The sources say otherwise")
-    is_text(8)
+    is_text(9)
     page.get_by_label("Your answer").press_sequentially("<b>Ten days.</b>")
     choose(page, "Save my answer")
     choose(page, "Back to the list")

@@ -128,7 +128,8 @@ def test_bad_input_is_refused_with_its_cause(server, console):
     task = web.post("labels/next", json={"reviewer": "first"}).json()["task"]
     label = {"reviewer": "first", "task": task, "verdict": "wrong"}
     passed, withheld = (
-        web.get("answers", params={"route": "help", "action": one}).json()["answers"][0]["id"] for one in ("emit", "abstain")
+        web.get("answers", params={"route": "help", "action": one}).json()["answers"][0]["id"]
+        for one in ("emit", "abstain")
     )
     for refused, cause in [
         (web.post("labels", json=label | {"reviewer": " "}), "your name"),
@@ -166,6 +167,8 @@ def test_reviewers_at_once_share_the_work_and_their_agreement_is_reported(server
     first, second = first | work("first", "right"), second | work("second", "wrong")
     progress = running.web().get("progress").json()
     assert len(first | second) == progress["labels"] == 30 and 0 < len(first & second) < 30
+    listed = running.web().get("labelled").json()["answers"]
+    assert {one["id"] for one in listed[: len(first & second)]} == first & second
     assert progress["agreement"] == {"pairs": len(first & second), "agreed": 0, "share": 0}
 
 
@@ -218,6 +221,19 @@ def test_a_request_that_failed_is_shown_with_its_cause(server, console):
     web = console(stack).web()
     (failed,) = web.get("answers").json()["answers"]
     assert "retired" in web.get(f"answers/{failed['id']}").json()["reason"]
+
+
+def test_a_tool_call_that_is_not_valid_unicode_can_still_be_labelled(server, console):
+    stack, server.reply = help_desk(judge={"model": "openai/scripted"}), reply
+    call = {"id": "1", "type": "function", "function": {"name": "find", "arguments": "\ud83d"}}
+    turns = [{"role": "user", "content": question(0)}, {"role": "assistant", "tool_calls": [call]}]
+    stack.check("Lamps can be returned within 10 days.", query=turns, route="help")
+    shown = (
+        console(stack)
+        .web()
+        .post("labels/next", params={"route": "help", "kind": "check"}, json={"reviewer": "first"})
+    )
+    assert shown.json()["item"]["later"][0]["text"] == "[calls find(\ud83d)]"
 
 
 def test_offsets_are_those_of_a_browser():

@@ -95,7 +95,12 @@ def test_the_line_that_refutes_an_answer_is_marked_beside_the_one_that_flatters_
         + "We like our work.\n" * 50
         + "Lamps can be returned for 14 days. Sale items cannot.\n"
     )
-    found = [text[a:b] for a, b in marked([text], "Can I return a lamp?", "Yes, for 30 days.")[0].spans]
+    found = [
+        text[a:b]
+        for a, b in marked([text], "Can I return a lamp?", "Yes, that lasts for 30 days. I like to help!")[
+            0
+        ].spans
+    ]
     assert found == ["Gift cards last for 30 days.", "Lamps can be returned for 14 days. Sale items cannot."]
 
 

@@ -1,16 +1,21 @@
 // Answers: the log as a list that can be searched, and the queue of withheld questions.
 
-import { badge, decision } from "./decision.js";
+import { badge, decision, labelBadge } from "./decision.js";
 import { counted, empty, fill, h, heading, kbd, notice, number, shortcuts, when } from "./dom.js";
 
-const TABS = { "": "All", emit: "Passed", abstain: "Withheld", error: "Failed", queue: "Queue" };
+const TABS = { "": "All", emit: "Passed", abstain: "Withheld", error: "Failed", queue: "Queue", labelled: "Labelled" };
+// The tabs that are no search: the words above each, and those for when it is empty.
+const LISTS = {
+  queue: [(n) => `${counted(n, "withheld question")} for a person to answer, highest stakes first.`, "The queue is empty", "When M-Stack withholds an answer, the question waits here for a person."],
+  labelled: [(n) => `${number(n)} labelled. Those with a note, a doubt or a disagreement come first.`, "Nothing is labelled yet", "Labels and reviewers' notes will be listed here."],
+};
 const ENOUGH = 30; // a search reads on until it has found this many more
 const HIGH_STAKES = 0.75;
 
 export async function answers(view) {
   if (view.params.id) return decision(view);
-  const show = view.params.show in TABS ? view.params.show : "";
-  const isQueue = show === "queue";
+  const show = Object.hasOwn(TABS, view.params.show) ? view.params.show : "";
+  const isOwnList = show in LISTS;
   const [list, foot, status] = [h("ol.rows"), h("div.foot"), h("p.quiet", { role: "status" })];
   const input = h("input", { type: "search", value: view.params.words, maxlength: 200, "aria-label": "Search the answers", placeholder: "Search by words, or paste an id", oninput: typed });
   const here = (more) => view.link("answers", Object.fromEntries(Object.entries({ show, words: input.value.trim(), ...more }).filter(([, value]) => value)));
@@ -35,12 +40,12 @@ export async function answers(view) {
     fill(foot);
     try {
       do {
-        const page = await (isQueue ? view.api("queue", own.next) : view.api("answers", { words: own.words, action: show, ...own.next }));
+        const page = await (isOwnList ? view.api(show, own.next) : view.api("answers", { words: own.words, action: show, ...own.next }));
         if (own !== search) return;
         if (!own.found) fill(list);
         list.append(...page.answers.map((one) => row(one, here({ id: one.id }))));
         Object.assign(own, { next: page.next, total: page.total ?? own.total, read: own.read + page.read, found: own.found + page.answers.length });
-        status.textContent = `Searching… ${number(own.read)} of ${number(own.total)} read`;
+        if (!isOwnList) status.textContent = `Searching… ${number(own.read)} of ${number(own.total)} read`;
       } while (own.next && own.found - before < ENOUGH);
       status.textContent = summary(own);
       fill(foot, own.next && h("button", { onclick: () => more(own) }, "Show more"), !own.found && nothing(own));
@@ -53,12 +58,12 @@ export async function answers(view) {
 
   function summary({ words, total, found, next }) {
     if (!found) return "";
-    if (isQueue) return `${counted(total, "withheld question")} for a person to answer, highest stakes first.`;
+    if (isOwnList) return LISTS[show][0](total);
     return words || show ? `${next ? "The newest " : ""}${number(found)} found.` : `${counted(total, "answer")}, newest first.`;
   }
 
   function nothing({ words, total }) {
-    if (isQueue) return empty("The queue is empty", "When M-Stack withholds an answer, the question waits here for a person.");
+    if (isOwnList) return empty(...LISTS[show].slice(1));
     if (!total) return empty("No questions have come in yet", "Every question that passes through this route will be listed here.");
     return empty("Nothing found", words ? "No question or answer here has all of those words. Try fewer." : "No answer has ended this way.");
   }
@@ -68,7 +73,7 @@ export async function answers(view) {
     links[Math.max(links.indexOf(document.activeElement) + by, 0)]?.focus();
   }
 
-  fill(view.root, heading("Answers"), h("div.between.filters", {}, tabs, !isQueue && h("div.search", {}, input, kbd("/"))), status, list, foot);
+  fill(view.root, heading("Answers"), h("div.between.filters", {}, tabs, !isOwnList && h("div.search", {}, input, kbd("/"))), status, list, foot);
   shortcuts(view.signal, { "/": () => input.focus(), j: () => move(1), k: () => move(-1) });
   start();
 }
@@ -81,8 +86,8 @@ function row(one, href) {
     h(
       "a",
       { href },
-      h("span.row-text", {}, h("strong", { dir: "auto" }, question), h("span.quiet", { dir: "auto" }, one.reply)),
-      h("span.row-facts", {}, h("span.buttons", {}, one.stakes >= HIGH_STAKES && h("span.badge", {}, "High stakes"), badge(one)), h("span.quiet", {}, when(one.time))),
+      h("span.row-text", {}, h("strong", { dir: "auto" }, question), h("span.quiet", { dir: "auto" }, one.reply), one.labels?.map(({ reviewer, note }) => note && h("span", { dir: "auto" }, `${reviewer}: ${note}`))),
+      h("span.row-facts", {}, h("span.buttons", {}, one.stakes >= HIGH_STAKES && h("span.badge", {}, "High stakes"), one.labels?.map(labelBadge) ?? badge(one)), h("span.quiet", {}, when(one.time))),
     ),
   );
 }

@@ -1,6 +1,7 @@
 // Certificate: the one in force, the others, and the way to the report.
 
 import { announce, ask, empty, exactly, fill, h, heading, notice, percent, when } from "./dom.js";
+import { goodToKnow } from "./progress.js";
 
 export async function certificate(view, outcome) {
   const [now, stored] = await Promise.all([view.api("progress"), view.api("certificates")]);
@@ -48,8 +49,8 @@ export async function certificate(view, outcome) {
   const ready = h(
     "section.card.ready",
     {},
-    h("h2", {}, active ? "A better certificate is ready" : "A certificate is ready"),
-    h("p", {}, `The labels so far allow about ${percent(now.coverage)} of questions to be answered, with at most ${exactly(now.alpha)} of ${now.cap} wrong.`),
+    h("h2", {}, active ? "A new certificate is ready" : "A certificate is ready"),
+    h("p", {}, `The labels so far allow about ${percent(now.coverage)} of questions to be answered. With ${exactly(1 - now.delta)} confidence, at most ${exactly(now.alpha)} of those ${now.cap} would be wrong.`),
     h("button.primary", { onclick: doing(create) }, "Review and activate"),
   );
   const nothing = empty("No certificate is active", now.message, h("a.button", { href: view.link("progress") }, "See the progress"));
@@ -60,10 +61,12 @@ export async function certificate(view, outcome) {
     outcome,
     now.is_certifiable && ready,
     active ? card(active, true, stored, h("button", { onclick: doing(rollBack) }, "Roll back")) : !now.is_certifiable && nothing,
+    active && goodToKnow(now),
     h(
-      "section.card.between",
+      "section.card",
       {},
-      h("div", {}, h("h2", {}, "Report for compliance"), h("p.quiet", {}, "One page to print or save, with the promise, its conditions and the measured error rates.")),
+      h("h2", {}, "Report for compliance"),
+      h("p.quiet", {}, "One page to print or save, with the promise, its conditions and the measured error rates."),
       h("a.button", { href: `report.html?${new URLSearchParams(view.scope)}` }, "Open the report"),
     ),
     others.length > 0 && h("h2.caption.apart", {}, "Other certificates"),
@@ -79,7 +82,8 @@ function fault({ status }) {
 }
 
 function card(one, isActive, stored, action) {
-  const problem = fault(one);
+  const drifted = isActive && stored.drift && `The questions have changed since it was issued, so it promises nothing now (${stored.drift}). The route needs new labels.`;
+  const problem = fault(one) || drifted;
   const badge = problem ? h("span.badge.bad", {}, "Not valid") : isActive ? h("span.badge.good", {}, "Active") : h("span.badge", {}, "Not active");
   const figure = (value, text) => h("div.figure", {}, h("strong", {}, value), h("span", {}, text));
   return h(
@@ -87,7 +91,7 @@ function card(one, isActive, stored, action) {
     { "aria-label": `Certificate ${one.id}` },
     h("div.between", {}, h("div.buttons", {}, badge, one.is_looser && h("span.badge.warn", {}, "Looser than the goal"), h("span.quiet", {}, "Issued ", when(one.time))), action),
     problem && notice(problem, isActive ? "bad" : "warn"),
-    isActive && !problem && h("div.figures", {}, figure(exactly(one.alpha), "wrong, at most"), figure(exactly(1 - one.delta), "confidence"), figure(percent(one.coverage), "of questions answered")),
+    isActive && !problem && h("div.figures", {}, figure(exactly(one.alpha), `of ${one.cap} wrong, at most`), figure(exactly(1 - one.delta), "confidence"), figure(percent(one.coverage), "of questions answered")),
     one.promise && h("p", {}, one.promise),
     isActive && stored.is_shadow && notice("This route is in shadow mode, so users still get every reply. The promise applies once whoever set up the route turns shadow mode off."),
     h("p.quiet.hint", {}, !isActive && one.promise && `It answers about ${percent(one.coverage)} of questions. `, "Number ", h("code", {}, one.id)),

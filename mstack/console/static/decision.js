@@ -18,6 +18,11 @@ export function badge({ action, is_shadow }) {
   return h(`span.badge.${tone}`, {}, text);
 }
 
+export function labelBadge({ verdict }) {
+  const [tone, text] = { right: ["good", "Right"], wrong: ["bad", "Wrong"], unsure: ["plain", "Not sure"] }[verdict];
+  return h(`span.badge.${tone}`, {}, text);
+}
+
 export async function decision(view) {
   const { id, ...listed } = view.params;
   const one = await view.api(`answers/${encodeURIComponent(id)}`);
@@ -84,10 +89,12 @@ function why({ claims, reason, confidence, guarantee, moves, id }) {
   );
 }
 
-function feedback({ feedback }) {
+function feedback({ feedback, labels }) {
+  const label = (one) =>
+    h("li", {}, h("strong", {}, one.reviewer || "A reviewer"), " ", labelBadge(one), h("span.quiet", {}, " ", when(one.time)), one.note && h("blockquote", {}, written(one.note)));
   const entry = ({ source, correct, reference, time }) =>
     h("li", {}, h("strong", {}, GIVERS[source] ?? source), correct !== null && `: ${correct ? "right" : "wrong"}`, h("span.quiet", {}, " · ", when(time)), reference?.map((text) => h("blockquote", {}, written(text))));
-  return feedback.length > 0 && h("section.card", {}, h("h2.caption", {}, "What people said"), h("ul.findings", {}, feedback.map(entry)));
+  return labels.length + feedback.length > 0 && h("section.card", {}, h("h2.caption", {}, "What people said"), h("ul.findings", {}, labels.map(label), feedback.map(entry)));
 }
 
 function answerForm(view, one, listed) {

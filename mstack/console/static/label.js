@@ -15,15 +15,16 @@ const KEYS = [
   ["N", "Write a note. Enter keeps it"],
   ["/", "Search the sources. Enter finds the next, and Esc leaves"],
   ["J  K", "Go to the next or the previous highlight"],
-  ["1 – 9", "Mark that claim as wrong, where claims are numbered"],
+  ["1, 2 …", "Mark that claim as wrong, where claims are numbered"],
 ];
 const NOTHING_LEFT = {
-  "no traffic": ["There is nothing to label yet", "Answers appear here once the assistant has been asked some questions."],
+  "no traffic": ["There is nothing to label yet", "Answers appear here once the assistant has been asked questions that a certificate can rest on."],
   "needs traffic": ["You have labelled all there is for now", "More will appear as the assistant is asked more questions."],
   done: ["The labelling is done", "Thank you. All the labels that were planned for this route are in."],
   outdated: ["Labelling is paused", "The route has changed, so its answers have to be checked again first. All labels are kept."],
   spent: ["Labelling is paused", "These answers cannot be tested again. New traffic is needed first."],
 };
+const DIGITS_MS = 700;
 const TALLY_AFTER_MS = 1500; // counting is slower than labelling, so it waits for a pause
 
 export async function label(view) {
@@ -72,7 +73,7 @@ function nothingLeft(view, tally, again = view.reload, goOn = null) {
 async function work(view, reviewer, tally) {
   const draftKey = `mstack.draft.${JSON.stringify([reviewer, view.scope])}`;
   const sent = new Map(); // the note and claims of each task labelled here, for undo
-  let task = null, panel = null, wrongClaims = new Set(), isBusy = false, pastPlan = false, tallyTimer;
+  let task = null, panel = null, wrongClaims = new Set(), isBusy = false, pastPlan = false, typed = {}, tallyTimer;
 
   const [count, meter, desk, problem, last] = [h("span.quiet"), h("progress", { "aria-label": "Labels so far" }), h("div.desk"), h("div"), h("span.last.quiet")];
   const note = h("input", { "aria-label": "Note", placeholder: "Add a note", maxlength: 2000, oninput: keepDraft, onkeydown: leaveNote });
@@ -148,7 +149,7 @@ async function work(view, reviewer, tally) {
     }
     const kept = JSON.parse(localStorage.getItem(draftKey));
     const before = kept?.task === id ? kept : sent.get(id);
-    wrongClaims = new Set(before?.claims);
+    [wrongClaims, typed] = [new Set(before?.claims), {}];
     const sources = sourcesPanel(item);
     replace(id, h("div.reading", {}, conversation(item), answer(item)), sources.element);
     [panel, note.value] = [sources, before?.note ?? ""];
@@ -190,6 +191,15 @@ async function work(view, reviewer, tally) {
     keepDraft();
   }
 
+  /** Toggle the claim with this number. A digit soon after another makes one number with it, if there is such a claim. */
+  function typeDigit(digit) {
+    const joined = Date.now() - typed.time < DIGITS_MS && typed.number && 10 * typed.number + digit;
+    const isJoined = joined && desk.querySelector(`[data-number="${joined}"]`);
+    if (isJoined) toggle(typed.number - 1);
+    typed = { number: isJoined ? joined : digit, time: Date.now() };
+    toggle(typed.number - 1);
+  }
+
   function draft() {
     return { task, note: note.value, claims: [...wrongClaims] };
   }
@@ -216,7 +226,7 @@ async function work(view, reviewer, tally) {
     view.reload();
   }
 
-  const claimKeys = Object.fromEntries(Array.from({ length: 9 }, (_, index) => [index + 1, () => toggle(index)]));
+  const claimKeys = Object.fromEntries(Array.from({ length: 10 }, (_, digit) => [digit, () => typeDigit(digit)]));
   const labelKeys = Object.fromEntries(Object.entries(VERDICTS).map(([verdict, [, key]]) => [key.toLowerCase(), () => give(verdict)]));
   const sourceKeys = Object.fromEntries(["/", "j", "k"].map((key) => [key, () => panel?.keys[key]()]));
   shortcuts(view.signal, { ...claimKeys, ...labelKeys, ...sourceKeys, u: undo, n: () => note.focus(), "?": help });

@@ -11,9 +11,11 @@ export async function progress(view) {
     h("p.lead", {}, goal),
     steps(now),
     now.state === "no traffic" && !now.labels ? noTraffic(view, now) : [nextStep(view, now), coverage(now), h("div.tiles", {}, labels(now), agreement(now))],
-    now.notes.length > 0 && h("section.card", {}, h("h2.caption", {}, "Good to know"), now.notes.map((note) => h("p", {}, note))),
+    goodToKnow(now),
   );
 }
+
+export const goodToKnow = ({ notes }) => notes.length > 0 && h("section.card", {}, h("h2.caption", {}, "Good to know"), notes.map((note) => h("p", {}, note)));
 
 function steps(now) {
   const isShown = now.threshold !== null;
@@ -37,7 +39,7 @@ function noTraffic(view, now) {
 function nextStep(view, now) {
   const canLabel = ["labelling", "needs traffic"].includes(now.state);
   const title = now.is_certifiable
-    ? now.certificate ? "A better certificate is ready" : "A certificate is ready"
+    ? now.certificate ? "A new certificate is ready" : "A certificate is ready"
     : now.certificate && now.state !== "outdated" ? "A certificate is active" : now.state === "outdated" ? "The route has changed" : "Nothing is certified yet";
   const button = (to, text, isFirst) => h(isFirst ? "a.button.primary" : "a.button", { href: view.link(to) }, text);
   return h(

@@ -15,7 +15,7 @@ try {
   document.title = report.title;
   document.head.append(...report.head.querySelectorAll("style"));
   document.body.append(...report.body.childNodes);
-  fill(tools, back, h("button", { onclick: save }, "Save as a file"), h("button.primary", { onclick: () => print() }, "Print"));
+  fill(tools, back, h("button", { onclick: save }, "Save"), h("button.primary", { onclick: () => print() }, "Print"));
 } catch (error) {
   fill(tools, back, h("p", { role: "alert" }, error.status === 401 ? "Sign in to the console first." : error.message));
 }

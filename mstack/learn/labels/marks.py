@@ -11,7 +11,7 @@ import functools
 import heapq
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,10 +46,10 @@ def marked(texts: Sequence[str], question: str, answer: str) -> list[Marks]:
     The sentence after a match is marked too if it is on the same line, as an exception often follows a rule.
     """
     indexes = list(map(_searchable, texts))
-    found = _best(indexes, set(terms(question)), _FOR_THE_QUESTION)
+    found = _best(indexes, set(terms(question)), _FOR_THE_QUESTION, fewest=1)
     for start, end in _sentences_of(answer)[:_MOST_SENTENCES]:
         words = {term for term in terms(answer[start:end]) if not term[0].isdigit()}
-        found += _best(indexes, words, _FOR_EACH_SENTENCE)
+        found += _best(indexes, words, _FOR_EACH_SENTENCE, fewest=min(len(words), 2))
     chosen: list[set[int]] = [set() for _ in texts]
     weights = [0.0] * len(texts)
     for place, number, score in found:
@@ -64,15 +64,22 @@ def marked(texts: Sequence[str], question: str, answer: str) -> list[Marks]:
     ]
 
 
-def _best(indexes: Sequence[_Searchable], words: set[str], count: int) -> list[tuple[int, int, float]]:
-    """The text, number and score of the sentences that share most with `words`. Rare words count more."""
+def _best(
+    indexes: Sequence[_Searchable], words: set[str], count: int, fewest: int
+) -> list[tuple[int, int, float]]:
+    """The text, number and score of the sentences that share most with `words`. Rare words count more.
+
+    A sentence needs `fewest` of them, so that "Happy to help" does not mark every mention of help.
+    """
     total, scores = sum(len(index.spans) for index in indexes), defaultdict[tuple[int, int], float](float)
+    shared = Counter[tuple[int, int]]()
     for word in sorted(words):
         holders = [(place, n) for place, index in enumerate(indexes) for n in index.holding.get(word, ())]
         weight = math.log(1 + total / max(len(holders), 1))
+        shared.update(holders)
         for holder in holders:
             scores[holder] += weight
-    best = heapq.nlargest(count, scores, key=scores.__getitem__)
+    best = heapq.nlargest(count, (one for one in scores if shared[one] >= fewest), key=scores.__getitem__)
     return [(*one, scores[one]) for one in best if scores[one] >= _NEAR_THE_BEST * scores[best[0]]]
 
 
