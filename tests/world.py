@@ -36,6 +36,7 @@ class World:
 
     def __init__(self, server, logprobs=False, judges=False):
         self.logprobs, self.drawn = logprobs, Counter()
+        server.keeps_alive = True  # these tests make hundreds of calls
         server.reply, server.judge = self.reply, self.judge if judges else lambda _: "Yes"
         server.claims = self.claims if judges else by_words  # with no sources, that passes every answer
 
