@@ -4,19 +4,20 @@ A fake provider in another process writes a word every 10 ms. Bare and checked c
 """
 
 import argparse
-import asyncio
 import contextlib
 import json
 import multiprocessing
 import os
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 
 import numpy as np
 
 import mstack
 from benchmarks.load import Server
+from tests.doors import eventually
 from tests.fakes import KEY
 from tests.integrations.apis import APIS, FACTS, Messages, bare
 
@@ -40,6 +41,11 @@ def provider(name):
         process.kill()
 
 
+def is_up(url):
+    with contextlib.suppress(OSError):
+        return urllib.request.urlopen(f"{url}/health").status == 200
+
+
 def first_text_ms(api, client, body):
     began, first = time.perf_counter(), None
     for event in api.resource(client).create(**body, stream=True):
@@ -58,7 +64,7 @@ def measure(name, url, folder, calls, repeats):
         plain = bare(like).with_options(base_url=url)
     server = Server(folder, None)
     try:
-        asyncio.run(server.ready())
+        eventually(lambda: is_up(server.url))
         ways = {
             "wrapper": mstack.Stack(config, home=folder / "wrapped").wrap(plain),
             "server": plain.with_options(base_url=server.url + ("" if isinstance(api, Messages) else "/v1")),

@@ -113,8 +113,7 @@ class Answering:
 
             provider = self._engine.provider(endpoint)
             assert isinstance(provider, OpenAI)
-            provider.load()
-            client, options = provider._current(), Json()
+            client, options = provider.client(), Json()
         else:
             sdk, client = _anthropic(endpoint)
             options = {"headers": {"anthropic-beta": betas}} if betas else {}
