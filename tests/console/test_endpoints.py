@@ -223,17 +223,12 @@ def test_a_request_that_failed_is_shown_with_its_cause(server, console):
     assert "retired" in web.get(f"answers/{failed['id']}").json()["reason"]
 
 
-def test_a_tool_call_that_is_not_valid_unicode_can_still_be_labelled(server, console):
-    stack, server.reply = help_desk(judge={"model": "openai/scripted"}), reply
+def test_a_logged_tool_call_that_is_not_valid_unicode_can_be_shown(server, console):
+    stack, server.reply = help_desk(), reply
+    row = stack.log.get(stack.answer(question(0)).id)
     call = {"id": "1", "type": "function", "function": {"name": "find", "arguments": "\ud83d"}}
-    turns = [{"role": "user", "content": question(0)}, {"role": "assistant", "tool_calls": [call]}]
-    stack.check("Lamps can be returned within 10 days.", query=turns, route="help")
-    shown = (
-        console(stack)
-        .web()
-        .post("labels/next", params={"route": "help", "kind": "check"}, json={"reviewer": "first"})
-    )
-    assert shown.json()["item"]["later"][0]["text"] == "[calls find(\ud83d)]"
+    stack.log.add("answer", row["request"], row["result"] | {"id": "other", "tool_calls": [call]})
+    assert console(stack).web().get("answers/other").json()["item"]["tool_calls"] == ["find(\ud83d)"]
 
 
 def test_offsets_are_those_of_a_browser():
