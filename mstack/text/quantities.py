@@ -81,6 +81,7 @@ _UNIT_TABLE = [
     ("pounds", "1", "£|gbp"),
     ("yen", "1", "¥|jpy|yen"),
 ]
+MONEY = {"dollars": "$", "euros": "€", "pounds": "£", "yen": "¥"}  # each kind, with its sign
 _UNITS = {
     name: (kind, Decimal(size)) for kind, size, spellings in _UNIT_TABLE for name in spellings.split("|")
 }

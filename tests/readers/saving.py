@@ -2,6 +2,7 @@
 
 import csv
 import io
+import zipfile
 from html import escape
 from pathlib import Path
 
@@ -73,6 +74,27 @@ def as_word(rows):
     fill(document.add_table(len(rows), len(rows[0])), rows)
     document.save("a.docx")
     return Path("a.docx")
+
+
+def zipped(parts):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in parts.items():
+            archive.writestr(name, data)
+    return out.getvalue()
+
+
+def word(body, footnotes=""):
+    """A Word file with this XML, for what python-docx cannot write."""
+    spaces = (
+        'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" xmlns:v="urn:schemas-microsoft-com:vml" '
+        'xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
+    )
+    parts = {
+        "word/document.xml": f"<w:document {spaces}><w:body>{body}</w:body></w:document>",
+        "word/footnotes.xml": f"<w:footnotes {spaces}>{footnotes}</w:footnotes>",
+    }
+    return saved("a.docx", zipped(parts))
 
 
 def as_slides(rows):

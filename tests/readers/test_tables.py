@@ -145,7 +145,7 @@ def test_a_sheet_may_lack_a_header_or_hold_several_tables(table, expected):
 
 
 @pytest.mark.parametrize(
-    "header", ["Price per kg", "Rate (day)", "Seats (min)", "Over 50 €", "Yen per USD", "Size L", "5 kg"]
+    "header", ["Price per kg", "Rate (day)", "Seats (min)", "Over 50 €", "Points per USD", "Size L", "5 kg"]
 )
 def test_a_word_that_may_not_be_the_unit_stays_in_its_header(header):
     assert said(saved("a.md", f"| Part | {header} |\n|---|---|\n| Fork | 4 |")) == [

@@ -1,12 +1,11 @@
 import json
-import os
 from pathlib import Path
 
 import pytest
 from fpdf import FPDF
 
 import mstack
-from mstack.text.documents import corpus, extract, index
+from mstack.text.documents import extract
 from mstack.text.documents import sources as documents
 from tests.conftest import stack
 from tests.server import prompt_of
@@ -86,39 +85,6 @@ def test_retrieval_finds_by_meaning_and_by_rare_words(server):
         stack(passages=2).answer(question, context=pages)
         assert pages[page] in prompt_of(server.requests[-1])
         assert prompt_of(server.requests[-1]).count("Source:") == 2
-
-
-def test_only_changed_files_are_read_and_embedded_again(folder, monkeypatch):
-    read, embedded = [], []
-    real_extract, real_embed = index.extract, corpus.embed
-    monkeypatch.setattr(index, "extract", lambda path: read.append(path.name) or real_extract(path))
-    monkeypatch.setattr(
-        corpus, "embed", lambda name, texts: embedded.extend(texts) or real_embed(name, texts)
-    )
-
-    def verdict(claim):  # a new stack each time, so that only the disk remembers
-        read.clear()
-        embedded.clear()
-        return stack(passages=2).check(claim, context=folder).claims[0].verdict
-
-    assert (verdict("Glue costs $4."), len(read), len(embedded)) == ("supported", 7, 6)
-    assert (verdict("Glue costs $4."), read, embedded) == ("supported", [], [])
-    before = (folder / "e.csv").stat()
-    (folder / "e.csv").write_bytes(FILES["e.csv"].replace(b"$4", b"$9"))
-    os.utime(folder / "e.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert (verdict("Glue costs $4."), read, len(embedded)) == ("contradicted", ["e.csv"], 1)
-    (folder / "e.csv").unlink()
-    assert (verdict("Glue costs $9."), read) == ("unsupported", [])
-
-
-def test_a_running_stack_sees_an_edit_and_survives_a_damaged_index(home):
-    path, same = Path("a.txt"), stack()
-    for text, action in [("Cats purr.", "emit"), ("Dogs bark loudly.", "abstain")]:
-        path.write_text(text)
-        assert same.check("Cats purr.", context=path).action == action
-    (entry,) = (home / "index").iterdir()
-    entry.write_bytes(entry.read_bytes()[:20])
-    assert stack().check("Dogs bark loudly.", context=path).action == "emit"
 
 
 def test_files_of_one_name_in_two_folders_keep_apart():

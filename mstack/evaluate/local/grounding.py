@@ -15,6 +15,7 @@ from typing import NamedTuple
 from mstack import prior
 from mstack.config.sections import Checkers
 from mstack.episode import Citation, Claim, Verdict
+from mstack.evaluate.local.cells import misplaced, narrowed
 from mstack.evaluate.local.qualifiers import swapped
 from mstack.evaluate.local.windows import Nearby, Window, premise
 from mstack.evaluate.local.words import Words, read_words
@@ -90,6 +91,8 @@ def _ground(claim: Claim, corpus: Corpus, question: str, checkers: Checkers, lon
     entails = 0.0 if unknown_names and nli == checkers.nli else found.entails
     if entails >= _ENTAILED and swapped(claim.statement, premise(found.best), nli):
         return _by_entailment(claim, _Found(0.0, (), found.best))
+    if entails >= _ENTAILED and (right := misplaced(claim.statement, found.best, evidence, question, nli)):
+        return _by_entailment(claim, _Found(0.0, (), right))
     return _by_entailment(claim, found._replace(entails=entails))
 
 
@@ -125,6 +128,8 @@ def _by_words(claim: Claim, words: Words, evidence: Nearby, question: str, nli: 
     holds = score >= _LIKELY and not _invents_a_figure(claim.statement, evidence, question)
     if holds and swapped(claim.statement, premise(evidence.grounds()), nli):
         return _decide(claim, "contradicted", 1 - score, evidence.grounds())
+    if holds and (right := misplaced(claim.statement, evidence.grounds(), evidence, question, nli)):
+        return _decide(claim, "contradicted", 1 - score, right)
     # The head learnt from real mistakes, which seldom just flip or swap a sentence of the source.
     near_copy = words.inference.entails < _ENOUGH and evidence.overlap(evidence.ranked[0]) >= _NEAR_COPY
     if holds and not near_copy:
@@ -169,6 +174,9 @@ def _search(claim: Claim, evidence: Nearby, question: str, nli: str) -> _Found:
             rival = rival or window
         if score >= _ENOUGH:
             break
+    if score < _ENOUGH and (cell := narrowed(claim.statement, evidence)):
+        entails = infer(nli, cell[0], claim.statement, question).entails
+        score, best = (entails, cell[1]) if entails > score else (score, best)
     return _Found(score, best, rival)
 
 
@@ -189,6 +197,8 @@ def opposed(claims: Sequence[Claim], corpus: Corpus, question: str, checkers: Ch
 def _decide(claim: Claim, verdict: Verdict, score: float | None, window: Window = ()) -> Claim:
     """The claim with this verdict and score, citing the window's statements and their antecedents."""
     spots = dict.fromkeys(part for spot in window for part in (spot, *spot.antecedent()))
+    if window and all(spot.statement.cells for spot in window):
+        claim = replace(claim, signals={**claim.signals, "cites_rows": 1.0})
     return replace(
         claim, verdict=verdict, score=score, citations=[s.document.cite(s.statement) for s in spots]
     )

@@ -11,7 +11,7 @@ from mstack.evaluate.local.windows import value_terms
 from mstack.text import questions
 from mstack.text.claims import declines
 from mstack.text.nli import infer
-from mstack.text.quantities import quantities
+from mstack.text.quantities import MONEY, quantities
 from mstack.text.reader import read, read_ahead
 from mstack.text.sentences import LONGEST
 from mstack.text.words import is_english, terms
@@ -46,13 +46,14 @@ def relevance_signals(
         return signals
     if _retells_a_record(draft.claims) or any(_gives_the_period(c.statement, question) for c in draft.claims):
         return signals  # the reader would find no answer, rightly or not
-    spans = read(checkers.reader, question, "\n".join(sources))
-    return signals | {
-        "answerable": sum(span.probability for span in spans),
-        "relevance": sum(
-            span.probability for span in spans if _overlaps(value_terms(span.text), said, asked)
-        ),
-    }
+    text = "\n".join(sources)
+    found = []
+    for read_in in filter(None, (text, _rows_retold(draft.claims, asked, text))):
+        spans = read(checkers.reader, question, read_in)
+        own = (span for span in spans if _overlaps(value_terms(span.text), said, asked))
+        found.append((sum(span.probability for span in own), sum(span.probability for span in spans)))
+    relevance, answerable = max(found, default=(0.0, 0.0))
+    return signals | {"answerable": answerable, "relevance": relevance}
 
 
 def prepare_relevance(query: str, sources: Sequence[str], checkers: Checkers) -> None:
@@ -66,6 +67,22 @@ def _retells_a_record(claims: Sequence[Claim]) -> bool:
     """Whether the claims cite several fields of JSON. The reader learnt from prose, and picks one span."""
     cited = {citation.text for claim in claims for citation in claim.citations}
     return len(cited) > 2 and all(map(_JSON_FIELD.match, cited))
+
+
+def _rows_retold(claims: Sequence[Claim], asked: frozenset[str], sources: str) -> str:
+    """The claims, if rows of a table support them and they are about the cell that the question names.
+
+    The reader learnt from prose, and often finds no answer in a row. These claims say the same in prose.
+    """
+    stated = [claim for claim in claims if claim.statement]
+    if not all(claim.verdict == "supported" and "cites_rows" in claim.signals for claim in stated):
+        return ""
+    text, known = " ".join(claim.statement for claim in stated), value_terms(sources)
+    figures = quantities(text)
+    others = value_terms(text) & known - asked - value_terms(" , ".join(text[q.start : q.end] for q in figures))
+    # A price may name more than was asked, as in "$49 a month". Any other value is then another column's.
+    is_a_price = any(q.kind in MONEY for q in figures)
+    return text if asked & known and asked & known <= value_terms(text) and (is_a_price or not others) else ""
 
 
 def _gives_the_period(statement: str, question: str) -> bool:

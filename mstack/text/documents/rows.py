@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from mstack.text.documents.grids import Row
 from mstack.text.documents.model import NOWHERE, Place, Statement
 from mstack.text.documents.tables import Line, lines
-from mstack.text.quantities import quantities
+from mstack.text.quantities import MONEY, quantities
 from mstack.text.sentences import LONGEST, sentences
 
 Cells = tuple[tuple[str, str], ...]
@@ -20,7 +20,6 @@ _NUMBER = re.compile(r"([-−+]?)(\d[\d,]*(?:\.\d+)?)")
 _AMOUNT = re.compile(r"(\D{0,12}?)(\d(?:[\d.,'’]| (?=\d{3}))*)(\D{0,24})")
 _WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:[. '’]\d{3})+|\d+)(?:,\d+)?")
 _WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:[, '’]\d{3})+|\d+)(?:\.\d+)?")
-_SIGNS = {"dollars": "$", "euros": "€", "pounds": "£", "yen": "¥"}
 _SCALES = {"k": "thousand", "000": "thousand", "m": "million", "mn": "million", "bn": "billion"}
 _BRACKETED = re.compile(r"(?P<name>.*?) ?[(\[](?:in )?(?P<unit>[^()\[\]]+)[)\]]")
 _LAST_WORD = re.compile(
@@ -130,9 +129,9 @@ def _standard(value: str, mark: str) -> str:
     before, number, after = found.groups()
     if mark == "," and _WITH_COMMA.fullmatch(number):
         number = re.sub(r"[. '’]", "", number).replace(",", ".")
-    elif _WITH_POINT.fullmatch(number) and ("." in number or after.strip() in _SIGNS.values()):
+    elif _WITH_POINT.fullmatch(number) and ("." in number or after.strip() in MONEY.values()):
         number = re.sub(r"[ '’]", ",", number)
-    if sign := next((sign for sign in _SIGNS.values() if after.lstrip().startswith(sign)), None):
+    if sign := next((sign for sign in MONEY.values() if after.lstrip().startswith(sign)), None):
         return f"{before}{sign}{number}{after.lstrip()[1:]}"
     return before + number + after
 
@@ -157,9 +156,9 @@ def _unit_of(label: str) -> tuple[str, str, str] | None:
     name, rate = found["name"] or "amount", f" per {parts['per']}" if parts["per"] else ""
     unit, scale = parts["unit"], parts["scale"] or ""
     is_a_sign = len(unit) == 1 and unicodedata.category(unit) == "Sc"
-    if sign := unit if is_a_sign else _SIGNS.get(_kind(unit) or ""):
+    if sign := unit if is_a_sign else MONEY.get(unit_kind(unit) or ""):
         return name, sign, f" {_SCALES.get(scale, scale)}".rstrip() + rate
-    kind = _kind(unit := unit + scale)
+    kind = unit_kind(unit := unit + scale)
     if kind == "percent":
         return name, "", "%" + rate
     # These may not be the number's unit: "Price per kg", "Rate (day)", "Seats (min)", "Sales (m)".
@@ -167,7 +166,7 @@ def _unit_of(label: str) -> tuple[str, str, str] | None:
     return (name, "", f" {unit}{rate}") if kind and found.re is _BRACKETED and not is_doubtful else None
 
 
-def _kind(unit: str) -> str | None:
+def unit_kind(unit: str) -> str | None:
     """What a unit measures, if it is one."""
     found = quantities(f"7 {unit}")[0]
     return found.kind if found.end == len(unit) + 2 and found.number == 7 else None

@@ -39,8 +39,9 @@ def lines(grid: Sequence[Row]) -> Iterator[Line]:
     check_cells(width * len(grid))
     filled = {at: [*row, *[BLANK] * (width - len(row))] for at, row in enumerate(grid) if _distinct(row)}
     for numbers in _stacked(filled):
-        used = [x for x in range(width) if any(filled[at][x].text for at in numbers)]
-        rows = [[filled[at][x] for x in used] for at in numbers]
+        rows = [filled[at] for at in numbers]
+        used = [x for x in range(width) if any(r[x].text and not (x and r[x] is r[x - 1]) for r in rows)]
+        rows = [[row[x] for x in used] for row in rows]
         yield from (line._replace(row=numbers[line.row]) for line in _table(rows))
 
 
@@ -179,6 +180,8 @@ def _header_rows(rows: Sequence[Row]) -> tuple[int, int]:
     full = next(at for at, size in sizes.items() if size + (not rows[at][0].text) >= usual)
     if first < full < first + 10 and not _has_values(rows[full]) and _figure_columns(rows[full + 1 :]):
         first = full  # what stands above it is a preamble, or an upper level
+    if first and len(rows[0]) == 2 and not rows[first - 1][0].text:  # a blank corner, and one column's name
+        first -= 1
     last = first
     while last + 2 < len(rows) and last - first < _MOST_LEVELS and _goes_on(rows, last):
         last += 1
@@ -200,7 +203,7 @@ def _goes_on(rows: Sequence[Row], at: int) -> bool:
     """Whether the row after this one is still part of the header, or is the header below a title."""
     row, below, body = rows[at], rows[at + 1], rows[at + 2 : at + 2 + _SAMPLE]
     if _is_marked(below) and len(_distinct(below)) > 1 and not all(map(_is_marked, body)):
-        return True
+        return not _is_alike(below, body)  # a total may be in bold too
     figures = _figure_columns(body)
     if len(_distinct(below)) == 1 and below[0].text:
         return False
@@ -229,25 +232,30 @@ def _goes_on(rows: Sequence[Row], at: int) -> bool:
 
 def _is_data(row: Row, body: Sequence[Row]) -> bool:
     """Whether a table's first row is like those below it, so that the table has no header."""
-    if _is_marked(row):
+    if _is_marked(row) or not row[0].text:
         return False
     body = [one for one in body if len(_distinct(one)) > 1]
-
-    def shapes(x: int, rows: Sequence[Row]) -> set[str]:
-        return {re.sub(r"[\d.,\s]+", "#", one[x].text) for one in rows if is_figure(one[x].text)}
 
     if len(row) == 2:  # it may be a list of names and values, such as "Check-in, 3 pm"
         kinds = [found[0].kind for one in body if (found := quantities(one[1].text))]
         if row[0].is_header or row[0].text.endswith(":") or len(set(kinds) - {None}) > 1:
             return True
         if 1 in _figure_columns(body):
-            return _has_values(row[1:]) and (len(kinds) < 2 or bool(shapes(1, [row]) & shapes(1, body)))
+            return _has_values(row[1:]) and (len(kinds) < 2 or _is_alike(row, body))
         return len(row[1].text) > 40 or any(re.search(r"\d", one[1].text) for one in (row, *body))
-    figures = _figure_columns(body)
     steps = [int(cell.text) for cell in row[1:] if cell.text.isdecimal() and len(cell.text) < 9]
     is_a_scale = len(steps) == len(row) - 1 > 2 and steps == sorted(set(steps))  # as in sizes 10, 50, 100
-    is_alike = all(shapes(x, [row]) & shapes(x, body) for x in figures)
-    return bool(figures and row[0].text) and is_alike and _has_values(row) and not is_a_scale
+    return _is_alike(row, body) and not is_a_scale
+
+
+def _is_alike(row: Row, body: Sequence[Row]) -> bool:
+    """Whether a row has figures where those below it do, and in the same units."""
+
+    def units(x: int, rows: Sequence[Row]) -> set[str]:
+        return {re.sub(r"[\d.,\s−-]+", "", one[x].text) for one in rows if is_figure(one[x].text)}
+
+    figures = _figure_columns(body)
+    return bool(figures) and _has_values(row) and all(units(x, [row]) & units(x, body) for x in figures)
 
 
 def _is_level(row: Row, lower: Sequence[Row]) -> bool:

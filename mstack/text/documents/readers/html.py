@@ -18,6 +18,7 @@ _BLOCKS = set(
     "footer form h1 h2 h3 h4 h5 h6 header hr legend li main ol option p pre section summary table tbody td "
     "tfoot th thead tr ul".split()
 )
+_ROLES = {"table": "table", "grid": "table", "cell": "td", "gridcell": "td", "columnheader": "th", "rowheader": "th"}
 _MOST_COLUMNS = 1000  # that a cell may span, as in browsers
 
 
@@ -52,7 +53,7 @@ def blocks(root: LexborNode) -> Iterator[Block]:
     level = 0
     while todo:
         node, own, own_level = todo.pop()
-        tag = (node.tag or "") if node else "p"  # no node marks the end of a block
+        tag = _tag(node) if node else "p"  # no node marks the end of a block
         if tag == "dd" and run:
             run.append("" if "".join(run).rstrip().endswith((":", "?")) else ":")
             run.append(" ")
@@ -91,14 +92,19 @@ def _backwards(node: LexborNode) -> list[LexborNode]:
     return list(node.iter(include_text=True))[::-1]
 
 
+def _tag(node: LexborNode) -> str:
+    """An element's tag, or the one that its role stands for."""
+    role = node.attributes.get("role") if node.tag in ("div", "span") else None
+    return _ROLES.get(role or "") or node.tag or ""
+
+
 def _rows(table: LexborNode) -> Iterator[tuple[LexborNode, list[list[LexborNode]]]]:
     """Each group of a table's rows, with the head first and the foot last, and the cells of its rows."""
     order = {"thead": 0, "tbody": 1, "tfoot": 2}
-    for group in sorted(
-        (one for one in table.iter() if one.tag in order), key=lambda one: order[one.tag or ""]
-    ):
-        rows = (row for row in group.iter() if row.tag == "tr")
-        yield group, [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in rows]
+    groups = sorted((one for one in table.iter() if one.tag in order), key=lambda one: order[one.tag or ""])
+    for group in groups or [table]:
+        rows = [row for row in group.iter() if row.tag == "tr"] if groups else table.css("[role=row]")
+        yield group, [[cell for cell in row.iter() if _tag(cell) in ("td", "th")] for row in rows]
 
 
 def _is_layout(table: LexborNode) -> bool:
@@ -106,7 +112,7 @@ def _is_layout(table: LexborNode) -> bool:
     rows = [row for _, group in _rows(table) for row in group]
     if table.attributes.get("role") in ("presentation", "none") or max(map(len, rows), default=0) < 2:
         return True
-    has_header = any(cell.tag == "th" for row in rows for cell in row)
+    has_header = any(_tag(cell) == "th" for row in rows for cell in row)
     if len(rows) == 1:
         return any(len(cell.text()) > 200 or cell.css_first("table, h1, h2, h3") for cell in rows[0])
     return (
@@ -127,7 +133,7 @@ def _table(table: LexborNode) -> Iterator[Block]:
             x = 0
             for node in row:
                 inside = list(blocks(node))
-                cell = Cell(_joined(inside), node.tag == "th" or group.tag == "thead" or _is_bold(node))
+                cell = Cell(_joined(inside), _tag(node) == "th" or group.tag == "thead" or _is_bold(node))
                 name = [next((one for one in grid[y] if one.text), cell)]
                 nested += [Table([name, *one.grid]) for one in inside if isinstance(one, Table)]
                 while x < len(grid[y]) and grid[y][x] is not BLANK:

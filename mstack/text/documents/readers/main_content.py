@@ -22,13 +22,16 @@ _AROUND = "nav, search, [role=navigation], [role=search], [role=dialog], [role=a
 _EDGES = "header, footer, aside, [role=banner], [role=contentinfo], [role=complementary]"
 # Names that authors give to classes and ids. None removes anything without a second sign.
 _NOTICE = re.compile(r"cookie|consent|gdpr|onetrust|\bcc-(?:window|banner)", re.I)
+_BANNER = re.compile(r"banner|notice|bar\b|popup|modal|window|law|onetrust|cookie.?consent", re.I)
+_PRICE = re.compile(r"[$€£¥]")
 _MENU = re.compile(r"nav|menu|breadcrumb|sidebar|header|footer|skip|share|social|related|\btoc\b", re.I)
 _FOOTER = re.compile(r"(?:^|\s)(?:site|page|global)?[-_]?footer(?:\s|$)", re.I)
 
 
 def _remove(nodes: list[LexborNode]) -> None:
     for node in reversed(nodes):
-        if node.tag in ("td", "th"):  # its neighbours must keep their columns
+        is_gone = "hidden" in node.attributes or "none" in (node.attributes.get("style") or "") if node.is_element_node else True
+        if node.tag in ("td", "th") and not is_gone:  # its neighbours must keep their columns
             node.inner_html = ""
         elif node.tag != "body":
             node.decompose(recursive=False)
@@ -56,6 +59,8 @@ def remove_surroundings(body: LexborNode) -> None:
     _remove([node for node in body.css(_EDGES) if node.mem_id not in inner and not node.css_first(_CONTENT)])
     named = body.css(":is(div, section, ul, ol, p, table, form, a, header, footer, aside):is([class], [id])")
     _remove([node for node in named if _is_named_as_surrounding(node)])
+    around = (one for button in body.css("button") for one in itertools.islice(_ancestors(button), 2))
+    _remove([node for node in {one.mem_id: one for one in around}.values() if _tells_of_cookies(node)])
     mains = [node for node in body.css(_MAIN) if node.text().strip()]
     if mains:  # beside it, only what is plainly content stays
         _keep_only(body, {node.mem_id for node in body.css(f"{_CONTENT}, section, table, details, dl")})
@@ -69,16 +74,25 @@ def _is_named_as_surrounding(node: LexborNode) -> bool:
     name = f"{node.attributes.get('class') or ''} {node.id or ''}"
     if not (_NOTICE.search(name) or _MENU.search(name)) or node.css_first(_CONTENT):
         return False
-    text = node.text()
-    if _NOTICE.search(name) and len(text) < 2000 and not node.css_first("table"):
+    if _NOTICE.search(name) and len(node.text()) < 2000 and not node.css_first("table"):
         # A page about biscuits, or a policy's section on consent, has such a name too.
-        is_styled = re.search(
-            r"banner|notice|bar\b|popup|modal|window|law|onetrust|cookie.?consent", name, re.I
-        )
-        if is_styled or node.css_first("button, input, [role=button], [onclick]"):
+        is_plain = _tells_of_cookies(node) and not node.css_first("h2, h3, h4")
+        if is_plain or _BANNER.search(name) or (node.css_first("button, input, [onclick]") and not _PRICE.search(node.text())):
             return True
-    is_a_footer = _FOOTER.search(name) and not any(one.tag in ("main", "article") for one in _ancestors(node))
+    is_a_footer = _FOOTER.search(name) and not _is_inside(node)
     return bool(is_a_footer or (_MENU.search(name) and _linked_share(node) > 0.6 and "collapse" not in name))
+
+
+def _tells_of_cookies(node: LexborNode) -> bool:
+    """Whether an element is a short text on cookies, with no price, that stands outside the content."""
+    if node.tag in ("body", "html", "main", "article") or _is_inside(node) or node.css_first(_CONTENT):
+        return False
+    text = " ".join(node.text().split())
+    return len(text) < 600 and "cookies" in text.lower() and not _PRICE.search(text)
+
+
+def _is_inside(node: LexborNode) -> bool:
+    return any(one.tag in ("main", "article") for one in _ancestors(node))
 
 
 def _ancestors(node: LexborNode) -> Iterator[LexborNode]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import math
 import os
 import shutil
 import statistics
@@ -34,7 +35,7 @@ def words(page: Any, language: str) -> list[Word]:
     import pytesseract
 
     scale = min(_DPI / 72, _MOST_PIXELS / max(page.get_size()))
-    image = page.render(scale=scale, grayscale=True).to_pil()
+    image = _without_rules(page.render(scale=scale, grayscale=True).to_pil(), scale)
     image.format = "PPM"  # the default, PNG, takes as long to write as the page takes to read
     # In mode 6 a table's row stays one line. Columns are parted later, as on any other page.
     found = pytesseract.image_to_data(
@@ -57,3 +58,24 @@ def words(page: Any, language: str) -> list[Word]:
         for base in [statistics.median(row["top"] + row["height"] for row in line) / scale]
         for row in line
     ]
+
+
+def _without_rules(image: Any, scale: float) -> Any:
+    """A page's image without its long thin lines. Tesseract reads little of what a table's rules enclose."""
+    import numpy as np
+    from PIL import Image
+
+    def in_runs(ink: Any, points: int) -> Any:
+        """The pixels of each horizontal run of ink that is at least this long, by erosion and dilation."""
+        steps = [2**n for n in range(max(round(math.log2(points * scale)), 1))]
+        for step in steps:
+            ink = ink & np.roll(ink, -step, axis=1)
+        for step in steps:
+            ink = ink | np.roll(ink, step, axis=1)
+        return ink
+
+    pixels = np.array(image)
+    ink = pixels < 200
+    across, down = in_runs(ink, 30), in_runs(ink.T, 30).T
+    pixels[(across | down) & ~(in_runs(across.T, 4).T & in_runs(down, 4))] = 255  # a filled area stays
+    return Image.fromarray(pixels)

@@ -44,6 +44,8 @@ def read(data: bytes, language: str | None) -> Iterator[Block]:
         raise
     with document:
         check_pages(len(document), "pages")
+        if document.get_formtype() == pypdfium2.raw.FORMTYPE_XFA_FULL:
+            raise Refused("is an XFA form, which only Adobe's programs can show. Print it to a PDF.")
         document.init_forms()
         found = [one for number in range(len(document)) for one in _page(document, number, language)]
     if not found:

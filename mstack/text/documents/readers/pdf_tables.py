@@ -197,9 +197,10 @@ def _rows(
             and is_close
             and (own[0][0].start > 0 or own[0][1].text[0].islower() or own[0][1].text[0] == "(")
         )
+        ends_a_label = is_close and own[0][1].text[0].islower() and all(xs.stop == 1 for xs, _ in above)
         is_tight = is_close and gaps[at - 1] < 0.8 * loose
         clashes = figures[0] & figures[1] or any(len(xs) > 1 for xs, _ in above + own)
-        if not (ruled[at - 1] or clashes) and (is_ruled or is_tight or runs_on):
+        if not (ruled[at - 1] or clashes) and (is_ruled or is_tight or runs_on or ends_a_label):
             rows[-1].append(at)
         else:
             rows.append([at])
