@@ -27,7 +27,9 @@ BODY = "<h1>Bike hire</h1><p>Helmets are free.</p>"
         "<script>'Free locks'</script><template><p>Free locks</p></template><!-- Free locks -->",
     ],
 )
-@pytest.mark.parametrize("frame", ["{}", "<main>{}</main>", "<div class='page has-sidebar'><article>{}</article></div>"])
+@pytest.mark.parametrize(
+    "frame", ["{}", "<main>{}</main>", "<div class='page has-sidebar'><article>{}</article></div>"]
+)
 def test_what_surrounds_the_content_is_left_out(around, frame):
     assert said(saved("a.html", around + frame.format(BODY))) == ["Bike hire", "Helmets are free."]
 
@@ -37,24 +39,51 @@ def test_what_surrounds_the_content_is_left_out(around, frame):
     [
         ("Closed today.", ["Closed today."]),
         ("<details><summary>Dogs?</summary>They ride free.</details>", ["Dogs?", "They ride free."]),
-        ("<button aria-controls=a>Dogs?</button><div id=a hidden>They ride free.</div>", ["Dogs?", "They ride free."]),
+        (
+            "<button aria-controls=a>Dogs?</button><div id=a hidden>They ride free.</div>",
+            ["Dogs?", "They ride free."],
+        ),
         ("<ul><li>Locks<ul><li>Chain</ul><li><p>Lamps</ul>", ["Locks", "Chain", "Lamps"]),
         ("<dl><dt>Deposit<dd><p>£50<dt>Age<dd>16</dl>", ["Deposit: £50", "Age: 16"]),
         ("<ul class=menu><li>Soup £4<li>Pie £6</ul>", ["Soup £4", "Pie £6"]),
         ("<div class=cookie><p>Oat cookies cost £2.</p></div>", ["Oat cookies cost £2."]),
-        ("<div class=product><p>Oat cookies cost £2.</p><button>Buy</button></div>", ["Oat cookies cost £2.", "Buy"]),
+        (
+            "<div class=product><p>Oat cookies cost £2.</p><button>Buy</button></div>",
+            ["Oat cookies cost £2.", "Buy"],
+        ),
         ("<section id=consent><p>Riders sign a form.</p></section>", ["Riders sign a form."]),
-        ("<article><header>Updated in May</header><aside>Bring ID.</aside><footer>Prices include tax.</footer></article>", ["Updated in May", "Bring ID.", "Prices include tax."]),
+        (
+            "<article><header>Updated in May</header><aside>Bring ID.</aside><footer>Prices include tax.</footer></article>",
+            ["Updated in May", "Bring ID.", "Prices include tax."],
+        ),
         ("<header><h1>Hire</h1><nav>Home</nav></header><main>Open daily.</main>", ["Hire", "Open daily."]),
-        ("<main>Open daily.</main><div><details><summary>Dogs?</summary>Yes.</details></div>", ["Open daily.", "Dogs?", "Yes."]),
+        (
+            "<main>Open daily.</main><div><details><summary>Dogs?</summary>Yes.</details></div>",
+            ["Open daily.", "Dogs?", "Yes."],
+        ),
         ("<main></main><p>Open daily.", ["Open daily."]),
         ("<form><div>Open daily.</div></form>", ["Open daily."]),
-        ("<p>Mon: 9 to 5<br>Tue: closed<p>It holds 10<sup>6</sup> litres.", ["Mon: 9 to 5", "Tue: closed", "It holds 10^6 litres."]),
-        ("<table><tr><td><h1>Hire</h1><p>Open daily.<td><p>Ring us.</table>", ["Hire", "Open daily.", "Ring us."]),
+        (
+            "<p>Mon: 9 to 5<br>Tue: closed<p>It holds 10<sup>6</sup> litres.",
+            ["Mon: 9 to 5", "Tue: closed", "It holds 10^6 litres."],
+        ),
+        (
+            "<table><tr><td><h1>Hire</h1><p>Open daily.<td><p>Ring us.</table>",
+            ["Hire", "Open daily.", "Ring us."],
+        ),
         ("<table><tr><th>Deposit<td>£50<tr><th>Age<td>16</table>", ["Deposit: £50.", "Age: 16."]),
-        ("<table><tr><th>Bike<th>Old<th>Day<tr><td>Racer<td style=text-decoration:line-through>£9<td><s>£30</s> £22</table>", ["For Bike Racer, the Day is £22."]),
-        ("<table><tr><th>Bike<th hidden>Id<th>Day<tr><td>Racer<td>£22</table>", ["For Bike Racer, the Day is £22."]),
-        ("<div role=table><div role=row><span role=columnheader>Bike</span><span role=columnheader>Day</span></div><div role=row><span role=cell>Racer</span><span role=cell>£22</span></div></div>", ["For Bike Racer, the Day is £22."]),
+        (
+            "<table><tr><th>Bike<th>Old<th>Day<tr><td>Racer<td style=text-decoration:line-through>£9<td><s>£30</s> £22</table>",
+            ["For Bike Racer, the Day is £22."],
+        ),
+        (
+            "<table><tr><th>Bike<th hidden>Id<th>Day<tr><td>Racer<td>£22</table>",
+            ["For Bike Racer, the Day is £22."],
+        ),
+        (
+            "<div role=table><div role=row><span role=columnheader>Bike</span><span role=columnheader>Day</span></div><div role=row><span role=cell>Racer</span><span role=cell>£22</span></div></div>",
+            ["For Bike Racer, the Day is £22."],
+        ),
         ("<div>" * 3000 + "Open daily.", ["Open daily."]),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",

@@ -56,7 +56,10 @@ def expanding_pdf():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_vast_files_are_refused_or_read_small_under_a_cap_on_memory():
-    with zipfile.ZipFile("bomb.docx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive, archive.open("word/document.xml", "w") as part:
+    with (
+        zipfile.ZipFile("bomb.docx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("word/document.xml", "w") as part,
+    ):
         for _ in range(251):
             part.write(b" " * 2**20)
     pages = pypdfium2.PdfDocument.new()
@@ -66,23 +69,40 @@ def test_vast_files_are_refused_or_read_small_under_a_cap_on_memory():
     far = openpyxl.load_workbook(as_excel(RATES))
     far.active["XFD1048576"] = "Stray"
     far.save("far.xlsx")
-    diagonal = "".join(f'<row r="{n}"><c r="{openpyxl.utils.get_column_letter(n)}{n}"><v>1</v></c></row>' for n in range(9, 9000))
+    diagonal = "".join(
+        f'<row r="{n}"><c r="{openpyxl.utils.get_column_letter(n)}{n}"><v>1</v></c></row>'
+        for n in range(9, 9000)
+    )
     expected = {
         Path("bomb.docx"): "expands past the limit of 250 MiB",
         Path("pages.pdf"): "5,001 pages, over the limit of 5,000",
         saved("bomb.pdf", expanding_pdf()): "of memory",
-        sheet_with("cells.xlsx", b"</row></sheetData>", b"<c><v>1</v></c>" * 10**6 + b"</row></sheetData>"): "1,000,000 cells",
+        sheet_with(
+            "cells.xlsx", b"</row></sheetData>", b"<c><v>1</v></c>" * 10**6 + b"</row></sheetData>"
+        ): "1,000,000 cells",
         sheet_with("diagonal.xlsx", b"</sheetData>", diagonal.encode() + b"</sheetData>"): "1,000,000 cells",
         saved("cells.csv", "1,2,3,4\n" * 300_000): "1,000,000 cells",
         saved("ragged.csv", "a," * 5000 + "\n" + "1\n" * 5000): "1,000,000 cells",
-        saved("spans.html", "<table><tr>" + "<td colspan=999999999 rowspan=0>x" * 50 + "<tr><td>y" * 5000): "1,000,000 cells",
-        word('<w:tbl><w:tr><w:trPr><w:gridBefore w:val="999999999"/></w:trPr></w:tr></w:tbl>'): "1,000,000 cells",
+        saved(
+            "spans.html", "<table><tr>" + "<td colspan=999999999 rowspan=0>x" * 50 + "<tr><td>y" * 5000
+        ): "1,000,000 cells",
+        word(
+            '<w:tbl><w:tr><w:trPr><w:gridBefore w:val="999999999"/></w:trPr></w:tr></w:tbl>'
+        ): "1,000,000 cells",
         # These hold little, so they are read.
         Path("far.xlsx"): "Stray",
-        sheet_with("merged.xlsx", b"</sheetData>", b'</sheetData><mergeCells><mergeCell ref="C3:XFD1048576"/></mergeCells>'): "| Racer | £22 |",
-        saved("span.html", "<table><tr><td colspan=999999999>Rates<tr><td>Bike<td>Day<tr><td>Racer<td>£22"): "| Racer | £22 |",
+        sheet_with(
+            "merged.xlsx",
+            b"</sheetData>",
+            b'</sheetData><mergeCells><mergeCell ref="C3:XFD1048576"/></mergeCells>',
+        ): "| Racer | £22 |",
+        saved(
+            "span.html", "<table><tr><td colspan=999999999>Rates<tr><td>Bike<td>Day<tr><td>Racer<td>£22"
+        ): "| Racer | £22 |",
     }
-    done = subprocess.run([sys.executable, "-c", UNDER_A_CAP, *expected], capture_output=True, check=True, timeout=300)
+    done = subprocess.run(
+        [sys.executable, "-c", UNDER_A_CAP, *expected], capture_output=True, check=True, timeout=300
+    )
     found = json.loads(done.stdout)
     assert {name: text for name, text in found.items() if expected[Path(name)] not in text} == {}
 

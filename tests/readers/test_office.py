@@ -29,7 +29,9 @@ def row(*cells, style=""):
 
 
 def test_word_is_read_with_its_changes_accepted_and_without_hidden_text():
-    changed = run("Hire costs ") + f"<w:del>{run('£9')}</w:del><w:ins>{run('£6')}</w:ins>" + run("0", "<w:vanish/>")
+    changed = (
+        run("Hire costs ") + f"<w:del>{run('£9')}</w:del><w:ins>{run('£6')}</w:ins>" + run("0", "<w:vanish/>")
+    )
     changed += run(" or £2", "<w:dstrike/>") + run(".", '<w:vanish w:val="0"/>')
     moved = f"<w:moveFrom>{run('Bring ID.')}</w:moveFrom></w:p><w:p><w:moveTo>{run('Bring ID.')}</w:moveTo>"
     rows = row("Bike", "Hour", "Day") + row("Cargo", "£1", "£2", style="<w:del/>") + row("Racer", "£6", "£22")
@@ -50,7 +52,9 @@ def test_words_text_boxes_and_footnotes_are_read_once_under_their_own_heading():
     both = f"<mc:Choice Requires='wps'><w:drawing>{box}</w:drawing></mc:Choice><mc:Fallback><w:pict><v:shape><v:textbox>{box}</v:textbox></v:shape></w:pict></mc:Fallback>"
     body = heading("Hire") + f'<w:p>{run("It costs £6")}<w:r><w:footnoteReference w:id="2"/></w:r></w:p>'
     body += f"<w:p><w:r><mc:AlternateContent>{both}</mc:AlternateContent></w:r></w:p>" + heading("Repairs")
-    found = read(word(body, footnotes=f'<w:footnote w:id="2"><w:p>{run("Not on Sundays.")}</w:p></w:footnote>'))
+    found = read(
+        word(body, footnotes=f'<w:footnote w:id="2"><w:p>{run("Not on Sundays.")}</w:p></w:footnote>')
+    )
     assert [(one.text, one.heading) for one in found.statements[1:-1]] == [
         ("It costs £6", "Hire"),
         ("Not on Sundays.", "Hire"),
@@ -61,10 +65,14 @@ def test_words_text_boxes_and_footnotes_are_read_once_under_their_own_heading():
 def test_words_own_styles_lists_page_headers_and_nested_tables():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Valid until May."
-    document.styles.add_style("House", docx.enum.style.WD_STYLE_TYPE.PARAGRAPH).base_style = document.styles["Heading 2"]
+    document.styles.add_style("House", docx.enum.style.WD_STYLE_TYPE.PARAGRAPH).base_style = document.styles[
+        "Heading 2"
+    ]
     document.add_paragraph("Hire", "House")
     document.add_paragraph("Bring ID", "List Bullet")
-    fill(outer := document.add_table(3, 3), rows_of("Shop | Opens | Rates\nQuay | 9:00 | \nMill | 8:00 | none"))
+    fill(
+        outer := document.add_table(3, 3), rows_of("Shop | Opens | Rates\nQuay | 9:00 | \nMill | 8:00 | none")
+    )
     fill(outer.cell(1, 2).add_table(2, 2), rows_of("Bike | Day\nRacer | £22"))
     document.save("a.docx")
     found = {one.text: (one.form, one.heading) for one in read(Path("a.docx")).statements}
@@ -108,7 +116,12 @@ def test_a_value_is_read_as_it_is_displayed(value, code, shown):
 def test_a_workbook_gives_each_shown_sheet_with_its_cells_and_names_what_it_leaves():
     book = openpyxl.Workbook()
     rates = book.create_sheet("Rates", 0)
-    for cells in (["Bike", "Day", "Cost", "Off", "From", "Week"], ["Racer", 22, 9, 0.1, datetime.date(2026, 2, 1), "=B2*7"], ["Old", 1], ["Gone", 2]):
+    for cells in (
+        ["Bike", "Day", "Cost", "Off", "From", "Week"],
+        ["Racer", 22, 9, 0.1, datetime.date(2026, 2, 1), "=B2*7"],
+        ["Old", 1],
+        ["Gone", 2],
+    ):
         rates.append(cells)
     rates["B2"].number_format, rates["D2"].number_format = '"£"0.00', "0%"
     rates["A4"].font = rates["B4"].font = Font(strike=True)
@@ -118,7 +131,11 @@ def test_a_workbook_gives_each_shown_sheet_with_its_cells_and_names_what_it_leav
     book.save("a.xlsx")
     found = read(Path("a.xlsx"))
     assert [(str(one.place), one.heading, one.text) for one in found.statements[1:]] == [
-        ("sheet Rates, cells A2:E2", "Rates", "For Bike Racer, the Day is £22.00, the Off is 10%, the From is 1 February 2026."),
+        (
+            "sheet Rates, cells A2:E2",
+            "Rates",
+            "For Bike Racer, the Day is £22.00, the Off is 10%, the From is 1 February 2026.",
+        ),
         ("sheet Sheet, cells C7", "", "Locks are free."),
     ]
     assert [str(one).split(".")[0] for one in found.unread] == [
@@ -156,13 +173,31 @@ def test_slides_give_their_titles_groups_charts_and_notes():
 def compound(name, data=b""):
     """An Office file from before 2007, which holds one stream of this name."""
     end, free = 0xFFFFFFFE, 0xFFFFFFFF
-    head = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H6x9I", 62, 3, 0xFFFE, 9, 6, 0, 1, 1, 0, 4096, end, 0, end, 0)
+    head = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack(
+        "<16x5H6x9I", 62, 3, 0xFFFE, 9, 6, 0, 1, 1, 0, 4096, end, 0, end, 0
+    )
     chain = struct.pack("<10I", 0xFFFFFFFD, end, *range(3, 10), end)
     entries = b"".join(
-        struct.pack("<64sHBB3I36xIQ", text.encode("utf-16-le"), 2 * len(text) + 2, kind, 1, free, free, child, start, size)
+        struct.pack(
+            "<64sHBB3I36xIQ",
+            text.encode("utf-16-le"),
+            2 * len(text) + 2,
+            kind,
+            1,
+            free,
+            free,
+            child,
+            start,
+            size,
+        )
         for text, kind, child, start, size in (("Root Entry", 5, 1, end, 0), (name, 2, free, 2, 4096))
     )
-    return (head + bytes(4)).ljust(512, b"\xff") + chain.ljust(512, b"\xff") + entries.ljust(512, b"\0") + data.ljust(4096, b"\0")
+    return (
+        (head + bytes(4)).ljust(512, b"\xff")
+        + chain.ljust(512, b"\xff")
+        + entries.ljust(512, b"\0")
+        + data.ljust(4096, b"\0")
+    )
 
 
 def test_an_old_workbook_is_read():
@@ -175,7 +210,11 @@ def test_an_old_workbook_is_read():
         sheet.write(y, x, value, xlwt.easyxf(num_format_str="$0.00"))
     book.save("a.xls")
     last = read(Path("a.xls")).statements[-1]
-    assert (last.text, last.heading, last.place.cells) == ("For Bike Racer, the Day is $22.00.", "Rates, Hire", "A3:B3")
+    assert (last.text, last.heading, last.place.cells) == (
+        "For Bike Racer, the Day is $22.00.",
+        "Rates, Hire",
+        "A3:B3",
+    )
 
 
 def test_a_file_is_read_as_what_it_is_whatever_its_name():

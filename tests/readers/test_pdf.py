@@ -34,14 +34,28 @@ def test_columns_are_read_in_turn_though_the_file_writes_across_them():
     assert [one.text for one in found[-2:]] == ROWS and {one.heading for one in found[1:]} == {"Our shops"}
 
 
-@pytest.mark.parametrize("rules", ["ALL", "NONE", "INTERNAL", "MINIMAL", "HORIZONTAL_LINES", "NO_HORIZONTAL_LINES", "SINGLE_TOP_LINE"])
+@pytest.mark.parametrize(
+    "rules",
+    ["ALL", "NONE", "INTERNAL", "MINIMAL", "HORIZONTAL_LINES", "NO_HORIZONTAL_LINES", "SINGLE_TOP_LINE"],
+)
 @pytest.mark.parametrize("align", ["LEFT", "CENTER", "RIGHT"])
 def test_a_table_between_paragraphs_with_any_rules_and_a_cell_that_wraps(rules, align):
     pdf = new_pdf()
     pdf.multi_cell(0, 5, LEFT, new_x="LMARGIN")
     note = "Comes with a lock, two lamps and a basket for your shopping"
-    rows = rows_of(f"Bike | Notes | Hour | Day\nTandem | Two seats | £9 | £30\nTown bike | {note} | £5 | £18\nRacer | Light | £6 | £22")
-    add_table(pdf, rows, borders_layout=rules, text_align=align, line_height=5, padding=1.5, first_row_as_headings=True, v_align="MIDDLE" if align == "CENTER" else "TOP")
+    rows = rows_of(
+        f"Bike | Notes | Hour | Day\nTandem | Two seats | £9 | £30\nTown bike | {note} | £5 | £18\nRacer | Light | £6 | £22"
+    )
+    add_table(
+        pdf,
+        rows,
+        borders_layout=rules,
+        text_align=align,
+        line_height=5,
+        padding=1.5,
+        first_row_as_headings=True,
+        v_align="MIDDLE" if align == "CENTER" else "TOP",
+    )
     pdf.multi_cell(0, 5, RIGHT)
     found = read(kept(pdf)).statements
     assert [[value for _, value in one.cells] for one in found if one.cells] == rows[1:]
@@ -53,13 +67,17 @@ def test_a_table_between_paragraphs_with_any_rules_and_a_cell_that_wraps(rules, 
 def test_a_table_keeps_its_header_on_later_pages(options):
     rows = [["Part", "Trade", "Retail"], *([f"Part{n}", f"£{n}", f"£{2 * n}"] for n in range(1, 80))]
     found = read(as_pdf(rows, **options)).statements
-    assert [one.text for one in found] == [f"For Part {a}, the Trade is {b}, the Retail is {c}." for a, b, c in rows[1:]]
+    assert [one.text for one in found] == [
+        f"For Part {a}, the Trade is {b}, the Retail is {c}." for a, b, c in rows[1:]
+    ]
     assert {one.place.page for one in found} == {1, 2, 3}
 
 
 def test_running_headers_and_page_numbers_go_and_a_cut_sentence_is_joined():
     pdf = new_pdf()
-    for number, text in enumerate(["Each rider must leave a deposit and show a", "card with a photograph. Locks are free."], 1):
+    for number, text in enumerate(
+        ["Each rider must leave a deposit and show a", "card with a photograph. Locks are free."], 1
+    ):
         pdf.text(10, 10, "Quay Cycles")
         pdf.text(10, 150, text)
         pdf.text(90, 290, f"Page {number} of 2")
@@ -75,7 +93,9 @@ def test_running_headers_and_page_numbers_go_and_a_cut_sentence_is_joined():
 
 def test_lists_leaders_a_footnotes_mark_and_a_watermark():
     pdf = new_pdf()
-    for y, (mark, text) in enumerate([("•", "Bring ID"), ("•", "Pay first"), ("4.1", "Hire ends at dusk."), ("4.2", "Late fees apply.")]):
+    for y, (mark, text) in enumerate(
+        [("•", "Bring ID"), ("•", "Pay first"), ("4.1", "Hire ends at dusk."), ("4.2", "Late fees apply.")]
+    ):
         pdf.text(10, 40 + 6 * y, mark)
         pdf.text(25, 40 + 6 * y, text)
     pdf.text(10, 90, "Soup .................. £4")
@@ -84,7 +104,16 @@ def test_lists_leaders_a_footnotes_mark_and_a_watermark():
     pdf.write_html("<p>A lock costs £5<sup>1</sup> a day.</p>")
     with pdf.rotation(45, 10, 100):
         pdf.text(10, 100, "DRAFT")
-    assert said(kept(pdf)) == ["Bring ID", "Pay first", "4.1 Hire ends at dusk.", "4.2 Late fees apply.", "Soup: £4.", "Pie: £6.", "A lock costs £5^1 a day.", "DRAFT"]
+    assert said(kept(pdf)) == [
+        "Bring ID",
+        "Pay first",
+        "4.1 Hire ends at dusk.",
+        "4.2 Late fees apply.",
+        "Soup: £4.",
+        "Pie: £6.",
+        "A lock costs £5^1 a day.",
+        "DRAFT",
+    ]
 
 
 def test_a_table_that_is_set_sideways():
@@ -100,7 +129,9 @@ def with_a_scan(first):
     printed.multi_cell(0, text="Helmets are free for children.\n\n", new_x="LMARGIN")
     add_table(printed, rows_of("Bike | Hour | Day\nTandem | $9 | $30\nRacer | $6 | $22"))
     image = io.BytesIO()
-    pypdfium2.PdfDocument(bytes(printed.output()))[0].render(scale=3, grayscale=True).to_pil().save(image, "JPEG", quality=90)
+    pypdfium2.PdfDocument(bytes(printed.output()))[0].render(scale=3, grayscale=True).to_pil().save(
+        image, "JPEG", quality=90
+    )
     pdf = new_pdf()
     if first:
         pdf.text(10, 50, first)

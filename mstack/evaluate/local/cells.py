@@ -41,7 +41,9 @@ def misplaced(claim: str, grounds: Window, evidence: Nearby, question: str, nli:
     cells, prose = list(_cells(claim, evidence)), premise(tuple(s for s in grounds if not s.statement.cells))
     taken = {cell: span for cell in cells if (span := _span(cell, claim))}
     for start, end in dict.fromkeys(taken.values()):
-        holder = max((cell for cell in taken if taken[cell] == (start, end)), key=lambda cell: len(cell.named))
+        holder = max(
+            (cell for cell in taken if taken[cell] == (start, end)), key=lambda cell: len(cell.named)
+        )
         if _span(holder, prose):
             continue
         rivals = [cell for cell in cells if cell not in taken and _competes(cell, holder)]
@@ -49,7 +51,12 @@ def misplaced(claim: str, grounds: Window, evidence: Nearby, question: str, nli:
         for rival in rivals[:_MOST_RIVALS]:
             own = _odds(holder, claim, question, nli)
             other = _odds(rival, claim[:start] + rival.value + claim[end:], question, nli)
-            is_like = holder.figure and rival.figure and holder.figure.kind and holder.figure.kind == rival.figure.kind
+            is_like = (
+                holder.figure
+                and rival.figure
+                and holder.figure.kind
+                and holder.figure.kind == rival.figure.kind
+            )
             lead = _LEAD_OVER_EQUAL if rival.named == holder.named else _LEAD_OVER_NAMED if is_like else 0.0
             if own - other < lead and (other > 0 or lead > 0):
                 return (rival.spot,)
@@ -96,7 +103,9 @@ def _span(cell: _Cell, text: str) -> tuple[int, int] | None:
     """Where a text has a cell's value."""
     if cell.figure:
         return next(((q.start, q.end) for q in quantities(text) if q.equals(cell.figure)), None)
-    found = cell.value.lower() not in ("yes", "no") and re.search(rf"(?<!\w){re.escape(cell.value)}(?!\w)", text, re.I)
+    found = cell.value.lower() not in ("yes", "no") and re.search(
+        rf"(?<!\w){re.escape(cell.value)}(?!\w)", text, re.I
+    )
     return found.span() if found else None
 
 

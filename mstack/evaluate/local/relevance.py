@@ -79,7 +79,9 @@ def _rows_retold(claims: Sequence[Claim], asked: frozenset[str], sources: str) -
         return ""
     text, known = " ".join(claim.statement for claim in stated), value_terms(sources)
     figures = quantities(text)
-    others = value_terms(text) & known - asked - value_terms(" , ".join(text[q.start : q.end] for q in figures))
+    others = value_terms(text) & known - asked - value_terms(
+        " , ".join(text[q.start : q.end] for q in figures)
+    )
     # A price may name more than was asked, as in "$49 a month". Any other value is then another column's.
     is_a_price = any(q.kind in MONEY for q in figures)
     return text if asked & known and asked & known <= value_terms(text) and (is_a_price or not others) else ""

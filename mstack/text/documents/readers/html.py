@@ -18,7 +18,14 @@ _BLOCKS = set(
     "footer form h1 h2 h3 h4 h5 h6 header hr legend li main ol option p pre section summary table tbody td "
     "tfoot th thead tr ul".split()
 )
-_ROLES = {"table": "table", "grid": "table", "cell": "td", "gridcell": "td", "columnheader": "th", "rowheader": "th"}
+_ROLES = {
+    "table": "table",
+    "grid": "table",
+    "cell": "td",
+    "gridcell": "td",
+    "columnheader": "th",
+    "rowheader": "th",
+}
 _MOST_COLUMNS = 1000  # that a cell may span, as in browsers
 
 

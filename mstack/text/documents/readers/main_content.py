@@ -30,7 +30,11 @@ _FOOTER = re.compile(r"(?:^|\s)(?:site|page|global)?[-_]?footer(?:\s|$)", re.I)
 
 def _remove(nodes: list[LexborNode]) -> None:
     for node in reversed(nodes):
-        is_gone = "hidden" in node.attributes or "none" in (node.attributes.get("style") or "") if node.is_element_node else True
+        is_gone = (
+            "hidden" in node.attributes or "none" in (node.attributes.get("style") or "")
+            if node.is_element_node
+            else True
+        )
         if node.tag in ("td", "th") and not is_gone:  # its neighbours must keep their columns
             node.inner_html = ""
         elif node.tag != "body":
@@ -77,7 +81,11 @@ def _is_named_as_surrounding(node: LexborNode) -> bool:
     if _NOTICE.search(name) and len(node.text()) < 2000 and not node.css_first("table"):
         # A page about biscuits, or a policy's section on consent, has such a name too.
         is_plain = _tells_of_cookies(node) and not node.css_first("h2, h3, h4")
-        if is_plain or _BANNER.search(name) or (node.css_first("button, input, [onclick]") and not _PRICE.search(node.text())):
+        if (
+            is_plain
+            or _BANNER.search(name)
+            or (node.css_first("button, input, [onclick]") and not _PRICE.search(node.text()))
+        ):
             return True
     is_a_footer = _FOOTER.search(name) and not _is_inside(node)
     return bool(is_a_footer or (_MENU.search(name) and _linked_share(node) > 0.6 and "collapse" not in name))

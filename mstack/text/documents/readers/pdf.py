@@ -168,7 +168,7 @@ def _blocks(found: list[_Text | Table | Unread]) -> Iterator[tuple[Block, bool]]
 def _across_pages(blocks: Iterator[tuple[Block, bool]]) -> list[Block]:
     """The blocks, with each table or sentence that a page or a column cuts joined again."""
     kept: list[Block] = []
-    last = 0  # the last block that may go on, which is not a footer
+    last = 0  # the last block that is not in a margin
     for block, in_margin in blocks:
         before = kept[last] if kept else None
         if isinstance(before, Table) and isinstance(block, Table) and _goes_on(before, block):
@@ -177,14 +177,16 @@ def _across_pages(blocks: Iterator[tuple[Block, bool]]) -> list[Block]:
                 [*before.grid, [], *block.grid], [*before.places, block.places[0], *block.places]
             )
             continue
-        if isinstance(before, Text) and isinstance(block, Text) and _runs_on(before, block):
+        cut = next((at for at in (len(kept) - 1, last) if kept and _runs_on(kept[at], block)), None)
+        if cut is not None and isinstance(start := kept[cut], Text) and isinstance(block, Text):
             _, end = next(sentences(block.text))
-            kept[last] = before._replace(text=unwrapped([before.text, block.text[:end]]))
+            kept[cut] = start._replace(text=unwrapped([start.text, block.text[:end]]))
             block = block._replace(text=block.text[end:].strip())
             if not block.text:
+                last = cut
                 continue
         kept.append(block)
-        last = last if in_margin and isinstance(before, Table) else len(kept) - 1
+        last = last if in_margin else len(kept) - 1
     return kept
 
 
@@ -195,7 +197,9 @@ def _goes_on(before: Table, table: Table) -> bool:
     )
 
 
-def _runs_on(before: Text, text: Text) -> bool:
+def _runs_on(before: Block, text: Block) -> bool:
+    if not (isinstance(before, Text) and isinstance(text, Text)):
+        return False
     is_cut = (
         before.form != "heading" and len(before.text) > 25 and not before.text.endswith((".", "!", "?", ":"))
     )
