@@ -47,6 +47,7 @@ class Request:
     beliefs: tuple[Stated, ...] = ()  # what the user states as fact, to test against the sources
     group: str | None = None  # the id of the conversation that it is a turn of
     retrieved: Retrieved | None = None  # what the route's retriever gave, once it has been asked
+    privacy: Mapping[str, Any] | None = None  # the settings that it came with, which hold if it is run again
 
     @property
     def kind(self) -> str:
@@ -95,6 +96,7 @@ class Request:
         asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
         asked |= {"beliefs": list(map(list, self.beliefs))} if self.beliefs else {}
         asked |= {"group": self.group} if self.group else {}
+        asked |= {"privacy": dict(self.privacy)} if self.privacy else {}
         if self.sources is None and self.retrieved is None:
             return asked | {"whole": True}
         if not keeps_text and any(isinstance(source, str) for source in (self.sources or {}).values()):
@@ -126,6 +128,7 @@ def from_log(log: Log, id: str) -> Request:
         tuple(Stated(*one) for one in asked.get("beliefs", ())),
         asked.get("group"),
         retrieved=retrieved,
+        privacy=asked.get("privacy"),
     )
 
 

@@ -17,7 +17,7 @@ class Judges:
     """The judges of one request, in the order in which they are tried."""
 
     def __init__(self, route: Route) -> None:
-        self._route = route
+        self.route = route
         self.may_stand_in = True  # false where only the first judge's verdict is of use
         self.stand_in: Endpoint | None = None  # the last that gave a verdict in the first one's place
         self._failed: set[Endpoint] = set()  # not asked again for this request
@@ -33,7 +33,7 @@ class Judges:
         *others, last = judges = self._in_order()
         for judge in (judge for judge in others if judge not in self._failed):
             try:
-                asking, has_a_spare = send(judge, self._params(judge)), judge in self._route.judges[:-1]
+                asking, has_a_spare = send(judge, self._params(judge)), judge in self.route.judges[:-1]
                 reply = await (_in_half_the_time(asking, judge, clock) if has_a_spare else asking)
                 if reply.ending == "failed":
                     raise ProviderError(f"{judge.model} failed: the reply ended in an error.")
@@ -45,12 +45,12 @@ class Judges:
             judge, reply = last, await send(last, self._params(last))
         if judge != judges[0]:
             self.stand_in = judge
-        if judge != judges[0] or self._route.fallback_judges:
+        if judge != judges[0] or self.route.fallback_judges:
             notes.append(f"Judged by {judge.model}, number {judges.index(judge) + 1} in the order of judges.")
         return reply
 
     def _in_order(self) -> list[Endpoint]:
-        route = self._route
+        route = self.route
         judges = list(route.judges or [route.endpoint()])
         if not self.may_stand_in:
             return judges[:1]
@@ -65,14 +65,14 @@ class Judges:
 
     def _is_at_home(self, judge: Endpoint) -> bool:
         """Whether the judge is on this machine, or on the server that the request was meant for."""
-        return judge.model.startswith("local/") or server_of(judge) == server_of(self._route)
+        return judge.model.startswith("local/") or server_of(judge) == server_of(self.route)
 
     def _params(self, judge: Endpoint) -> dict[str, Any]:
         """The request's fields that go to a judge. It raises ProviderError if the text may not go there."""
-        params = self._route.params
+        params = self.route.params
         if self._is_at_home(judge):
             return carried(params)
-        if self._route.judge_is_private:
+        if self.route.judge_is_private:
             return carried(params, to_same_server=False)
         if names := bound_to_server(params):
             raise ProviderError(

@@ -12,7 +12,7 @@ from mstack.config import Endpoint, Route
 from mstack.episode import Message, Sample
 from mstack.errors import InputError, ProviderError
 from mstack.providers.base import UNCAPPED, Call, Completion, Provider, estimate_tokens
-from mstack.providers.carried import carried
+from mstack.providers.carried import carried, privacy
 from mstack.providers.judges import Judges
 from mstack.result import Usage
 from mstack.runtime.clock import Clock
@@ -43,6 +43,12 @@ class Meter:
         self._clock, self.usage, self.cut_a_reply = clock, Usage(), False
         self.judges.restart()
 
+    def keep_private(self, settings: Mapping[str, Any] | None) -> None:
+        """Add a logged request's privacy settings to every call, whatever the route's are now."""
+        if settings:
+            self._route = self._route.model_copy(update={"params": {**self._route.params, **settings}})
+            self.judges.route = self._route
+
     def take_notes(self) -> list[str]:
         """Return the notes made since the last call, without repeats, and clear them."""
         notes, self.notes = list(dict.fromkeys(self.notes)), []
@@ -60,7 +66,7 @@ class Meter:
         """Draw `n` samples from a route or one of its paths, or as many as the token cap pays for."""
         endpoint = path.endpoint()
         cap = path.answer_tokens or self.provider_for(endpoint).answer_tokens
-        params = {**carried(self._route.params), **(params or {})}
+        params = {**carried(self._route.params), **(params or {}), **privacy(self._route.params)}
         samples: list[Sample] = []
         broken = 0  # rounds that were billed and ended in an error; asking again must fit the cap too
         while len(samples) < n and broken <= endpoint.retries:  # some servers ignore `n`

@@ -8,6 +8,9 @@ import pytest
 import mstack
 from mstack.config import Endpoint
 from mstack.learn.identity import manifest
+from mstack.learn.recorder import Recorder
+from mstack.loop.settings import TrafficStats
+from mstack.request import from_log
 from mstack.runtime.threads import wait
 from tests import judges
 from tests.conftest import POLICY, moves, notes, stack
@@ -36,7 +39,8 @@ def test_the_next_judge_stands_in_and_the_trace_names_it(hosted, failure):
     result = same.answer(QUESTION, context=POLICY)
     assert result.action == "emit" and f"Judged by openai/{second.model}" in notes(result)
     assert result.warnings == [f"The model openai/{second.model} stood in for the route's judge."]
-    assert "state" not in same.log.get(result.id)["request"]  # so nothing learns from it as the first's
+    logged = same.log.get(result.id)["request"]  # nothing may learn from it as from the first judge
+    assert "state" not in logged and logged["measures"]["outcome"]["score"] is None
 
 
 def test_a_judge_that_hangs_leaves_time_for_the_next_and_is_not_asked_again(hosted):
@@ -109,6 +113,20 @@ def test_a_background_recording_keeps_them_too(hosted, way):
     same.answer(QUESTION, context=POLICY)
     wait(same.engine.finish_background())
     assert len(fake.accepted) == 4 and all(body.items() >= SETTINGS.items() for body in fake.requests)
+
+
+def test_a_logged_request_keeps_its_settings_when_it_is_run_again(hosted):
+    fake = hosted()
+    same = stack(**fake.route, risk={"alpha": 0.3})
+    reply = same.wrap(openai.OpenAI(base_url=fake.url, api_key=KEY)).chat.completions.create(
+        model=fake.model,
+        messages=[{"role": "system", "content": POLICY}, {"role": "user", "content": QUESTION}],
+        store=False,
+    )
+    route, served = same.config.routes["test"], len(fake.accepted)
+    recorder, request = Recorder(route, same.engine.provider), from_log(same.log, reply.mstack.id)
+    wait(recorder.record(*wait(same.engine.begin(request, route, TrafficStats(), recorder.meter)), 0))
+    assert len(fake.accepted) == served + 2 and all(body["store"] is False for body in fake.requests)
 
 
 def test_a_judges_model_may_go_without_the_effort_but_the_answer_may_not(hosted):
