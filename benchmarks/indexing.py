@@ -1,6 +1,6 @@
 """Indexing: time and memory for 1,000 and 10,000 pages, a second run, a long inline source, and stalls.
 
-python -m benchmarks.indexing [words | pdf | vectors | inline | stall] [--pages N ...]
+python -m benchmarks.indexing {words,pdf,vectors,inline,stall} [--pages N ...]
 
 The pages are seeded random prose, so this measures work and no quality. Each figure has its own process.
 """
@@ -21,6 +21,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from statistics import median
+
+import openai
 
 import mstack
 from tests.server import Server
@@ -116,23 +118,30 @@ def folder(kind: str, count: int, work: Path) -> None:
 
 
 def inline(work: Path, server: Server) -> None:
-    """An answer with the local checks on, from a short context and from one of 800,000 characters."""
-    stack = mstack.Stack({"defaults": {"model": "openai/m", "base_url": server.url}}, home=work)
+    """An answer with the local checks on, from 800,000 characters as `context` and as a system message."""
+    route = {"model": "openai/m", "base_url": server.url, "budget": {"max_tokens": 500_000}}
+    stack, seeds = mstack.Stack({"defaults": route}, home=work), itertools.count(1)
+    client = stack.wrap(openai.OpenAI(base_url=server.url, api_key="none"))
 
-    def ask(seed: int, count: int, number: int) -> str:
-        text, fact = (
-            "\n\n".join(pages(count, 2500, seed)),
-            f"Locker {seed}x{number} has the code {7 * number + 1000}.",
-        )
-        server.says(fact)
-        question, results = f"What is the code of locker {seed}x{number}?", []
-        found = timed(lambda: results.append(stack.answer(question, context=text)))
+    def as_context(question: str, text: str) -> mstack.Result:
+        return stack.answer(question, context=text)
+
+    def as_message(question: str, text: str) -> mstack.Result:
+        messages = [{"role": "system", "content": text}, {"role": "user", "content": question}]
+        return client.chat.completions.create(model="m", messages=messages).mstack
+
+    def measure(ask: Callable[[str, str], mstack.Result], count: int, number: int) -> str:
+        seed, results = next(seeds), []  # never the same text twice, as its parse is remembered
+        text = "\n\n".join(pages(count, 2500, seed))
+        server.says(fact := f"Locker {seed}x{number} has the code {7 * number + 1000}.")
+        found = timed(lambda: results.append(ask(f"What is the code of locker {seed}x{number}?", text)))
         is_cited = any(fact in one.text for claim in results[0].claims for one in claim.citations)
-        return f"{len(text):,} characters, fact on page {number + 1}: {found}, cited: {is_cited}"
+        return f"{ask.__name__}, {len(text):,} characters, page {number + 1}: {found}, cited: {is_cited}"
 
-    ask(1, 2, 1)
-    for seed, (count, number) in enumerate([(2, 1), (320, 0), (320, 160), (320, 319)], 2):
-        print(ask(seed, count, number), flush=True)
+    for ask in (as_context, as_message):
+        measure(ask, 2, 1)
+        for count, number in [(2, 1), (314, 0), (314, 157), (314, 313)]:
+            print(measure(ask, count, number), flush=True)
 
 
 def stall(work: Path) -> None:

@@ -25,6 +25,7 @@ VERSION = 4  # raise it when the tables, passages or terms change: everything is
 _SAVE_EVERY_S = 2.0  # so a stop midway keeps nearly all that was done
 _OLDER = re.compile(r"[0-9a-f]{64}\.json|documents-(\d+)\.db")  # up to version 2, a file for each document
 _TABLES = f"""
+PRAGMA page_size = 32768;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, key TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, {", ".join(Entry._fields)});
