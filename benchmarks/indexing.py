@@ -1,6 +1,6 @@
 """Indexing: time and memory for 1,000 and 10,000 pages, a second run, a long inline source, and stalls.
 
-python -m benchmarks.indexing {words,pdf,vectors,inline,stall} [--pages N ...]
+python -m benchmarks.indexing {words,pdf,vectors,lookup,inline,stall} [--pages N ...]
 
 The pages are seeded random prose, so this measures work and no quality. Each figure has its own process.
 """
@@ -15,16 +15,17 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from statistics import median
 
 import openai
 
 import mstack
+from mstack.config import Route
+from mstack.runtime import hub
+from mstack.runtime.threads import start
 from tests.server import Server
 
 # The characters in a page, the pages in a file, and whether passages are embedded.
@@ -32,6 +33,7 @@ FOLDERS = {
     "words": (2500, 1, False),
     "pdf": (2500, 50, False),
     "vectors": (100, 1, True),
+    "lookup": (100, 1, True),  # with a table in place of the embedder, which leaves all the rest of the work
 }
 _COMMON = (
     "the of and to in is for that with on are as by or be from at may must will can each any your our refund "
@@ -91,9 +93,23 @@ def megabytes(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def one_run(work: Path, embeds: bool) -> None:
+def lookup_embedder(folder: Path) -> str:
+    """Save an embedder with no transformer: the mean of a random vector for each token, of the usual size."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from tokenizers import Tokenizer
+
+    if not folder.exists():
+        tokenizer = Tokenizer.from_file(f"{hub.folder(Route().checkers.embedder)}/tokenizer.json")
+        SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=384)]).save(str(folder))
+    return str(folder)
+
+
+def one_run(work: Path, kind: str) -> None:
     """Index a folder after a warm-up on another, which imports the libraries and loads the embedder."""
-    route = {} if embeds else HOSTED
+    route = {} if FOLDERS[kind][2] else HOSTED
+    if kind == "lookup":
+        route = {"checkers": {"embedder": lookup_embedder(work / "embedder")}}
     routes = {name: {"docs": str(work / name), **route} for name in ("warm", "docs")}
     stack = mstack.Stack({"routes": routes}, home=work / "home")
     asyncio.run(stack.aindex(route="warm"))
@@ -106,10 +122,10 @@ def one_run(work: Path, embeds: bool) -> None:
 
 
 def folder(kind: str, count: int, work: Path) -> None:
-    size, in_a_file, _ = FOLDERS[kind]
+    size, in_a_file, embeds = FOLDERS[kind]
     write(work / "warm", list(pages(8, size, seed=1)), 1)
     write(work / "docs", list(pages(count, size)), in_a_file)
-    for run in ("first run", *["second run"] * (1 if kind == "vectors" else 3)):
+    for run in ("first run", *["second run"] * (1 if embeds else 3)):
         command = [sys.executable, "-m", "benchmarks.indexing", kind, "--run", str(work)]
         found = subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
         print(f"{kind}, {count:,} pages, {run}: {found}", flush=True)
@@ -156,24 +172,17 @@ def stall(work: Path) -> None:
             "wall s"
         ]
 
-    def show(when: str, times: dict[str, list[float]]) -> None:
-        for route, own in times.items():
-            print(f"{when}, {route}: {len(own)} checks, median {median(own):.2f} s, most {max(own)} s")
+    def show(when: str, rounds: list[dict[str, float]]) -> None:
+        for route in routes:
+            print(f"{when}, {route}, wall s: {[times[route] for times in rounds]}", flush=True)
 
     for route in routes:
         check(route)
-    show("before", {route: [check(route) for _ in range(5)] for route in routes})
+    show("before", [{route: check(route) for route in routes} for _ in range(4)])
     (work / "growing/new.md").write_text("\n\n".join(pages(183, 2500, seed=3))[:465_000])
-    indexing = threading.Thread(
-        target=lambda: print("indexing:", timed(lambda: asyncio.run(stack.aindex(route="growing"))))
-    )
-    indexing.start()
-    times: dict[str, list[float]] = {route: [] for route in routes}
-    while indexing.is_alive():
-        for route in routes:
-            times[route].append(check(route))
-        indexing.join(3)
-    show("while indexing", times)
+    indexing = start(stack.aindex(route="growing"))
+    show("while indexing", [{route: check(route) for route in reversed(routes)} for _ in range(4)])
+    print(f"The file was still being indexed after those: {not indexing.done()}")
 
 
 def main() -> None:
@@ -183,7 +192,7 @@ def main() -> None:
     parser.add_argument("--run", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.run:
-        return one_run(args.run, FOLDERS[args.kind][2])
+        return one_run(args.run, args.kind)
     for count in args.pages if args.kind in FOLDERS else [0]:
         with tempfile.TemporaryDirectory() as work:
             if args.kind in FOLDERS:

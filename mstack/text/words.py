@@ -94,6 +94,7 @@ def is_english(text: str) -> bool:
     return _english_odds(" ".join(plain), roughly=False) >= (0.05 if len(plain) == 2 else 0.4)
 
 
+@functools.lru_cache(maxsize=4096)  # texts that differ only in names and figures share their plain words
 def _english_odds(text: str, roughly: bool) -> float:
     """The probability of English, as a share of that of the likeliest language."""
     found = {

@@ -20,6 +20,7 @@ from mstack.text.embeddings import Vectors, embed, embed_each
 
 _RANK_OFFSET = 10  # small, so that being first in one ranking beats being middling in both
 AT_ONCE = 200  # passages that a request embeds whole if the index has not: about 100,000 characters
+_QUERY_ENDS = 50_000  # characters at each end of a query that are searched for
 _SHORTLIST = 12  # of any others, a search embeds this many that match best by words, or k if that is more
 
 
@@ -66,6 +67,8 @@ class Corpus:
         """The best `k` passages, best first. With no more than `k` in all, no model is loaded."""
         if len(self.passages) <= k:
             return list(self.passages)
+        if len(query) > 2 * _QUERY_ENDS:  # a pasted document, with the question before or after it
+            query = f"{query[:_QUERY_ENDS]}\n{query[-_QUERY_ENDS:]}"
         words = self.prepare().scores(query)
         fused = _reciprocal_rank(words) * (words > 0)
         if self.embedder:
