@@ -203,6 +203,11 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", default="127.0.0.1", help="any other than loopback needs MSTACK_API_KEYS")
     serve.add_argument("--queue", type=_count, default=256, metavar="N", help="the most requests in progress")
 
+    console = command("console", "label answers, read the log and activate certificates in a browser", config)
+    console.add_argument("--port", type=_count, default=8100, help="default: 8100; 0 takes a free one")
+    console.add_argument("--host", default="127.0.0.1", help="any other than loopback needs keys")
+    console.add_argument("--no-browser", action="store_true", help="only print the address")
+
     command("mcp", "serve the routes as MCP tools, on standard input and output", docs, route, model, config)
 
     proposal.add_arguments(command("proposal", "review what has been learnt"), [route, config, as_json])

@@ -123,6 +123,17 @@ def serve(args: Namespace) -> None:
     run(Stack.from_config(args.config), args.host, args.port, args.queue, show.notice)
 
 
+def console(args: Namespace) -> None:
+    try:
+        from mstack.console.process import run
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"mstack console needs {error.name}: run pip install '.[serve]' in M-Stack's folder."
+        ) from None
+    opens = sys.stderr.isatty() and not args.no_browser
+    run(Stack.from_config(args.config), args.host, args.port, opens, show.notice)
+
+
 def docs(args: Namespace) -> None:
     from mstack.cli import docs
 

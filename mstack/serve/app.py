@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.exceptions import HTTPException
 
+from mstack.console import app as console
 from mstack.errors import InputError, MStackError
 from mstack.integrations import history, shadow
 from mstack.integrations.chat import Body, explained
@@ -223,4 +224,5 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
                 raise Refusal(503, f"The route '{name}' cannot read its documents. mstack docs says why.")
         return {"status": "ready"}
 
+    console.mount(app, stack, keys)
     return app
