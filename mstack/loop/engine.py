@@ -31,6 +31,7 @@ from mstack.monitor.novelty import novelty_signals
 from mstack.monitor.prompt import prompt_signals
 from mstack.providers import connect
 from mstack.providers.base import Provider, non_text_types, text_of
+from mstack.providers.carried import privacy
 from mstack.providers.meter import Meter
 from mstack.request import Request
 from mstack.result import Event, Result, Usage
@@ -99,6 +100,7 @@ class Engine:
             meter = Meter(route, providers_in_precision(caller.provider or self.provider, precision), clock)
             model = None if request.given else route.model
             head = {"id": caller.id, "route": name, "model": model, "policy": policy.digest(route)}
+            request = replace(request, privacy=privacy(route.params))
             request_row = ending.request_fields(request, settings, caller.owner)
 
             def usage() -> Usage:
@@ -161,6 +163,7 @@ class Engine:
         Quick refusals come before any indexing. It raises OutOfScope if the message is on one of the route's
         known limitations. With `may_hurry`, it does not wait while a large new file of the route is embedded.
         """
+        meter.keep_private(request.privacy)
         generates = not request.given
         if not route.local_checks:
             _require_hosted_checks(route, generates)
