@@ -48,7 +48,8 @@ class Outcomes:
     def counts(self, behaviours: Iterable[str] | None = None) -> dict[str, int]:
         """Return how many usable requests each behaviour has logged. None stands for all behaviours."""
         which = _row.behaviour.is_not(None) if behaviours is None else _row.behaviour.in_(list(behaviours))
-        query = sql.select(_row.behaviour, sql.func.count()).where(self._own, which, self._usable())
+        columns: list[Any] = [_row.behaviour, sql.func.count()]
+        query = sql.select(*columns).where(self._own, which, self._usable())
         return dict(self._database.select(query.group_by(_row.behaviour)))
 
     def without_context(self) -> int:
@@ -62,19 +63,26 @@ class Outcomes:
         query = sql.select(sql.func.max(time)).where(self._own, _row.behaviour == _NOT_KEPT)
         return time > last if (last := self._database.select(query)[0][0]) else sql.true()
 
-    def draw(self, behaviour: str, count: int, taken: Collection[str] = ()) -> list[Logged]:
+    def draw(self, behaviours: Iterable[str], count: int, taken: Collection[str] = ()) -> list[Logged]:
         """Return one random request from each of up to `count` random groups, other than those `taken`.
 
         The order is fixed by hashes and by the requests' random ids, so it cannot be drawn again for luck.
         """
+        rows = sorted(row for behaviour in behaviours for row in self._firsts(behaviour, count, taken))
+        found: dict[str, Logged] = {}
+        for place, id, score, claims, traffic in rows:
+            found.setdefault(place, Logged(id, place[_SHUFFLE:], score, claims, traffic.split("\n")))
+        return list(found.values())[:count]
+
+    def _firsts(self, behaviour: str, count: int, taken: Collection[str]) -> list[tuple[Any, ...]]:
+        """The first request of each of a behaviour's first groups. The index is read only as far as that."""
         query = sql.select(_row.place, _row.id, _row.score, _row.claims, _row.traffic)
         query = query.where(self._own, _row.behaviour == behaviour, self._usable())
-        found: dict[str, Logged] = {}
-        query = streamed(query.order_by(_row.place, _row.id))
+        query, found = streamed(query.order_by(_row.place, _row.id)), dict[str, tuple[Any, ...]]()
         with self._database.transaction() as db, db.execute(query) as rows:
-            for place, id, score, claims, traffic in rows:
-                if (group := place[_SHUFFLE:]) not in found and group not in taken:
-                    found[group] = Logged(id, group, score, claims, traffic.split("\n"))
+            for row in rows:
+                if row[0][_SHUFFLE:] not in taken:
+                    found.setdefault(row[0], tuple(row))
                     if len(found) == count:
                         break
         return list(found.values())

@@ -86,12 +86,12 @@ def label(climb, count=1000, reviewer="", truth=verdict):
     return done
 
 
-def copy(stack, result, groups):
+def copy(stack, result, groups, **columns):
     """Log a request again for each of `groups`, which is quicker than making them. The copies are not signed."""
     row = stack.log.select(recorded(requests).filter_by(id=result.id))[0]._asdict()
     rows = []
     for group in groups:
         id, request = uuid.uuid4().hex, row["request"] | ({"group": group} if group else {})
-        rows.append(row | {"id": id, "request": request} | outcome_columns(id, request))
+        rows.append(row | {"id": id, "request": request} | outcome_columns(id, request) | columns)
     with stack.log.transaction() as db:
         db.execute(requests.insert(), rows)

@@ -258,6 +258,14 @@ def test_requests_of_another_behaviour_are_not_mixed_in(stack):
     )
 
 
+def test_requests_that_used_no_local_model_join_those_of_any_precision(stack):
+    result = ask(stack, 0.95)
+    behaviour = stack.log.get(result.id)["request"]["measures"]["outcome"]["behaviour"]
+    for precision, count in (("float32", 30), ("bfloat16", 10)):
+        copy(stack, result, [None] * count, behaviour=behaviour.replace("None", precision))
+    assert climb_of(stack).progress().requests == 101 + 30
+
+
 def test_the_thresholds_that_steer_the_policy_are_part_of_the_certificate(certified):
     assert "the sure_confidence changed" in ask(configure(sure_confidence=0.99), 0.99).reason
 

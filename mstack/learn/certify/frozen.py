@@ -7,7 +7,8 @@ exactly the same way may test it together, so each outcome names its behaviour a
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mstack.config import Route
@@ -36,6 +37,10 @@ class Variant:
     def of(self, behaviour: str) -> str:
         """What the log files an outcome under."""
         return f"{behaviour} {self.precision} {self.is_plain:d}{self.has_logprobs:d}"
+
+    def admits(self, behaviour: str) -> set[str]:
+        """The outcomes that count as this variant's. One that used no local model holds in any precision."""
+        return {self.of(behaviour), replace(self, precision=None).of(behaviour)}
 
 
 VARIANTS = [Variant(*one) for one in itertools.product((None, *PRECISIONS), (False, True), (False, True))]
@@ -78,7 +83,10 @@ def outcome(finished: Finished, behaviour: str) -> dict[str, Any]:
     is_whole = observe(episode).status != "chat" and not unfinished(episode, tools.meter.cut_a_reply)
     if is_whole and policy(episode).action == Action.EMIT:
         score = policy.confidence(episode)
-    precision = (finished.settings.precision or own_precision()) if route.local_checks else None
+    may_have_run_a_model = (
+        route.local_checks and "torch" in sys.modules
+    )  # asking for the precision imports it
+    precision = (finished.settings.precision or own_precision()) if may_have_run_a_model else None
     variant = Variant(precision, episode.plain_first, bool(episode.samples[0].tokens))
     return {
         "behaviour": variant.of(behaviour),

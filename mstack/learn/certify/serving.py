@@ -28,6 +28,7 @@ RELABELLED = "relabelled"  # the kind of event that says which rung passes after
 
 _LATEST = 2000  # requests
 _CHOOSE_EVERY = 20
+_MOST_DESCRIBED = 100  # behaviours; a caller that varies its settings makes one for each request
 _OTHER_DRAFTS = {"model", "sampling settings"}  # after these change, the estimates are about something else
 
 
@@ -56,6 +57,8 @@ class Certificates(Hook):
         """Add the certificate's status, policy and precision, and the regime and recordings ids."""
         route, entries = settings.route, manifest(settings.route)
         status = self._status(settings.name, route, entries, request)
+        if route.risk or route.mode == "shadow":
+            self._describe(route, entries)
         if status.active and status.policy and (rung := self.load(status.active).ladder):
             drops = not (rung.variant.has_logprobs or request.given)
             settings = replace(settings, plain_first=rung.variant.is_plain, drops_logprobs=drops)
@@ -95,17 +98,20 @@ class Certificates(Hook):
         return measures | {"certificate": id, "ranks": ranks}
 
     def _outcome(self, finished: Finished) -> dict[str, Any] | None:
-        """What the frozen policy made of a request, or None if another policy chose its moves."""
-        settings = finished.settings
-        if type(settings.policy) not in (ThresholdPolicy, LadderPolicy) or frozen.cannot_freeze(
-            settings.route
-        ):
+        """What the frozen policy made of a request, or None if it was served in some other way."""
+        settings, route = finished.settings, finished.settings.route
+        is_checked_first = route.release == "checked" or route.mode == "shadow"
+        if type(settings.policy) not in (ThresholdPolicy, LadderPolicy) or not is_checked_first:
             return None
-        behaviour = frozen.behaviour_id(settings.recordings_id, settings.route)
-        if behaviour not in self._described:  # so that it can be told later how these requests differ
-            self._log.keep({frozen.key_of(behaviour): frozen.fingerprint(settings.route)})
+        behaviour = frozen.behaviour_id(settings.recordings_id, route)
+        return None if frozen.cannot_freeze(route) else frozen.outcome(finished, behaviour)
+
+    def _describe(self, route: Route, entries: dict[str, str]) -> None:
+        """Keep a behaviour's fingerprint, so that the status can say how its requests differ from a route."""
+        behaviour = frozen.behaviour_id(recordings_id(entries), route)
+        if behaviour not in self._described and len(self._described) < _MOST_DESCRIBED:
+            self._log.keep({frozen.key_of(behaviour): entries | frozen.thresholds(route)})
             self._described.add(behaviour)
-        return frozen.outcome(finished, behaviour)
 
     def _status(
         self, name: str, route: Route, entries: dict[str, str], request: Request

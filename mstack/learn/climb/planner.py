@@ -47,16 +47,18 @@ class Planner:
             return self.priced(replace(base, terms=terms))
         return None if self.last_labelled() else self._drawn(route, terms)
 
-    def last_labelled(self) -> Plan | None:
-        """The latest stored plan that has had a label."""
-        return next(filter(self.is_charged, reversed(self.journal.plans)), None)
+    def last_labelled(self, terms: Terms | None = None) -> Plan | None:
+        """The latest stored plan that has had a label, and of those one that asks the same as `terms`."""
+        plans = [plan for plan in reversed(self.journal.plans) if self.is_charged(plan)]
+        alike = [plan for plan in plans if terms and replace(plan.terms, behaviour=terms.behaviour) == terms]
+        return next(iter(alike or plans), None)
 
     def _drawn(self, route: Route, terms: Terms) -> Plan:
         """A plan of the requests that the log has under this behaviour, in its commonest variant."""
         counts = self.counts(terms)
         variant = max(counts, key=counts.__getitem__)
         drawn = self.outcomes.draw(
-            variant.of(terms.behaviour), terms.batch + MOST_REFERENCE, self.journal.taken
+            variant.admits(terms.behaviour), terms.batch + MOST_REFERENCE, self.journal.taken
         )
         about = variant, frozen.fingerprint(route), documents_of(route)
         plan = self.priced(Plan("", terms, self.journal.start, 0, 0, *about, *split(drawn)))
@@ -67,7 +69,10 @@ class Planner:
     def counts(self, terms: Terms) -> dict[frozen.Variant, int]:
         """How many usable requests the log has under these terms' behaviour, in each variant."""
         found = self.outcomes.counts(variant.of(terms.behaviour) for variant in frozen.VARIANTS)
-        return {variant: found.get(variant.of(terms.behaviour), 0) for variant in frozen.VARIANTS}
+        return {
+            variant: sum(found.get(name, 0) for name in variant.admits(terms.behaviour))
+            for variant in frozen.VARIANTS
+        }
 
     def priced(self, plan: Plan, follows: Plan | None = None) -> Plan:
         """A new plan with its id, its share of delta and its rungs.
@@ -76,7 +81,8 @@ class Planner:
         then has the same share as that one, and takes nothing from the account.
         """
         rescored = sorted({entry.rescored for entry in plan.pool} - {""})
-        plan = replace(plan, test=f"ladder {hashed([asdict(plan.terms), plan.start, rescored])[:16]}")
+        test = hashed([asdict(plan.terms), plan.start, rescored, follows and follows.test])
+        plan = replace(plan, test=f"ladder {test[:16]}")
         if follows and _is_an_upgrade(follows, plan):
             return replace(plan, level=follows.level, spent=0.0).with_rungs()
         level = self._level(plan)
@@ -117,7 +123,9 @@ class Planner:
     def extension(self, plan: Plan, count: int | None = None) -> list[list[object]]:
         """The entries that would lengthen a plan's pool: requests of its variant that no plan has used."""
         taken = self.journal.taken.union(plan.groups, *(one.groups for one in self.journal.plans))
-        drawn = self.outcomes.draw(plan.variant.of(plan.terms.behaviour), count or plan.terms.batch, taken)
+        drawn = self.outcomes.draw(
+            plan.variant.admits(plan.terms.behaviour), count or plan.terms.batch, taken
+        )
         return list(map(list, entries(drawn, plan.traffic)))
 
     def extend(self, plan: Plan) -> bool:

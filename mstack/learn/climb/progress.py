@@ -166,6 +166,8 @@ def _unusable(climb: Climb) -> Iterator[str]:
     outcomes, route = climb.planner.outcomes, climb.route
     if count := outcomes.without_context():
         yield f"{count:,} requests cannot be labelled, as their context was not kept. Setting risk keeps it."
+    if route.release != "checked":
+        yield f"With release: {route.release} no certificate applies, so its requests cannot be used."
     others = Counter[str]()
     for variant, count in outcomes.counts().items():
         others[variant.split()[0]] += count

@@ -46,7 +46,7 @@ def outdated_plan(climb: Climb, progress: Progress, is_scheduled: bool) -> Plan 
     to calibrate a route whose ladder has nothing else to certify.
     """
     if (plan := climb.planner.find(climb.route)) is None:
-        return climb.planner.last_labelled()
+        return climb.planner.last_labelled(Terms.of(climb.route))
     is_certified = progress.threshold is not None and not progress.is_certifiable
     has_new_documents = documents_of(climb.route) not in (None, plan.documents)
     return plan if is_certified and has_new_documents and not is_scheduled else None
