@@ -4,7 +4,7 @@ Every method of those SDKs that answers ends in the client's `post`, so that is 
 reply is then handed back to the SDK as an HTTP response, and it makes its own objects of it as usual.
 
 This module relies on the SDKs' internals: the `post_parser`, `extra_json` and `idempotency_key` options of
-`post`, and the raw-response header. A test fails if they change.
+`post`, the raw-response header, and Anthropic's `prepare_request_data`. A test fails if they change.
 """
 
 from __future__ import annotations
@@ -114,6 +114,7 @@ class _Wrapping:
         own = endpoint.model_dump(exclude={"price"} if endpoint.model == self.route.model else None)
         route = self.route.model_copy(update=own | {"paths": ()})
         provider = self._provider(endpoint, dialect, os.getpid())
+        provider.queues_limits = client.max_retries > 0  # the SDK retries all else
         return ClientUpstream(self.engine, route, dialect, connection, provider, is_callers=True)
 
 
@@ -126,6 +127,12 @@ class _Call:
         self._wrapping, self._client, self._send, self._dialect = wrapping, client, send, dialect
         self._sdk, self._call = wrapping.sdk, call
         self._is_async = isinstance(client, getattr(self._sdk, f"Async{wrapping.kind}"))
+        if self._sdk.__name__ == "anthropic":  # which turns its models and files into JSON only as it sends
+            from anthropic._utils._prepare import prepare_request_data
+
+            body = prepare_request_data(body | {"mstack": None}, location="body") | {
+                "mstack": body.get("mstack")
+            }
         self._body = _copied(body)
 
     def run(self) -> Any:

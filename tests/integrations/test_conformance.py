@@ -1,6 +1,7 @@
 """The same requests, bare and through M-Stack. Every field is kept, unless the manual lists it."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -107,7 +108,9 @@ def test_every_field_of_the_request_and_the_reply_is_kept(doors, case, release, 
     }
     assert unlisted(expected, got, "reply") == set()
     if not release:
-        assert passed[fake.id_header].startswith("req_") and passed["x-mstack-id"]
+        assert passed["x-mstack-id"] and (
+            fake.id_header not in headers or passed[fake.id_header][:4] == "req_"
+        )
         plain = {"connection", "content-length"}
         assert doors.way == "server" or headers.keys() - plain <= passed.keys()
 
@@ -158,3 +161,15 @@ def test_privacy_settings_hold_for_the_judges_call(doors):
             fake.says(RIGHT)
             APIS[name].resource(doors.open(fake)).create(**APIS[name].body(fake.model) | kept)
             assert len(fake.accepted) == 2 and all(sent.items() >= kept.items() for sent in fake.requests)
+
+
+@pytest.mark.parametrize("doors", ["wrapper"], indirect=True)
+def test_a_wrapped_client_that_retries_waits_out_a_rate_limit(doors):
+    with FakeGemini() as fake, ThreadPoolExecutor() as threads:
+        fake.says(RIGHT)
+        create = doors.open(fake).with_options(max_retries=1).chat.completions.create
+        create(**APIS["chat"].body(fake.model))
+        fake.limit = (2, 1)
+        replies = threads.map(lambda _: create(**APIS["chat"].body(fake.model)), range(3))
+        assert [reply.mstack.action for reply in replies] == ["emit"] * 3
+        assert sum(one.status == 429 for one in fake.seen) >= 2
