@@ -2,9 +2,11 @@
 
 import json
 import re
+import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -60,6 +62,8 @@ class Server:
         self.most_choices = 1000
         self.delay = 0.0
         self.always_streams = False
+        self.keeps_alive = False  # whether a connection stays open after a good reply, which is quicker
+        self.connections = set()
         self.requests, self.headers, self.times = [], [], []
         self.billed = self.running = self.peak = 0
         self.closing = threading.Event()
@@ -73,6 +77,9 @@ class Server:
         self.closing.set()
         self._http.shutdown()
         self._http.server_close()
+        for connection in list(self.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RD)
 
     def says(self, *texts):
         """Give these samples in turn, and then the last for ever."""
@@ -157,6 +164,18 @@ class _Http(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        owner = self.server.owner
+        if owner.keeps_alive:
+            self.protocol_version = "HTTP/1.1"
+            owner.connections.add(self.connection)
+        try:
+            super().handle()
+        finally:
+            owner.connections.discard(self.connection)
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         reply = self.server.owner.handle(request, {key.lower(): value for key, value in self.headers.items()})
@@ -168,6 +187,8 @@ class _Handler(BaseHTTPRequestHandler):
             **reply.headers,
         }.items():
             self.send_header(name, str(value))
+        if self.protocol_version == "HTTP/1.1" and (reply.status != 200 or reply.headers):
+            self.send_header("Connection", "close")  # a scripted fault may leave the body unfinished
         self.end_headers()
         self.wfile.write(body)
 
