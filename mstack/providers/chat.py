@@ -142,8 +142,7 @@ class ChatProvider(ABC):
         notes: list[str] = []
         # An error may merely mention a parameter, so a refusal is remembered for other calls only once a
         # call without that parameter has worked.
-        refused = {option for option, value in self._refused.items() if value == _value(option, call)}
-        refused = {option for option in refused if _may_drop(option, call)}
+        refused: set[quirks.Optional] = set()
 
         asked_for = call.max_tokens
         if asked_for < UNCAPPED:  # without a cap, the server keeps to its own limits
@@ -153,6 +152,9 @@ class ChatProvider(ABC):
 
         async def attempt() -> Completion:
             nonlocal call
+            # Read at each try, as other calls may have found out while this one waited for its turn.
+            known = (option for option, value in self._refused.items() if value == _value(option, call))
+            refused.update(option for option in known if _may_drop(option, call))
             while True:  # each refusal removes or lowers a parameter, so this ends
                 try:
                     return await self._request(call, refused)

@@ -180,3 +180,15 @@ def test_an_error_in_a_list_keeps_its_text(hosted):
     fake.fails(Raw(400, [{"error": {"code": 400, "message": "User location is not supported."}}]))
     with pytest.raises(mstack.ProviderError, match=r"400: User location is not supported\.$"):
         stack(**fake.route).answer(QUESTION)
+
+
+def test_calls_that_wait_for_a_turn_do_not_each_find_out_what_is_refused(hosted):
+    fake = hosted("gemini")
+    same = stack(**fake.route, concurrency=1)
+
+    async def ask():
+        return await asyncio.gather(*(same.aanswer(QUESTION, context=POLICY) for _ in range(6)))
+
+    fake.delay = 0.05
+    assert {result.action for result in asyncio.run(ask())} == {"emit"}
+    assert sum(one.status == 400 for one in fake.seen) == 1
