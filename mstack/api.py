@@ -130,16 +130,17 @@ async def acheck(
 
 
 def wrap(client: Client, route: str | None = None) -> Client:
-    """Return a copy of an OpenAI client whose chat completions go through M-Stack.
+    """Return a copy of an OpenAI or Anthropic client whose answers go through M-Stack.
 
-    Its other methods pass through unchecked. See drop-in.md.
+    It checks chat completions, responses and messages, and warns of any other call that generates text.
+    See drop-in.md.
 
     Args:
-        client: An `OpenAI` or `AsyncOpenAI` client.
+        client: An `OpenAI` or `Anthropic` client, sync or async, or LangChain's `ChatOpenAI`.
         route: The route's name.
 
     Returns:
-        A client of the same kind. Each chat completion has its `Result` in `mstack`.
+        A client of the same kind. Each reply has its `Result` in `mstack`.
 
     Raises:
         InputError: The client is of another kind, or the route is unknown.

@@ -41,7 +41,7 @@ class Hook:
         """See the first episode, once the sources are retrieved and before the first move."""
 
     async def amend(self, finished: Finished, result: Result) -> Result:
-        """Add to the result before it is logged and returned. It must not change the decision."""
+        """Add to the result before it is logged and returned. It must not pass what was withheld."""
         return result
 
     def measures(self, finished: Finished) -> dict[str, Any]:
