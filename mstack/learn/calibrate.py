@@ -118,15 +118,15 @@ async def _fit(engine: LearningEngine, name: str, route: Route, job: Job, watch:
     else:
         labelling = await asyncio.to_thread(Labelling, engine, name, configured, job.kind)
         examples = await asyncio.to_thread(from_draws, engine.log, name, route, labelling.kind)
-        estimate = (await asyncio.to_thread(labelling.status))["message"]
+        estimate = labelling.estimate
     examples = examples.of_common_kinds(route)
     for note in examples.notes:
         watch.tell(note)
 
     certifier = Certifier(engine.log, name, route, examples, goal, delta, estimate)
-    if job.scheduled and (why := certifier.not_due()):
+    if job.scheduled and (why := await asyncio.to_thread(certifier.not_due)):
         return Report("not due", why)
-    if why := certifier.too_few():
+    if why := await asyncio.to_thread(certifier.too_few):
         raise InputError(why)
 
     collector = await asyncio.to_thread(Collector, engine, name, route, examples, watch)

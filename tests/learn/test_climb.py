@@ -253,9 +253,7 @@ def test_requests_of_another_behaviour_are_not_mixed_in(stack):
     check(changed, range(3))
     found = climb_of(changed).progress()
     assert (found.requests, found.state, len(label(climb_of(changed)))) == (3, "needs traffic", 3)
-    assert (
-        "100 requests cannot be used, as they differ from the route in the min_confidence" in found.notes[0]
-    )
+    assert "cannot use 100 requests, as they differ from the route in the min_confidence" in found.notes[0]
 
 
 def test_requests_that_used_no_local_model_join_those_of_any_precision(stack):
@@ -372,6 +370,22 @@ def test_a_certificate_from_a_wrapped_clients_shadow_replies_asks_the_model_alik
         task.row["confidence"],
         True,
     )
+
+
+def test_the_status_names_the_keys_that_make_a_callers_requests_usable(server, cli):
+    server.says("It is in the hall.")
+    client = configure(mode="shadow").wrap(openai.OpenAI())
+    for i in range(3):
+        asked = [{"role": "user", "content": question(i)}]
+        client.chat.completions.create(
+            model="other", messages=asked, temperature=0.3, max_tokens=99, top_p=0.9
+        )
+    shadow.finish()
+    keys = "model: openai/other, temperature: 0.3, answer_tokens: 99, params.top_p: 0.9."
+    assert keys in cli("review", "--status").out and keys in climb_of(configure()).progress().notes[0]
+    assert "Wrote 3 rows" in cli("review", "--export", "draws.csv").err  # as draws for a fit
+    mended = configure(model="openai/other", temperature=0.3, answer_tokens=99, params={"top_p": 0.9})
+    assert climb_of(mended).progress().requests == 3
 
 
 def test_the_text_to_label_is_the_one_that_would_be_delivered(server):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from mstack.config import Route
@@ -40,7 +40,7 @@ class Certifier:
     examples: Examples
     goal: Goal
     delta: float
-    estimate: str | None = None  # of the labels needed, as mstack review words it, if the rows are draws
+    estimate: Callable[[], str] | None = None  # of the labels needed, as mstack review gives it for draws
 
     def __post_init__(self) -> None:
         self._registry, self._manifest = Registry(self.log), manifest(self.route)
@@ -84,7 +84,7 @@ class Certifier:
         least = f"Even with no errors, alpha={self.goal.alpha:g} takes about {math.ceil(short)} more."
         return (
             f"Too few labels: {examples.labels} rows would certify and {fitting} would fit. "
-            f"{self.estimate or least}"
+            f"{self.estimate() if self.estimate else least}"
         )
 
     def run(
@@ -126,7 +126,8 @@ class Certifier:
             verdict = (
                 "The fitting rows show that nothing would pass, so no test was made and no delta was spent."
             )
-            return replace(report, reason=f"{verdict} {plan.advice(next_level)} The old policy stays.")
+            advice = plan.advice(next_level, self.estimate() if self.estimate else None)
+            return replace(report, reason=f"{verdict} {advice} The old policy stays.")
         if not again:  # stored before the test, so that its delta counts as spent even after a crash
             self._registry.add_attempt(self.name, examples.kind, attempt)
         # Figures from the certifying rows could guide a choice of settings, so only a test that is paid for
@@ -136,7 +137,8 @@ class Certifier:
             verdict = (
                 f"No policy passed at alpha={self.goal.alpha:g}, which spent {attempt.spent:.3g} of delta."
             )
-            return replace(report, reason=f"{verdict} {plan.advice(next_level)} The old policy stays.")
+            advice = plan.advice(next_level, self.estimate() if self.estimate else None)
+            return replace(report, reason=f"{verdict} {advice} The old policy stays.")
         words = word_counts(one.request.question for one in examples.fitting)
         board = Board(certifying, plan.estimates, route.budget.timeout_s)
         asked = [one.request.question for one in examples.certifying]

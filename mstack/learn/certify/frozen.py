@@ -67,11 +67,6 @@ def behaviour_id(recordings_id: str, route: Route) -> str:
     return hashed([recordings_id, thresholds(route)])[:16]
 
 
-def key_of(behaviour: str) -> str:
-    """The key under which the log keeps a behaviour's fingerprint."""
-    return f"behaviour/{behaviour}"
-
-
 def outcome(finished: Finished, behaviour: str) -> dict[str, Any]:
     """What a ladder needs to know of a request. It holds no text.
 
@@ -81,6 +76,7 @@ def outcome(finished: Finished, behaviour: str) -> dict[str, Any]:
     assert episode.draft is not None
     policy, score = ThresholdPolicy(), None
     is_whole = observe(episode).status != "chat" and not unfinished(episode, tools.meter.cut_a_reply)
+    is_whole = is_whole and not tools.meter.judges.stand_in  # another judge's score carries no guarantee
     if is_whole and policy(episode).action == Action.EMIT:
         score = policy.confidence(episode)
     may_have_run_a_model = (

@@ -11,7 +11,7 @@ from mstack.config import Route
 from mstack.control.ladder import LadderPolicy
 from mstack.control.lagrangian import LagrangianPolicy
 from mstack.control.policy import ThresholdPolicy
-from mstack.learn.certify import choice, frozen, kinds
+from mstack.learn.certify import choice, frozen, kinds, unusable
 from mstack.learn.certify.calibration import Calibration
 from mstack.learn.drift import martingale, watch
 from mstack.learn.identity import CHECKING, manifest, recordings_id, regime_id
@@ -107,10 +107,10 @@ class Certificates(Hook):
         return None if frozen.cannot_freeze(route) else frozen.outcome(finished, behaviour)
 
     def _describe(self, route: Route, entries: dict[str, str]) -> None:
-        """Keep a behaviour's fingerprint, so that the status can say how its requests differ from a route."""
+        """Describe a behaviour in the log, so that the status can say how its requests differ."""
         behaviour = frozen.behaviour_id(recordings_id(entries), route)
         if behaviour not in self._described and len(self._described) < _MOST_DESCRIBED:
-            self._log.keep({frozen.key_of(behaviour): entries | frozen.thresholds(route)})
+            self._log.keep({unusable.key_of(behaviour): unusable.description(route)})
             self._described.add(behaviour)
 
     def _status(

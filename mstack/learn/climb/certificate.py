@@ -80,6 +80,7 @@ def _certificate(climb: Climb, plan: Plan, ladder: Ladder) -> Calibration:
         documents=plan.documents,
         usual=_drift_baseline(rows, words, plan.traffic),
     )
+    period = f"on {first[:10]}" if first[:10] == last[:10] else f"from {first[:10]} to {last[:10]}"
     by_grader = [label.source == "grader" for label in labels]
     return Calibration(
         route=climb.name,
@@ -90,7 +91,7 @@ def _certificate(climb: Climb, plan: Plan, ladder: Ladder) -> Calibration:
         grader=" and ".join(
             ["the labels given"] * (not all(by_grader)) + [grader_name(route)] * any(by_grader)
         ),
-        source=f"requests logged from {first[:10]} to {last[:10]}",
+        source=f"requests logged {period}",
         unit=plan.unit,
         traffic=plan.traffic,
         fingerprint=frozen.fingerprint(route),

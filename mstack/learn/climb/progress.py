@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from mstack.errors import StoreError
-from mstack.learn.certify import frozen
+from mstack.learn.certify import frozen, unusable
 from mstack.learn.certify.outlook import outlook
 from mstack.learn.climb import certificate
 from mstack.learn.climb.journal import Agreement
@@ -105,8 +105,9 @@ def _before_the_ladder(climb: Climb, plan: Plan, found: Progress) -> Progress:
         )
     else:
         message = (
-            f"A certificate for alpha={found.alpha:g} needs about {lacking:,} more logged requests, and then "
-            f"about {plan.fewest:,} labels in all if few answers are wrong."
+            f"A certificate that at most {100 * found.alpha:g}% of {found.cap} are wrong needs about "
+            f"{lacking:,} more logged requests, and then about {plan.fewest:,} labels in all if few answers "
+            "are wrong."
         )
         message += " Labels that you give now will count." * bool(plan.pool)
         found = replace(found, needed=max(plan.fewest - found.labels, 0))
@@ -146,7 +147,7 @@ def _on_the_ladder(climb: Climb, plan: Plan, found: Progress) -> Progress:
 def _notes(climb: Climb, plan: Plan | None, found: Progress) -> Iterator[str]:
     """What else a person should know: what counts as wrong, what was left out, and what has changed."""
     if found.waiting:
-        yield f"{found.waiting:,} answers wait for a label. Until it has one, an answer counts as wrong."
+        yield "An answer that was handed out counts as wrong until it has a label."
     if plan and (lost := climb.lost(plan)):
         yield f"{lost:,} requests were erased before they had a label, and count as wrong. {_AFRESH}"
     if plan and plan.variant.is_plain and (climb.route.docs or climb.route.retriever):
@@ -166,19 +167,7 @@ def _unusable(climb: Climb) -> Iterator[str]:
     outcomes, route = climb.planner.outcomes, climb.route
     if count := outcomes.without_context():
         yield f"{count:,} requests cannot be labelled, as their context was not kept. Setting risk keeps it."
-    if route.release != "checked":
-        yield f"With release: {route.release} no certificate applies, so its requests cannot be used."
-    others = Counter[str]()
-    for variant, count in outcomes.counts().items():
-        others[variant.split()[0]] += count
-    del others[Terms.of(route).behaviour]
-    for behaviour, count in others.most_common(1):
-        for then in climb.engine.log.kept([frozen.key_of(behaviour)]).values():
-            moved = " and the ".join(changed(then, frozen.fingerprint(route)))
-            yield (
-                f"{count:,} requests cannot be used, as they differ from the route in the {moved}. "
-                "If your program sets these in its calls, give the route the same values."
-            )
+    yield from unusable.reasons(climb.log, climb.name, route, climb.kind)
     active = climb.engine.log.registry.active(climb.name, climb.kind)
     with suppress(StoreError):
         if active and not climb.engine.certificates.load(active).ladder:

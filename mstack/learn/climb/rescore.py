@@ -118,6 +118,7 @@ class Rescoring:
         first, providers = list[Sample](), providers_in_precision(engine.provider, precision)
         clock, trace = Clock(route.budget.timeout_s), list[Event]()
         meter = Meter(route, _replaying(providers, first), clock)
+        meter.judges.may_stand_in = False
         try:
             episode, tools = await clock.within(engine.begin(request, route, TrafficStats(), meter))
         except OutOfScope:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mstack.config import Route
 from mstack.errors import InputError
-from mstack.learn.certify import testing
+from mstack.learn.certify import testing, unusable
 from mstack.learn.certify.frozen import cannot_freeze
 from mstack.learn.engine import LearningEngine
 from mstack.learn.identity import manifest, recordings_id
@@ -22,7 +22,6 @@ from mstack.request import from_log
 from mstack.store.draws import Draw, Draws, kinds
 from mstack.store.ladders import Ladders
 from mstack.store.log import Log
-from mstack.store.outcomes import Outcomes
 from mstack.store.registry import Registry
 
 
@@ -63,13 +62,13 @@ def method_of(log: Log, name: str, route: Route, kind: str, method: str | None) 
     """The way to a certificate from the log, "ladder" or "fit": `method` if given, else the one begun.
 
     With neither begun it is the ladder, unless the route makes background recordings for a fit, or has only
-    requests that no ladder can use: those that a fitted policy served, or an earlier release.
+    requests that no ladder can use: those of other settings, a fitted policy or an earlier release.
     """
     if method not in (None, "ladder", "fit"):
         raise InputError(f"method must be ladder or fit, not {method!r}.")
     if method or (Ladders(log, name, kind).exist() and not cannot_freeze(route)):
         return method or "ladder"
-    has_no_outcomes = kind in kinds(log, name) and not Outcomes(log, name, kind).counts()
+    has_no_outcomes = kind in kinds(log, name) and not unusable.has_usable(log, name, route, kind)
     wants_a_fit = route.audit_rate or cannot_freeze(route) or Draws(log, name, kind).all()
     return "fit" if wants_a_fit or has_no_outcomes else "ladder"
 
@@ -172,8 +171,18 @@ class Labelling:
             "needed_at_least": least,
             "needed": needed,
             "method": "fit",
+            "notes": list(self._why_not_the_ladder()),
             "message": _estimate(risk.alpha, least, needed),
         }
+
+    def estimate(self) -> str:
+        """The sentence of the status that says how many more labels are needed."""
+        return str(self.status()["message"])
+
+    def _why_not_the_ladder(self) -> Iterator[str]:
+        if not unusable.has_usable(self.log, self._name, self.route, self.kind):
+            for reason in unusable.reasons(self.log, self._name, self.route, self.kind):
+                yield f"{reason} Draws are for a fit until then. Afterwards, pass --method ladder."
 
     def _rates(self, done: list[Draw]) -> list[tuple[float, float]]:
         """Coverage and risk at thresholds on the logged confidence. Certifying rows are not looked at."""
