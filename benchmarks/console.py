@@ -11,6 +11,7 @@ import re
 import shutil
 import statistics
 import tempfile
+import time
 import uuid
 from contextlib import ExitStack, chdir, closing
 from datetime import UTC, datetime, timedelta
@@ -22,8 +23,9 @@ import mstack
 from mstack.store.outcomes import outcome_columns
 from mstack.store.tables import recorded, requests
 from tests.console import helpdesk
+from tests.judges import by_words
 from tests.postgres import Postgres
-from tests.server import Server
+from tests.server import Server, prompt_of
 
 REAL, BATCH = 56, 2000
 # It resolves with the milliseconds from `start` to the first frame after `selector` matches.
@@ -40,6 +42,14 @@ TIMED = """([start, selector]) => new Promise((resolve) => {
 })"""
 
 
+def judge(request: dict) -> str:
+    """The scripted judge, with scores that differ, so that the ladder has many rungs to climb."""
+    found = json.loads(by_words(request))
+    return json.dumps(
+        found | {"p_right": found["p_right"] * (1 - helpdesk.order_in(prompt_of(request)) / 200)}
+    )
+
+
 def fill(stack: mstack.Stack, count: int) -> None:
     """Copy the log's rows until it has `count`. The copies are not signed."""
     real = [json.dumps(row._asdict()) for row in stack.log.select(recorded(requests))]
@@ -49,8 +59,8 @@ def fill(stack: mstack.Stack, count: int) -> None:
         rows = []
         for n in range(first, min(first + BATCH, count)):
             row, id = json.loads(str(n).join(parts[orders.index(n % REAL)])), uuid.uuid4().hex
-            time = (now - timedelta(seconds=count - n)).isoformat(timespec="microseconds")
-            rows.append(row | {"id": id, "time": time} | outcome_columns(id, row["request"]))
+            logged = (now - timedelta(seconds=count - n)).isoformat(timespec="microseconds")
+            rows.append(row | {"id": id, "time": logged} | outcome_columns(id, row["request"]))
         with stack.log.transaction() as db:
             db.execute(requests.insert(), rows)
     print(f"{count:,} rows of about {statistics.mean(map(len, real)):,.0f} characters")
@@ -64,12 +74,17 @@ def measure(page: Page, url: str, labels: int) -> None:
     page.get_by_label("Your name").fill("benchmark")
     page.keyboard.press("Enter")
     ready, times = '.desk[aria-busy="false"][data-task]', []
+    page.locator(ready).wait_for()
+    used = time.process_time()
     while len(times) < labels and (task := page.locator(ready).get_attribute("data-task")):
-        is_right = helpdesk.is_right(helpdesk.order_in(page.locator(".question").inner_text()))
+        is_right = len(times) % 16 < 15  # near the cap, where the ladder needs all of its labels
         times.append(timed("r" if is_right else "w", f'{ready}:not([data-task="{task}"])'))
     cuts = statistics.quantiles(times, n=20, method="inclusive")
     print(
         f"next item, {len(times)} labels: median {cuts[9]:.0f} ms, 95% {cuts[18]:.0f}, most {max(times):.0f}"
+    )
+    print(
+        f"processor time of the server and this script: {1000 * (time.process_time() - used) / len(times):.0f} ms a label"
     )
     listed = '.rows[aria-busy="false"]'
     for name, start, selector in [
@@ -91,6 +106,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, default=300)
     parser.add_argument("--source", type=int, default=0, help="add a document of this many characters")
     args = parser.parse_args()
+    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
     with ExitStack() as held:
         held.enter_context(chdir(folder := held.enter_context(tempfile.TemporaryDirectory())))
         server = held.enter_context(closing(Server()))
@@ -98,6 +114,7 @@ def main() -> None:
         os.environ.update(OPENAI_BASE_URL=server.url, OPENAI_API_KEY="scripted", MSTACK_HOME=f"{folder}/home")
         risk = {"alpha": 0.1, "labels": args.labels}
         stack = helpdesk.help_desk(store, model="openai/scripted", risk=risk)
+        server.claims = judge
         helpdesk.send(stack, server, range(REAL))
         if args.source:
             lines = (

@@ -116,4 +116,4 @@ async def _refused(request: Request, error: Exception) -> JSONResponse:
     person = getattr(request.state, "person", None)
     if isinstance(error, MStackError) and person and person.role == "admin":
         found = Refusal(found.status, str(error))
-    return JSONResponse(found.body, found.status)
+    return _Escaped({"error": {"message": found.message, "code": found.code}}, found.status)

@@ -78,7 +78,7 @@ def test_from_shadow_traffic_to_an_active_certificate_and_the_printed_report(ser
     choose(page, "Certificate")
     expect(page.get_by_role("heading", name="No certificate is active")).to_be_visible()
 
-    send(stack, server, range(110))
+    send(stack, server, range(72))
     choose(page, "Progress")
     estimate = Climb(stack.engine, *stack.config.route("help")).progress().message
     expect(page.locator(".estimate")).to_have_text(estimate)
@@ -121,8 +121,8 @@ def test_from_shadow_traffic_to_an_active_certificate_and_the_printed_report(ser
     expect(page).to_have_title("Printing")
 
 
-def test_a_looser_certificate_needs_a_yes_and_can_be_rolled_back(server, console, page):
-    send(help_desk(), server, range(110))
+def test_a_looser_certificate_needs_a_yes_and_can_be_rolled_back(server, console, page, monkeypatch):
+    send(help_desk(), server, range(72))
     id = label_all(help_desk()).certify().id
     stack = help_desk(risk={"alpha": 0.1})
     running = console(stack)
@@ -137,6 +137,13 @@ def test_a_looser_certificate_needs_a_yes_and_can_be_rolled_back(server, console
     page.keyboard.press("Space")
     confirm.press("Enter")
     expect(page.locator(".certificate.active")).to_contain_text("Looser than the goal")
+    monkeypatch.setattr(stack.engine.certificates, "alarm", lambda id: "the questions are longer")
+    page.reload()
+    expect(page.locator(".certificate.active")).to_contain_text(
+        "promises nothing now (the questions are longer)"
+    )
+    page.goto(f"{console(help_desk(model='openai/other')).url}#certificate")
+    expect(page.locator(".certificate.active")).to_contain_text(re.compile("Not valid.*the model.* changed"))
     assert running.web().post("certificates/rollback", json={"id": "another"}).status_code == 409
     choose(page, "Roll back")
     assert stack.log.registry.active("help", "answer") == id

@@ -152,7 +152,7 @@ def test_bad_input_is_refused_with_its_cause(server, console):
 def test_reviewers_at_once_share_the_work_and_their_agreement_is_reported(server, console, monkeypatch):
     monkeypatch.setattr("mstack.learn.climb.asking._TWICE", 2)
     stack = help_desk(risk={"alpha": 0.05})
-    send(stack, server, range(30))
+    send(stack, server, range(24))
     running = console(stack)
 
     def work(name, verdict):
@@ -166,7 +166,7 @@ def test_reviewers_at_once_share_the_work_and_their_agreement_is_reported(server
         first, second = pool.map(work, ("first", "second"), ("right", "wrong"))
     first, second = first | work("first", "right"), second | work("second", "wrong")
     progress = running.web().get("progress").json()
-    assert len(first | second) == progress["labels"] == 30 and 0 < len(first & second) < 30
+    assert len(first | second) == progress["labels"] == 24 and 0 < len(first & second) < 24
     listed = running.web().get("labelled").json()["answers"]
     assert {one["id"] for one in listed[: len(first & second)]} == first & second
     assert progress["agreement"] == {"pairs": len(first & second), "agreed": 0, "share": 0}

@@ -49,6 +49,10 @@ def test_ask_works_when_installed(server, tmp_path, monkeypatch, source):
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     assert python("-c", "import mstack; print(mstack.__file__)").startswith(str(tmp_path / "site"))
+    pages = (
+        {path.name for path in (top / "mstack/console/static").iterdir()} for top in (ROOT, Path("site"))
+    )
+    assert next(pages) == next(pages)
     python("site/bin/mstack", "init")
     server.says("The shop is in Leeds.")
     result = json.loads(python("site/bin/mstack", "ask", "Describe the shop.", "--context", POLICY, "--json"))

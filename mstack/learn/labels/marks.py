@@ -23,6 +23,7 @@ Span = tuple[int, int]
 _FOR_THE_QUESTION = 4  # sentences
 _FOR_EACH_SENTENCE = 2  # of the answer
 _MOST_SENTENCES = 60  # of the answer; a longer one has its first ones looked up
+_ENDS = 2000  # characters of a question
 _NEAR_THE_BEST = 0.55  # a match with less than this share of the best score is not marked
 
 
@@ -46,6 +47,8 @@ def marked(texts: Sequence[str], question: str, answer: str) -> list[Marks]:
     The sentence after a match is marked too if it is on the same line, as an exception often follows a rule.
     """
     indexes = list(map(_searchable, texts))
+    if len(question) > 2 * _ENDS:  # it holds a pasted text, and asks at its start or its end
+        question = f"{question[:_ENDS]} {question[-_ENDS:]}"
     found = _best(indexes, set(terms(question)), _FOR_THE_QUESTION, fewest=1)
     for start, end in _sentences_of(answer)[:_MOST_SENTENCES]:
         words = {term for term in terms(answer[start:end]) if not term[0].isdigit()}
