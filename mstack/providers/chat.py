@@ -26,6 +26,7 @@ from mstack.providers.failures import (
     wait_asked,
 )
 from mstack.providers.pacing import Gate, Transient, with_retries
+from mstack.providers.params import may_drop, params_of, value_of
 from mstack.providers.replies import HEADERS, Json, facts_of, sample_of, usage_of
 from mstack.providers.secrets import read_key, redact, redact_error, redact_json
 from mstack.providers.streams import ChunkScrubber
@@ -51,6 +52,7 @@ class ChatProvider(ABC):
         self.name, self.endpoint = name, endpoint
         self.samples_per_call: int | None = None
         self._refused: dict[quirks.Optional, object] = {}
+        self.queues_limits = endpoint.retries > 0  # whether a rate limit is waited out, within the time cap
         self._gate = Gate(endpoint.concurrency)
         self._ready = False
         self._window: int | None = None  # known once a refusal has named it
@@ -153,8 +155,8 @@ class ChatProvider(ABC):
         async def attempt() -> Completion:
             nonlocal call
             # Read at each try, as other calls may have found out while this one waited for its turn.
-            known = (option for option, value in self._refused.items() if value == _value(option, call))
-            refused.update(option for option in known if _may_drop(option, call))
+            known = (option for option, value in self._refused.items() if value == value_of(option, call))
+            refused.update(option for option in known if may_drop(option, call))
             while True:  # each refusal removes or lowers a parameter, so this ends
                 try:
                     return await self._request(call, refused)
@@ -167,13 +169,15 @@ class ChatProvider(ABC):
 
         with self._span() as describe:
             try:
-                done = await with_retries(attempt, self.endpoint.retries, self._gate, clock, notes)
+                done = await with_retries(
+                    attempt, self.endpoint.retries, self.queues_limits, self._gate, clock, notes
+                )
             except Transient as failure:
                 asked = f" It asked to wait {failure.wait:g} s." if failure.wait else ""
                 tries = f"{len(notes) + 1} {'tries' if notes else 'try'}"
                 raise ProviderError(f"{self.endpoint.model} failed after {tries}: {failure}{asked}") from None
-            describe(self._params(call, refused) | _facts(done))
-        self._refused.update({option: _value(option, call) for option in refused})
+            describe(params_of(call, refused, self.endpoint.stream) | _facts(done))
+        self._refused.update({option: value_of(option, call) for option in refused})
         if len(done.samples) < call.n and done.prompt_tokens:
             self.samples_per_call = len(done.samples)
             notes.append(f"{self.endpoint.model} gave {len(done.samples)} of {call.n} samples; asked again.")
@@ -188,39 +192,10 @@ class ChatProvider(ABC):
                 notes.append(f"{self.endpoint.model} refuses '{option.name}'; {instead}.")
         return replace(done, notes=notes + done.notes, refused=frozenset(option.name for option in refused))
 
-    def _params(self, call: Call, refused: set[quirks.Optional]) -> Json:
-        params: Json = {
-            "messages": list(call.messages),
-            **({"max_tokens": call.max_tokens} if call.max_tokens < UNCAPPED else {}),
-            "temperature": call.temperature,
-            "seed": call.seed,
-            "logprobs": True,
-            "top_logprobs": 5,
-        }
-        params |= call.params
-        if call.schema:
-            form = {"name": "verdict", "strict": True, "schema": call.schema}
-            params |= {"temperature": 0, "response_format": {"type": "json_schema", "json_schema": form}}
-            del params["logprobs"], params["top_logprobs"]
-        if call.n > 1 or not call.greedy_first:  # samples at a temperature of 0 would agree for no reason
-            params["temperature"] = call.temperature
-        if call.n > 1:
-            params["n"] = call.n
-        if self.endpoint.stream:
-            params |= {"stream": True, "stream_options": {"include_usage": True}}
-        for option in quirks.OPTIONAL:
-            if option in refused and option.name in params:
-                value = params.pop(option.name)
-                if instead := option.replaced_by:  # a caller's own `user` stays
-                    params.setdefault(instead, f"mstack-{value}" if instead == "user" else value)
-                for name in option.also_drops:
-                    params.pop(name, None)
-        return params
-
     async def _request(self, call: Call, refused: set[quirks.Optional]) -> Completion:
         import openai
 
-        params = self._params(call, refused)
+        params = params_of(call, refused, self.endpoint.stream)
         try:
             async with asyncio.timeout(self.endpoint.call_timeout_s):
                 reply = await self.send(params)
@@ -283,7 +258,7 @@ class ChatProvider(ABC):
             if limit := quirks.reply_limit(said, cap):
                 return OverLimit(limit)
             named = quirks.refused(status, text, getattr(error, "param", None), set(sent))
-            if options := [option for option in named if _may_drop(option, call)]:
+            if options := [option for option in named if may_drop(option, call)]:
                 return Refused(options)
         if self.lacks_key(status, text):
             return self.no_key()
@@ -302,23 +277,6 @@ class ChatProvider(ABC):
     def _brief(self, error: object) -> str:
         """An error's message on one short line, with secrets removed."""
         return " ".join(redact_error(str(error), self.key()).encode(errors="replace").decode().split())[:300]
-
-
-def _may_drop(option: quirks.Optional, call: Call) -> bool:
-    """Whether a call can go without a parameter that the server refuses.
-
-    A judge's JSON format can go, as its prompt describes it too. A caller's own format must be kept to.
-    """
-    if option.is_callers:
-        return option.name in call.params and not call.is_answer
-    return option.name != "response_format" or call.schema is not None
-
-
-def _value(option: quirks.Optional, call: Call) -> object:
-    """The call's value for a parameter that a server may refuse at one value and take at another."""
-    if option.name == "temperature":
-        return call.temperature
-    return call.params.get(option.name) if option.name in ("top_logprobs", "reasoning_effort") else None
 
 
 def _cap_of(call: Call) -> int:

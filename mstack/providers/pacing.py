@@ -101,11 +101,11 @@ class Gate:
 
 
 async def with_retries(
-    send: Callable[[], Awaitable[T]], retries: int, gate: Gate, clock: Clock, notes: list[str]
+    send: Callable[[], Awaitable[T]], retries: int, queues: bool, gate: Gate, clock: Clock, notes: list[str]
 ) -> T:
     """Call `send` in its turn at the gate, and again after each Transient failure, with backoff.
 
-    A rate limit holds back all the gate's callers, and uses up none of the `retries` unless those are 0. It
+    A rate limit holds back all the gate's callers, and with `queues` it uses up none of the `retries`. It
     gives up at once when the wait would pass the request's time cap. Each retry is added to `notes`.
     """
     backoff = tenacity.wait_exponential(BACKOFF_S, max=8) + tenacity.wait_random(0, BACKOFF_S / 2)
@@ -118,7 +118,7 @@ async def with_retries(
 
     def gives_up(state: tenacity.RetryCallState) -> bool:
         nonlocal failures
-        failures += not (retries and gate.is_rate_limit(failure(state)))
+        failures += not (queues and gate.is_rate_limit(failure(state)))
         return failures > retries or state.upcoming_sleep >= clock.left()
 
     def before_waiting(state: tenacity.RetryCallState) -> None:
