@@ -152,6 +152,10 @@ def as_lined_pdf(rows):
     )
 
 
+def as_centred_pdf(rows):
+    return as_pdf(rows, borders_layout="NONE", text_align="CENTER")
+
+
 FORMATS = [
     as_csv,
     as_unicode_text,
@@ -163,4 +167,5 @@ FORMATS = [
     as_pdf,
     as_unruled_pdf,
     as_lined_pdf,
+    as_centred_pdf,
 ]

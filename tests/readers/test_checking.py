@@ -8,7 +8,9 @@ import pytest
 import mstack
 from benchmarks.replies.rows import holds
 from mstack.text.quantities import by_value
-from tests.readers.saving import as_csv, rows_of
+from tests.conftest import stack
+from tests.judges import numbered, verdict
+from tests.readers.saving import as_csv, as_excel, as_html, as_unruled_pdf, rows_of
 
 FOLDER = Path(__file__).parent / "cases"
 CASES = list(map(json.loads, (FOLDER / "files.jsonl").read_text("utf-8").splitlines()))
@@ -72,6 +74,30 @@ def test_only_the_value_in_the_named_cell_is_supported(table, query, reply, righ
 def test_another_cell_is_true_but_is_no_answer(reply):
     result = mstack.check(reply, query="How much is the Team plan?", context=as_csv(rows_of(PLANS)))
     assert (result.action, result.claims[0].verdict) == ("abstain", "supported")
+
+
+@pytest.mark.parametrize("save", [as_csv, as_html, as_excel, as_unruled_pdf])
+@pytest.mark.parametrize("others", [0, 900], ids=["whole", "excerpt"])
+def test_the_judge_sees_a_rows_headers(server, save, others):
+    rows = rows_of(SEASONS)
+    rows[3:3] = [
+        [f"Model{n}", "£1", "£2", "£3", "£8"] for n in range(others // (1 + (save is as_unruled_pdf)))
+    ]
+    shown = []
+
+    def judge(request):
+        shown.extend(numbered(request, "E").items())
+        return verdict(("supported", [number for number, line in shown if "£18" in line]))
+
+    server.claims = judge
+    route = stack(judge="openai/judge", local_checks=False)
+    result = route.check("A racer costs £18 a day in winter.", query="What is a racer?", context=save(rows))
+    assert result.action == "emit" and "Racer" in result.claims[0].citations[0].text
+    lines = [line for _, line in shown]
+    if others:
+        assert any("Racer" in line and "the Winter Day is £18" in line for line in lines)
+    else:
+        assert "Winter" in lines[0] and "Day" in lines[0]
 
 
 def test_a_comma_is_decimal_only_beside_a_unit():

@@ -109,6 +109,10 @@ def test_a_table_reads_alike_in_every_format(shape):
             "Check-in | 3 pm\nParking | Free\nDeposit | £50",
             ["Check-in: 3 pm.", "Parking: Free.", "Deposit: £50."],
         ),
+        (
+            "Part | Price | Stock\nFork | ７．５０ | 1.2E+03",
+            ["For Part Fork, the Price is 7.50, the Stock is 1200."],
+        ),
         ("Glue | 4 | 7\nTape | 8 | 3", ["For Glue, 4, 7.", "For Tape, 8, 3."]),
         (
             "Shop | Sales (£m) | Cost ($000)\nQuay | 1.5 | 20",

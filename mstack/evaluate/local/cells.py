@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mstack.evaluate.local.windows import Nearby, Spot, Window, premise, value_terms
+from mstack.text.documents.headers import is_figure
 from mstack.text.documents.rows import in_words, unit_kind
-from mstack.text.documents.tables import is_figure
 from mstack.text.nli import infer
 from mstack.text.quantities import Quantity, quantities, standard_dates
 
@@ -77,24 +77,27 @@ def narrowed(claim: str, evidence: Nearby) -> tuple[str, Window] | None:
     if best.figure and not best.figure.kind and (kind := quantities(claim[span[0] : span[1]])[0].kind):
         words = re.findall(r"[^\W\d]+|[^\w\s]", f"{row.heading} {row.text}")
         value = claim[span[0] : span[1]] if {kind} == set(map(unit_kind, words)) - {None} else value
-    said = in_words((*row.cells[: min(_names(best.spot), best.column)], (row.cells[best.column][0], value)))
+    said = in_words((*(row.cells[at] for at in _names(best.spot)), (row.cells[best.column][0], value)))
     return f"{row.heading}: {said}" if row.heading else said, (best.spot,)
 
 
-def _names(spot: Spot) -> int:
-    """How many of a row's cells say whose row it is: the first, and any other words before its figures."""
-    return next((at for at, (_, value) in enumerate(spot.statement.cells) if at and is_figure(value)), 1)
+def _names(spot: Spot) -> list[int]:
+    """The cells that say whose row it is: those before its figures, or all its words if it opens with one."""
+    figures = [at for at, (_, value) in enumerate(spot.statement.cells) if is_figure(value)]
+    if figures[:1] == [0]:
+        return [at for at in range(len(spot.statement.cells)) if at not in figures[1:]]
+    return list(range(figures[0] if figures else 1))
 
 
 def _cells(claim: str, evidence: Nearby) -> Iterator[_Cell]:
     said = value_terms(claim)
-    for spot in evidence.ranked:
+    for spot in (spot for spot in evidence.ranked if spot.statement.cells):
         row, names = spot.statement, _names(spot)
         for column, (label, value) in list(enumerate(row.cells))[1:]:
             value = standard_dates(value)
             figures = quantities(value) if is_figure(value) else ()
-            if len(value) <= _LONGEST_VALUE and (column >= names or figures):
-                address = " , ".join([row.heading, label, *(name for _, name in row.cells[:names])])
+            if len(value) <= _LONGEST_VALUE and column not in names:
+                address = " , ".join([row.heading, label, *(row.cells[at][1] for at in names)])
                 figure = figures[0] if len(figures) == 1 else None
                 yield _Cell(spot, column, value, figure, value_terms(address) & said)
 

@@ -18,7 +18,7 @@ class Refused(InputError):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Cell:
-    """A cell's text, and whether its file marks it as a header. A merged cell is one object in many places."""
+    """A cell's text, and whether its file marks it as a header. A merged cell repeats one object."""
 
     text: str = ""
     is_header: bool = False

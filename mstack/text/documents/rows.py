@@ -7,6 +7,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 from mstack.text.documents.grids import Row
 from mstack.text.documents.model import NOWHERE, Place, Statement
@@ -20,13 +21,16 @@ _NUMBER = re.compile(r"([-−+]?)(\d[\d,]*(?:\.\d+)?)")
 _AMOUNT = re.compile(r"(\D{0,12}?)(\d(?:[\d.,'’]| (?=\d{3}))*)(\D{0,24})")
 _WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:[. '’]\d{3})+|\d+)(?:,\d+)?")
 _WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:[, '’]\d{3})+|\d+)(?:\.\d+)?")
+_EXPONENT = re.compile(r"-?\d(?:\.\d{1,20})?[eE][-+]\d\d?")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．％＄￥", "0123456789.%$¥")
 _SCALES = {"k": "thousand", "000": "thousand", "m": "million", "mn": "million", "bn": "billion"}
 _BRACKETED = re.compile(r"(?P<name>.*?) ?[(\[](?:in )?(?P<unit>[^()\[\]]+)[)\]]")
 _LAST_WORD = re.compile(
     r"(?:(?P<name>.*?[^\d/])(?<!\bper)(?:,| in)? )?(?P<unit>[^\s/]+(?:(?: ?/ ?| per )\w+)?)"
 )
 _UNIT = re.compile(
-    r"(?P<unit>.+?)(?:[ '’]?(?P<scale>k|000|mn?|bn|thousand|million|billion)s?)??(?:(?: ?/ ?| per )(?P<per>\w+))?"
+    r"(?P<unit>.+?)(?:[ '’]?(?P<scale>k|000|mn?|bn|thousand|million|billion)s?)??"
+    r"(?:(?: ?/ ?| per )(?P<per>\w+))?"
 )
 
 
@@ -123,6 +127,9 @@ def _decimal_mark(column: Sequence[str]) -> str | None:
 
 def _standard(value: str, mark: str) -> str:
     """An amount as English writes it: "1.207,50 €" becomes "€1207.50". Other values stay as they are."""
+    value = value.translate(_FULL_WIDTH)
+    if _EXPONENT.fullmatch(value):
+        return f"{Decimal(value).normalize():f}"
     found = _AMOUNT.fullmatch(value)
     if not found or (found[1][-1:].isalpha()):
         return value

@@ -110,7 +110,7 @@ def row_in_words(header: list[str], cells: list[str]) -> str:
 
 
 def _table_at(lines: list[str], at: int) -> dict[int, Row]:
-    """The rows of the table that begins on this line, if one does: in Markdown, or with tabs between cells."""
+    """The rows of the table that begins on this line, if one does: in Markdown, or with tabs."""
     line, following = lines[at], lines[at + 1] if at + 1 < len(lines) else ""
     rest = range(at, len(lines))
     if "|" in line and "|" in following and "-" in following and _RULE.fullmatch(following):
@@ -122,7 +122,7 @@ def _table_at(lines: list[str], at: int) -> dict[int, Row]:
 
 
 def _has_tabs(line: str) -> bool:
-    """Whether a line has tabs between its cells. One that only indents, or follows a list's mark, does not."""
+    """Whether a line has tabs between its cells. An indent, or a tab after a list's mark, is not that."""
     mark = _ITEM.match(line)
     return "\t" in line[mark.end() if mark else 0 :].lstrip()
 

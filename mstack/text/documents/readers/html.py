@@ -13,10 +13,10 @@ from mstack.text.documents.model import Form
 from mstack.text.documents.readers.blocks import Block, Table, Text, tidy
 from mstack.text.documents.readers.main_content import remove_surroundings, remove_unseen
 
-_BLOCKS = set(
-    "address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure "
-    "footer form h1 h2 h3 h4 h5 h6 header hr legend li main ol option p pre section summary table tbody td "
-    "tfoot th thead tr ul".split()
+_BLOCKS = set(  # elements that begin a new line
+    "address article aside blockquote body caption center dd details div dl dt fieldset figcaption "  # noqa: SIM905
+    "figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main ol option p pre section summary table "
+    "tbody td tfoot th thead tr ul".split()
 )
 _ROLES = {
     "table": "table",

@@ -15,7 +15,7 @@ _LEADER = re.compile(r"[.…·_]+")
 
 
 class Word(NamedTuple):
-    """A word with its left and right edges and its baseline. A ruled table stands in as one, with a `grid`."""
+    """A word with its left and right edges and its baseline. One with a `grid` is a ruled table."""
 
     text: str
     left: float

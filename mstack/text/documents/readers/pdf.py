@@ -1,4 +1,4 @@
-"""PDF, through PDFium: headings, paragraphs and tables page by page, with OCR for the pages that are scans."""
+"""PDF, through PDFium: headings, paragraphs and tables page by page, with OCR for scans."""
 
 from __future__ import annotations
 
@@ -134,7 +134,8 @@ def _without_running_text(found: list[_Text | Table | Unread]) -> list[_Text | T
                 (one.text[: n.start()], int(n[0]) - (one.place.page or 0), one.text[n.end() :])
                 for n in re.finditer(r"\b\d{1,4}\b", one.text[:200])
             }
-            is_repeated, seen = bool(keys & seen), seen | keys
+            is_repeated = bool(keys & seen)
+            seen |= keys
             if is_repeated or re.fullmatch(r"\W*\d{1,4}\W*", one.text):
                 continue
         kept.append(one)
@@ -142,7 +143,7 @@ def _without_running_text(found: list[_Text | Table | Unread]) -> list[_Text | T
 
 
 def _blocks(found: list[_Text | Table | Unread]) -> Iterator[tuple[Block, bool]]:
-    """Each block, and whether it stands in a margin. A heading is short, and larger or bolder than the body."""
+    """Each block, and whether it stands in a margin. A heading is short, and large or bold."""
     sizes = Counter[int]()
     for one in found:
         if isinstance(one, _Text):

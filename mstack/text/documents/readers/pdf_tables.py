@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mstack.text.documents.grids import BLANK, Cell
+from mstack.text.documents.headers import is_figure
 from mstack.text.documents.readers.lines import Line, Phrase, Rule, Word, lines_of, unwrapped
-from mstack.text.documents.tables import is_figure
 
 Span = tuple[float, float]
 
@@ -119,12 +119,15 @@ def aligned_table(lines: Sequence[Line], rules: Sequence[Rule]) -> list[list[Cel
         for xs, phrase in (one for at in numbers for one in placed[at]):
             before, is_bold = row[xs.start], all(word.is_bold for word in phrase.words)
             row[xs.start : xs.stop] = [Cell(unwrapped([before.text, phrase.text]), is_bold)] * len(xs)
+        (xs, phrase), *others = (one for at in numbers for one in placed[at])
+        if grid and not others and not is_figure(phrase.text):  # a section's title, wherever it is set
+            row = [row[xs.start]] * len(columns)
         grid.append(row)
     return grid
 
 
 def _columns(lines: Sequence[Line]) -> tuple[list[Span], int]:
-    """The span of each column, from the lines with the most usual number of phrases, and the first such line."""
+    """Each column's span, from the lines with the usual number of phrases, and the first such line."""
     counts = Counter(len(line.phrases) for line in lines if len(line.phrases) > 1)
     usual = max(counts, key=lambda count: (counts[count], count))
     for count in dict.fromkeys((max(counts), usual)):
@@ -135,14 +138,9 @@ def _columns(lines: Sequence[Line]) -> tuple[list[Span], int]:
         if all(a[1] < b[0] for a, b in itertools.pairwise(spans)):
             first = next(at for at, line in enumerate(lines) if len(line.phrases) == count)
             if count == usual or first < 3 or len(own) > 1:
-                beyond = [
-                    p for line in lines[first:] for p in line.phrases[:1] if p.right < spans[0][0] - line.size
-                ]
-                if (
-                    beyond
-                    and (beyond[1:] or count < usual + 1)
-                    and any(len(line.phrases) > 1 and line.phrases[0] in beyond for line in lines)
-                ):
+                # Labels at the left, as of merged cells, may stand on too few lines to be usual.
+                firsts = [line.phrases[0] for line in lines[first:] if len(line.phrases) > 1]
+                if beyond := [phrase for phrase in firsts if phrase.right < spans[0][0] - lines[first].size]:
                     spans.insert(0, (min(p.left for p in beyond), max(p.right for p in beyond)))
                 return spans, first
     return [], 0
@@ -162,6 +160,17 @@ def _placed(line: Line, columns: list[Span]) -> list[tuple[range, Phrase]]:
         return [(range(x, x + 1), phrase) for x, phrase in enumerate(line.phrases)]
     found = []
     for phrase in line.phrases:
+        centre = (phrase.left + phrase.right) / 2
+        between = [
+            x
+            for x, (a, b) in enumerate(itertools.pairwise(columns))
+            if a[1] < phrase.left
+            and phrase.right < b[0]
+            and abs(centre - (a[1] + b[0]) / 2) < (b[0] - a[1]) / 5
+        ]
+        if between and not is_figure(phrase.text):  # a label that is centred over two columns
+            found.append((range(between[0], between[0] + 2), phrase))
+            continue
         groups = [phrase.words[:1]]
         for a, b in itertools.pairwise(phrase.words):  # narrow columns leave little more than a space
             is_parted = b.left - a.right > 0.4 * b.size or (is_figure(b.text) and len(line.phrases) > 1)

@@ -38,7 +38,7 @@ class _Sheet(NamedTuple):
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
-    """openpyxl's streaming parser. Its public ones fill in each blank cell, or drop merges and hidden rows."""
+    """openpyxl's streaming parser. Its public ones fill in each blank cell, or drop merges."""
 
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
@@ -109,7 +109,7 @@ def read_old(data: bytes) -> Iterator[Block]:
             yield Unread(Place(sheet=sheet.name), "it is hidden")
             continue
         cells = {}
-        for y, x, cell in ((y, x, cell) for y in range(sheet.nrows) for x, cell in enumerate(sheet.row(y))):
+        for y, x, cell in ((n, *one) for n, row in enumerate(sheet.get_rows()) for one in enumerate(row)):
             style, value = book.xf_list[cell.xf_index], cell.value
             font, form = book.font_list[style.font_index], book.format_map.get(style.format_key)
             if cell.ctype in (xlrd.XL_CELL_BOOLEAN, xlrd.XL_CELL_ERROR):

@@ -22,7 +22,9 @@ _STYLES = "p[style-name='Title'] => h1:fresh\np[style-name^='List'] => ul > li:f
     f"p[style-name^='toc {level}'] => !\n" for level in range(1, 10)
 )
 _ON = "[not(@w:val='0' or @w:val='false' or @w:val='off')]"
-_UNSEEN = f"//w:del[w:r] | //w:moveFrom[w:r] | //w:r[w:rPr/w:vanish{_ON} or w:rPr/w:strike{_ON} or w:rPr/w:dstrike{_ON}]"
+_UNSEEN = f"//w:del[w:r] | //w:moveFrom[w:r] | //w:r[w:rPr[(w:vanish | w:strike | w:dstrike){_ON}]]"
+_EMBEDDED = "//w:altChunk | //w:object | "
+_EMBEDDED += "//*[local-name()='relIds' or local-name()='oMath' or local-name()='chart']"
 _PARSER = etree.XMLParser(resolve_entities=False)
 
 
@@ -59,8 +61,7 @@ def read(data: bytes) -> Iterator[Block]:
     if root := LexborHTMLParser(page.value).body:
         remove_unseen(root)
         yield from html.blocks(root)
-    embedded = "//w:altChunk | //w:object | //*[local-name()='chart' or local-name()='relIds' or local-name()='oMath']"
-    if count := len(body.find(embedded)):
+    if count := len(body.find(_EMBEDDED)):
         yield Unread(NOWHERE, f"charts, diagrams, equations and embedded files are not read ({count} here)")
 
 

@@ -18,7 +18,6 @@ import sys
 import threading
 import warnings
 from contextlib import suppress
-from typing import Any
 
 from mstack.runtime.threads import checkpoint
 from mstack.text.documents.grids import Refused
@@ -118,18 +117,18 @@ def serve() -> None:
         job = pickle.load(sys.stdin.buffer)
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_PROF, CPU_LIMIT)
-        out.write(json.dumps(_reply(*job)).encode() + b"\n")
+        out.write(_reply(*job).encode() + b"\n")
         out.flush()
 
 
-def _reply(data: bytes, suffix: str, language: str | None) -> dict[str, Any]:
+def _reply(data: bytes, suffix: str, language: str | None) -> str:
     from mstack.text.documents.readers.kinds import content
 
     try:
-        return content(data, suffix, language).as_json()
+        return json.dumps(content(data, suffix, language).as_json())
     except Refused as error:
-        return {"refused": str(error)}
+        return json.dumps({"refused": str(error)})
     except ImportError as error:
-        return {"refused": f"cannot be read, as a library does not load: {error}"}
+        return json.dumps({"refused": f"cannot be read, as a library does not load: {error}"})
     except MemoryError:
-        return {"refused": f"{_OUT_OF_MEMORY}."}
+        return json.dumps({"refused": f"{_OUT_OF_MEMORY}."})
