@@ -77,11 +77,11 @@ def test_another_cell_is_true_but_is_no_answer(reply):
 
 
 @pytest.mark.parametrize("save", [as_csv, as_html, as_excel, as_unruled_pdf])
-@pytest.mark.parametrize("others", [0, 900], ids=["whole", "excerpt"])
+@pytest.mark.parametrize("others", [0, 200], ids=["whole", "excerpt"])
 def test_the_judge_sees_a_rows_headers(server, save, others):
     rows = rows_of(SEASONS)
     rows[3:3] = [
-        [f"Model{n}", "£1", "£2", "£3", "£8"] for n in range(others // (1 + (save is as_unruled_pdf)))
+        [f"Model{n}", "£1", "£2", "£3", "£8"] for n in range(others)
     ]
     shown = []
 
@@ -90,7 +90,7 @@ def test_the_judge_sees_a_rows_headers(server, save, others):
         return verdict(("supported", [number for number, line in shown if "£18" in line]))
 
     server.claims = judge
-    route = stack(judge="openai/judge", local_checks=False)
+    route = stack(judge="openai/judge", local_checks=False, budget={"max_tokens": 8000})
     result = route.check("A racer costs £18 a day in winter.", query="What is a racer?", context=save(rows))
     assert result.action == "emit" and "Racer" in result.claims[0].citations[0].text
     lines = [line for _, line in shown]

@@ -6,6 +6,7 @@ No library is used, as the one complete port, ssf, is unmaintained and brings an
 from __future__ import annotations
 
 import datetime
+import functools
 import math
 import operator
 import re
@@ -35,17 +36,23 @@ def displayed(value: object, code: str, epoch: datetime.datetime = WINDOWS_EPOCH
     if isinstance(value, bool):
         return "Yes" if value else "No"
     if isinstance(value, int | float) and math.isfinite(value):
-        if is_timedelta_format(code):
+        is_a_date, is_a_duration = _kind(code)
+        if is_a_duration:
             minutes, seconds = divmod(round(abs(value) * 86_400), 60)
             return f"{'-' * (value < 0)}{minutes // 60}:{minutes % 60:02}" + (
                 f":{seconds:02}" if seconds else ""
             )
-        if not (is_date_format(code) and 0 <= value < 2_900_000):
+        if not (is_a_date and 0 <= value < 2_900_000):
             return _number(Decimal(f"{value:.15g}"), code)
         value = from_excel(value, epoch)
     if isinstance(value, datetime.date | datetime.time):
         return _moment(value, code)
     return "" if value is None else str(value)
+
+
+@functools.lru_cache(maxsize=256)
+def _kind(code: str) -> tuple[bool, bool]:
+    return is_date_format(code), is_timedelta_format(code)
 
 
 def _moment(value: datetime.date | datetime.time, code: str) -> str:
@@ -65,6 +72,8 @@ def _moment(value: datetime.date | datetime.time, code: str) -> str:
 
 
 def _number(number: Decimal, code: str) -> str:
+    if code == "General":
+        return f"{number.normalize():f}"
     sections = _SECTION.findall(code)[:-1][:3] or ["General"]
     conditions = [_CONDITION.search(section) for section in sections]
     if any(conditions):
