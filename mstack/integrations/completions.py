@@ -23,7 +23,7 @@ _PLAIN_FIELDS = ("created", "model", "service_tier", "system_fingerprint")
 def origin_of(sample: Sample) -> Mapping[str, Any]:
     """The chat completion that a sample came in. One is made up for a sample that came in none."""
     finish = _ENDED_EARLY.get(sample.ending, "stop")
-    message = {"role": "assistant", "content": sample.text}
+    message: Json = {"role": "assistant", "content": sample.text}
     message |= {"tool_calls": list(sample.tool_calls)} if sample.tool_calls else {}
     return sample.origin or {"choices": [{"index": 0, "message": message, "finish_reason": finish}]}
 
@@ -122,7 +122,7 @@ def chunks(whole: Json, options: Json | None) -> Iterator[Json]:
         if calls := message.get("tool_calls"):
             delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(calls)]
         yield head | {"choices": [at | {"delta": delta, "logprobs": choice.get("logprobs")}]}
-        end = at | {k: v for k, v in choice.items() if k not in ("message", "logprobs")} | {"delta": {}}
+        end: Json = at | {k: v for k, v in choice.items() if k not in ("message", "logprobs")} | {"delta": {}}
         yield head | {"choices": [end]} | (mark if place == len(whole["choices"]) - 1 else {})
     if options and options.get("include_usage"):
         yield head | {"choices": [], "usage": whole.get("usage")} | mark

@@ -61,9 +61,12 @@ class Connection:
     async def stream(self, body: Json) -> AsyncGenerator[Json]:
         """Send a request, and yield the events of its stream. The first has the headers."""
         events, is_unwanted = asyncio.Queue[Json | None](), threading.Event()
-        put = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, events.put_nowait)
+        here = asyncio.get_running_loop()
         kind = self._sdk.AsyncStream if self._loop else self._sdk.Stream
         begin = functools.partial(self._post, cast_to=object, body=body, stream=True, stream_cls=kind[object])
+
+        def put(event: Json) -> None:
+            here.call_soon_threadsafe(events.put_nowait, event)
 
         def read() -> None:
             with begin() as stream:

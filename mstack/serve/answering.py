@@ -93,7 +93,11 @@ class Answering:
                     headers["x-mstack-id"], has_begun = exchange.pending.id, True
                 loop.call_soon_threadsafe(put, part)
 
-            exchange.pending.when_made(lambda _: [self._count(result) for result in exchange.results])
+            def count(_: Result) -> None:
+                for result in exchange.results:
+                    self._count(result)
+
+            exchange.pending.when_made(count)
             await exchange.run(pass_on)
 
         try:

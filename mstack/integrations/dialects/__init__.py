@@ -5,6 +5,8 @@ from mstack.integrations.dialects.chat import ChatCompletions
 from mstack.integrations.dialects.messages import Messages
 from mstack.integrations.dialects.responses import Responses
 
+__all__ = ["CHAT", "MESSAGES", "RESPONSES", "Dialect"]
+
 CHAT: Dialect = ChatCompletions()
 RESPONSES: Dialect = Responses()
 MESSAGES: Dialect = Messages()

@@ -77,7 +77,7 @@ class Messages(Dialect):
     def from_completion(self, completion: Mapping[str, Any], body: Json, id: str) -> Json:
         choice, usage = completion["choices"][0], completion.get("usage") or {}
         text, calls = text_of(choice["message"].get("content")), choice["message"].get("tool_calls") or ()
-        content = [{"type": "text", "text": text}] if text else []
+        content: list[Json] = [{"type": "text", "text": text}] if text else []
         content += [
             {"type": "tool_use", "id": call["id"], "name": call["function"]["name"]}
             | {"input": _object(call["function"]["arguments"])}

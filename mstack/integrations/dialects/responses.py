@@ -215,7 +215,9 @@ def _item_events(item: Json, index: int) -> Iterator[Json]:
     for number, part in enumerate(item["content"] if item["type"] == "message" else ()):
         here, field = at | {"content_index": number}, "refusal" if part["type"] == "refusal" else "text"
         scores = {"logprobs": part.get("logprobs") or []} if field == "text" else {}
-        empty = {"type": part["type"], field: ""} | ({"annotations": [], "logprobs": []} if scores else {})
+        empty: Json = {"type": part["type"], field: ""} | (
+            {"annotations": [], "logprobs": []} if scores else {}
+        )
         yield here | {"type": "response.content_part.added", "part": empty}
         yield here | {"type": f"response.{part['type']}.delta", "delta": part[field], **scores}
         for n, annotation in enumerate(part.get("annotations") or ()):
