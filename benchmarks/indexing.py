@@ -1,6 +1,6 @@
 """Indexing: time and memory for 1,000 and 10,000 pages, a second run, a long inline source, and stalls.
 
-python -m benchmarks.indexing {words,pdf,vectors,lookup,inline,stall} [--pages N ...]
+python -m benchmarks.indexing {words,pdf,vectors,lookup,context,message,stall} [--pages N ...]
 
 The pages are seeded random prose, so this measures work and no quality. Each figure has its own process.
 """
@@ -133,8 +133,8 @@ def folder(kind: str, count: int, work: Path) -> None:
     print(f"index on disk: {on_disk / 2**20:.0f} MB")
 
 
-def inline(work: Path, server: Server) -> None:
-    """An answer with the local checks on, from 800,000 characters as `context` and as a system message."""
+def inline(kind: str, work: Path, server: Server) -> None:
+    """An answer with the local checks on, from 800,000 characters as `context` or as a system message."""
     route = {"model": "openai/m", "base_url": server.url, "budget": {"max_tokens": 500_000}}
     stack, seeds = mstack.Stack({"defaults": route}, home=work), itertools.count(1)
     client = stack.wrap(openai.OpenAI(base_url=server.url, api_key="none"))
@@ -154,10 +154,10 @@ def inline(work: Path, server: Server) -> None:
         is_cited = any(fact in one.text for claim in results[0].claims for one in claim.citations)
         return f"{ask.__name__}, {len(text):,} characters, page {number + 1}: {found}, cited: {is_cited}"
 
-    for ask in (as_context, as_message):
-        measure(ask, 2, 1)
-        for count, number in [(2, 1), (314, 0), (314, 157), (314, 313)]:
-            print(measure(ask, count, number), flush=True)
+    ask = as_context if kind == "context" else as_message
+    measure(ask, 2, 1)
+    for count, number in [(314, 313), (2, 1), (314, 0), (314, 157)]:
+        print(measure(ask, count, number), flush=True)
 
 
 def stall(work: Path) -> None:
@@ -187,7 +187,7 @@ def stall(work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=[*FOLDERS, "inline", "stall"])
+    parser.add_argument("kind", choices=[*FOLDERS, "context", "message", "stall"])
     parser.add_argument("--pages", type=int, nargs="+", default=[1000, 10_000])
     parser.add_argument("--run", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -201,7 +201,7 @@ def main() -> None:
                 stall(Path(work))
             else:
                 with closing(Server()) as server:
-                    inline(Path(work), server)
+                    inline(args.kind, Path(work), server)
 
 
 if __name__ == "__main__":
