@@ -12,7 +12,7 @@ from typing import Any
 from mstack.cli.show import inert
 from mstack.errors import InputError
 from mstack.stack import Stack
-from mstack.text.documents.building import File, require_readable
+from mstack.text.documents.files import File, require_readable
 from mstack.text.documents.folders import listed, listing
 from mstack.text.documents.given import printable
 from mstack.text.documents.model import EXTRACTION

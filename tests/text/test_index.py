@@ -19,7 +19,7 @@ import pytest
 import mstack
 from mstack.request import content_hash, from_log
 from mstack.text import embeddings
-from mstack.text.documents import bm25, building, corpus, folders, index, reading
+from mstack.text.documents import bm25, corpus, files, folders, index, progress, reading, vectors
 from mstack.text.documents.model import EXTRACTION, Place, Unread
 from mstack.text.documents.sources import gather
 from mstack.text.words import terms
@@ -32,8 +32,8 @@ from tests.text.test_documents import pdf
 HOSTED = {"local_checks": False, "judge": {"model": "openai/judge"}}
 
 
-def write(files, folder="docs"):
-    for name, data in files.items():
+def write(contents, folder="docs"):
+    for name, data in contents.items():
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
         Path(folder, name).write_bytes(data if isinstance(data, bytes) else data.encode())
     return Path(folder)
@@ -68,13 +68,13 @@ def read(monkeypatch):
 @pytest.fixture
 def embedded(monkeypatch):
     """The passages that the index gives to the embedder."""
-    texts, real = [], building.embed_step
+    texts, real = [], vectors.embed_step
 
     def step(name, new):
         texts.extend(new[: len(found := real(name, new))])
         return found
 
-    monkeypatch.setattr(building, "embed_step", step)
+    monkeypatch.setattr(vectors, "embed_step", step)
     return texts
 
 
@@ -107,15 +107,16 @@ def test_only_new_content_is_read_and_only_new_passages_are_embedded(read, embed
     before = (docs / "moved.md").stat()
     write({"moved.md": lockers(6).replace("1021", "9999")})
     os.utime(docs / "moved.md", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert work() == (["moved.md"], 1) and "9999" in embedded[0]
+    asyncio.run(stack(docs="docs", **HOSTED).aindex())  # a route with no embedder reads the edit first
+    assert read == ["moved.md"] and work() == ([], 1) and "9999" in embedded[0]
 
-    def vectors(home):
+    def matrix(home):
         found = index.Index(Path(home)).corpus(
             gather(docs), embedder := mstack.Stack().config.defaults.embedder, 5
         )
         return np.concatenate([document.vectors[embedder] for document in found.documents])
 
-    assert np.array_equal(vectors("home/index"), vectors("afresh"))  # so no result depends on the history
+    assert np.array_equal(matrix("home/index"), matrix("afresh"))  # so no result depends on the history
 
 
 def test_the_index_is_made_again_if_damaged_or_older_and_keeps_no_text_that_is_gone(
@@ -134,7 +135,7 @@ def test_the_index_is_made_again_if_damaged_or_older_and_keeps_no_text_that_is_g
         file.write_bytes(damaged)
         assert cited(stack(docs="docs", **HOSTED), "Cats purr.") == ["a.md"]
     read.clear()
-    monkeypatch.setattr(building, "fingerprint", lambda: "another version")
+    monkeypatch.setattr(files, "fingerprint", lambda: "another version")
     assert cited(stack(docs="docs", **HOSTED), "Cats purr.") == read == ["a.md"]
 
 
@@ -199,9 +200,9 @@ def test_a_large_new_file_is_searched_while_it_is_embedded_unless_the_route_is_t
     shared = {"docs": "docs", "judge": {"model": "openai/judge"}, "checkers": {"reader": None}}
     routes = mstack.Stack({"defaults": shared, "routes": {"a": {}, "strict": {"risk": {"alpha": 0.1}}}})
     assert "still being indexed" not in notes(routes.check("Locker 3 has the code 1021.", route="a"))
-    real, go_on = building.on_model_thread, threading.Event()
+    real, go_on = vectors.on_model_thread, threading.Event()
     monkeypatch.setattr(
-        building,
+        vectors,
         "on_model_thread",
         lambda work, *args: (work is not embeddings.embed_step or go_on.wait(60)) and real(work, *args),
     )
@@ -236,8 +237,8 @@ def test_large_reads_go_to_a_child_process_whose_crash_costs_one_file(server, re
     write(
         {"a.md": "Cats purr.", "b.md": "Bees hum.", "c.pdf": pdf("Dogs bark."), "d.pdf": b"%PDF-1.4 no more"}
     )
-    monkeypatch.setattr(building, "APART", 1)
-    monkeypatch.setattr(building, "PROGRESS_S", 0)
+    monkeypatch.setattr(files, "APART", 1)
+    monkeypatch.setattr(progress, "EVERY_S", 0)
     real = reading.ChildReader.entry_of
 
     def crashing(reader, path):
@@ -253,7 +254,7 @@ def test_large_reads_go_to_a_child_process_whose_crash_costs_one_file(server, re
     assert "Reading documents: 3 of 4" in caplog.messages
     crashed, damaged = warned(caplog)
     assert "b.md made its reader crash" in crashed and damaged.count("d.pdf") == 1
-    monkeypatch.setattr(building, "APART", 10**9)
+    monkeypatch.setattr(files, "APART", 10**9)
     assert cited(stack(docs="docs", **HOSTED), "Bees hum.") == read == ["b.md"]  # a crash is not stored
 
 
@@ -338,11 +339,11 @@ def test_mstack_docs_shows_what_was_read_and_why_the_rest_was_not(cli, mixed, mo
     assert shown.status == 0 and shown.out.endswith("4 read whole, 0 partly, 8 skipped.\n")
     assert "skipped  bad.json: It is not valid JSON" in shown.out and "read     two.pdf: 2 pages" in shown.out
     found = json.loads(cli("docs", "--route", "shop", "--json", "--text").out)
-    files = {row["id"]: row for row in found["files"]}
-    assert {id for id, row in files.items() if row["status"] == "skipped" and row["why"]} == mixed
-    assert files["fares.csv"]["text"] == mstack.extract("docs/fares.csv") and files["fares.csv"]["rows"] == 1
+    rows = {row["id"]: row for row in found["files"]}
+    assert {id for id, row in rows.items() if row["status"] == "skipped" and row["why"]} == mixed
+    assert rows["fares.csv"]["text"] == mstack.extract("docs/fares.csv") and rows["fares.csv"]["rows"] == 1
     text = cli("docs", "docs", "--text").out
-    assert files["fares.csv"]["passages"][0]["text"] in text and "\x1b" not in text
+    assert rows["fares.csv"]["passages"][0]["text"] in text and "\x1b" not in text
     for arguments, cause in [
         (["docs/bad.json"], "JSON"),
         (["nowhere"], "not exist"),

@@ -21,8 +21,9 @@ from weakref import WeakValueDictionary
 
 from mstack.errors import InputError
 from mstack.runtime.clock import off_the_clock
-from mstack.text.documents.building import Build, File, read_files
+from mstack.text.documents.building import Build
 from mstack.text.documents.corpus import Corpus
+from mstack.text.documents.files import File, read_files
 from mstack.text.documents.folders import Stamp, named, stamp_of
 from mstack.text.documents.given import place_of
 from mstack.text.documents.sources import Document

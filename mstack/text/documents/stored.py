@@ -10,7 +10,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,16 +21,26 @@ from mstack.errors import StoreError
 from mstack.text.documents.reading import Entry
 from mstack.text.embeddings import Vectors
 
-VERSION = 4  # raise it when the tables, passages or terms change: everything is then read again
+VERSION = 5  # raise it when the tables, passages or terms change: everything is then read again
 _SAVE_EVERY_S = 2.0  # so a stop midway keeps nearly all that was done
 _OLDER = re.compile(r"[0-9a-f]{64}\.json|documents-(\d+)\.db")  # up to version 2, a file for each document
 _TABLES = f"""
 PRAGMA page_size = 32768;
 PRAGMA secure_delete = ON;
-CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, key TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, key TEXT, earlier TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, {", ".join(Entry._fields)});
-CREATE TABLE IF NOT EXISTS vectors (key TEXT, model TEXT, data BLOB, PRIMARY KEY (key, model));
+CREATE TABLE IF NOT EXISTS vectors (key TEXT, model TEXT, passages TEXT, data BLOB, PRIMARY KEY (key, model));
 """
+# An edited file points at its `earlier` vectors until it has its own, which may be in another run.
+_NOTE_FILE = """
+INSERT INTO files VALUES (?, ?, ?, NULL) ON CONFLICT (path) DO UPDATE SET stamp = excluded.stamp,
+key = excluded.key, earlier = coalesce((SELECT key FROM vectors WHERE vectors.key = files.key), earlier)
+"""
+_PRUNE = (
+    "UPDATE files SET earlier = NULL WHERE earlier NOTNULL AND key IN (SELECT key FROM vectors)",
+    "DELETE FROM entries WHERE key NOT IN (SELECT key FROM files)",
+    "DELETE FROM vectors WHERE key NOT IN (SELECT coalesce(earlier, key) FROM files)",
+)
 
 
 class Damaged(StoreError):
@@ -53,16 +63,16 @@ class Stored:
             yield
 
     def last_seen(self, path: bytes, stamp: str) -> tuple[str, Entry | None]:
-        """The key of a file's content when it was last read, and its entry if it still has this stamp."""
-        query = "SELECT files.key, entries.* FROM files LEFT JOIN entries ON entries.key = files.key"
-        row = self._db.execute(f"{query} AND stamp = ? WHERE path = ?", (stamp, path)).fetchone()
-        return (row[0], self._entry(row[1:])) if row else ("", None)
+        """The key and the entry of a file's content, if it had this stamp when it was last read."""
+        query = "SELECT entries.* FROM files JOIN entries USING (key) WHERE path = ? AND stamp = ?"
+        row = self._db.execute(query, (path, stamp)).fetchone()
+        return (row[0], self._entry(row)) if row else ("", None)
 
     def entry(self, key: str) -> Entry | None:
         return self._entry(self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone())
 
     def _entry(self, row: Any) -> Entry | None:
-        entry = Entry(*row[1:]) if row and row[0] else None
+        entry = Entry(*row[1:]) if row else None
         return None if entry and entry.problem and self._retries else entry
 
     def vectors(self, key: str, model: str, passages: int) -> Vectors | None:
@@ -70,15 +80,24 @@ class Stored:
         row = self._db.execute(query, (key, model)).fetchone()
         return np.frombuffer(row[0], "<f4").reshape(passages, -1) if row else None
 
+    def before_the_edit(self, path: bytes, model: str) -> dict[str, Vectors]:
+        """The vector of each passage that a file had when it was last embedded, by the passage's hash."""
+        query = "SELECT passages, data FROM files JOIN vectors ON vectors.key = earlier"
+        if not (row := self._db.execute(f"{query} WHERE path = ? AND model = ?", (path, model)).fetchone()):
+            return {}
+        hashes = row[0].split()
+        return dict(zip(hashes, np.frombuffer(row[1], "<f4").reshape(len(hashes), -1), strict=True))
+
     def add_file(self, path: bytes, stamp: str, key: str, entry: Entry | None) -> None:
         """Note a file's content, and keep its entry if that is new."""
-        self._add("files", path, stamp, key)
         if entry:
-            self._add("entries", key, *entry)
+            self._write(f"REPLACE INTO entries VALUES (?{', ?' * len(entry)})", key, *entry)
+        self._write(_NOTE_FILE, path, stamp, key)
         self._save_if_due()
 
-    def add_vectors(self, key: str, model: str, vectors: Vectors) -> None:
-        self._add("vectors", key, model, vectors.astype("<f4").tobytes())
+    def add_vectors(self, key: str, model: str, hashes: Sequence[str], vectors: Vectors) -> None:
+        data = vectors.astype("<f4").tobytes()
+        self._write("REPLACE INTO vectors VALUES (?, ?, ?, ?)", key, model, " ".join(hashes), data)
         self._save_if_due()
 
     def save(self) -> None:
@@ -94,12 +113,12 @@ class Stored:
         if gone or self.has_changed:
             with self._db:
                 self._db.executemany("DELETE FROM files WHERE path = ?", gone)
-                for table in ("entries", "vectors"):
-                    self._db.execute(f"DELETE FROM {table} WHERE key NOT IN (SELECT key FROM files)")
+                for statement in _PRUNE:
+                    self._db.execute(statement)
 
-    def _add(self, table: str, *values: object) -> None:
+    def _write(self, statement: str, *values: object) -> None:
         self.has_changed = True
-        self._unsaved.append((f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values))
+        self._unsaved.append((statement, values))
 
     def _save_if_due(self) -> None:
         if time.monotonic() - self._saved > _SAVE_EVERY_S:
