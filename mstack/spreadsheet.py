@@ -19,6 +19,7 @@ FILE_LIMIT = 200 * 2**20
 
 _HEADER_WITHIN = 20  # rows
 _LAST_ROW = 2**20  # Excel's
+_MOST_COLUMNS = 1000  # of a workbook, where one stray cell far to the right pads its whole row
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _best_sheet(path: Path, header: Header) -> list[Record]:
 def _filled_rows(sheet: Any) -> Iterator[Record]:
     sheet.reset_dimensions()  # some programs write a wrong size, which would hide rows
     for number, row in enumerate(islice(sheet.iter_rows(), _LAST_ROW), 1):
-        if any(cells := [_text(cell) for cell in row]):
+        if any(cells := [_text(cell) for cell in row[:_MOST_COLUMNS]]):
             yield Record(cells, number, 0, 0, False)
 
 
