@@ -83,9 +83,8 @@ def measure(page: Page, url: str, labels: int) -> None:
     print(
         f"next item, {len(times)} labels: median {cuts[9]:.0f} ms, 95% {cuts[18]:.0f}, most {max(times):.0f}"
     )
-    print(
-        f"processor time of the server and this script: {1000 * (time.process_time() - used) / len(times):.0f} ms a label"
-    )
+    each = (time.process_time() - used) / len(times)
+    print(f"processor time of the server and this script: {1000 * each:.0f} ms a label")
     listed = '.rows[aria-busy="false"]'
     for name, start, selector in [
         ("Progress", "#progress", ".estimate"),
