@@ -43,6 +43,9 @@ LONGEST = [
     "evaluate/test_replies.py",
     "project/test_package.py",
     "serve/test_load.py",
+    "console/test_browser.py",
+    "learn/test_climb.py",
+    "text/test_index.py",
 ]
 
 
