@@ -80,9 +80,7 @@ def test_another_cell_is_true_but_is_no_answer(reply):
 @pytest.mark.parametrize("others", [0, 200], ids=["whole", "excerpt"])
 def test_the_judge_sees_a_rows_headers(server, save, others):
     rows = rows_of(SEASONS)
-    rows[3:3] = [
-        [f"Model{n}", "£1", "£2", "£3", "£8"] for n in range(others)
-    ]
+    rows[3:3] = [[f"Model{n}", "£1", "£2", "£3", "£8"] for n in range(others)]
     shown = []
 
     def judge(request):

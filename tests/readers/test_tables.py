@@ -24,6 +24,14 @@ SHAPES = {
         "Hire rates | Printed 2026-01-03\nBike | Day\nTandem | £30\nRacer | £22",
         "For Bike Racer, the Day is £22.",
     ),
+    "a title with no date": (
+        "Price list | Quay Cycles\nBike | Price\nTandem | £30\nRacer | £22",
+        "For Bike Racer, the Price is £22.",
+    ),
+    "a unit in the upper level": (
+        "Bike | Price (GBP) | <\n^ | Hour | Day\nTandem | 9 | 30\nRacer | 6 | 22",
+        "For Bike Racer, the Price Hour is £6, the Price Day is £22.",
+    ),
     "a preamble": (
         "Report | Hire rates |\nDate | 2026-01-03 |\nBike | Hour | Day\nTandem | £9 | £30\nRacer | £6 | £22",
         "For Bike Racer, the Hour is £6, the Day is £22.",
@@ -113,6 +121,14 @@ def test_a_table_reads_alike_in_every_format(shape):
             "Part | Price | Stock\nFork | ７．５０ | 1.2E+03",
             ["For Part Fork, the Price is 7.50, the Stock is 1200."],
         ),
+        ("Bike | Lock | Lamp\nRacer | ✓ | ✗", ["For Bike Racer, the Lock is Yes, there is no Lamp."]),
+        (
+            "Age | Fare\nAdult | £7\n | \nInfant | Free\nChild | £3",
+            [
+                f"For Age {row}"
+                for row in ("Adult, the Fare is £7", "Infant, the Fare is Free", "Child, the Fare is £3")
+            ],
+        ),
         ("Glue | 4 | 7\nTape | 8 | 3", ["For Glue, 4, 7.", "For Tape, 8, 3."]),
         (
             "Shop | Sales (£m) | Cost ($000)\nQuay | 1.5 | 20",
@@ -172,6 +188,18 @@ def test_tabs_make_a_table_in_a_string_but_not_in_a_list_or_an_indent():
     ]
     for text in ("1.\tLock it.\n2.\tPay.\n3.\tRide.", "\tLock it.\n\tPay.\n\tRide."):
         assert said(saved("a.txt", text)) == ["Lock it.", "Pay.", "Ride."]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Rates\n\nBike\tHour\tDay\nRacer\t£6\t£22\n",
+        "Bike\t\tHour\tDay\nTandem bike\t£9\t£30\nRacer\t\t£6\t£22\n",
+        "Rates\nBike     Hour   Day\n-------  ----  ----\nTandem     £9   £30\nRacer      £6   £22\n",
+    ],
+)
+def test_a_table_that_was_typed(text):
+    assert said(saved("a.txt", text))[-1] == "For Bike Racer, the Hour is £6, the Day is £22."
 
 
 def test_any_grid_is_read_and_keeps_every_value():

@@ -15,6 +15,12 @@ _MOST_LEVELS = 4  # of a header
 _LONGEST_LABEL = 120  # characters
 _FIGURE = re.compile(r"\W{0,4}(?:[A-Z]{1,3}\$|[A-Z]{3} )?\d[\d\s.,:/'’–-]*+(?:\W*+\w++){0,4}\W*")
 _DATED = re.compile(r"\d [A-Z][a-z]+ \d{4}|\d[./-]\d\d?[./-]\d\d")
+# Where a row's shape fits both a header and data, these words tip the choice.
+_A_VALUE = re.compile(r"free|n/?a|none|nil|no|yes|closed|included|unlimited|tb[acd]", re.IGNORECASE)
+_A_MEASURE = re.compile(
+    r"\b(?:price|cost|fee|fare|rate|amount|charge|quantity|stock)s?\b|[(\[]\W*(?:(?-i:[A-Z]{3})\b|[$€£¥%])",
+    re.IGNORECASE,
+)
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-–/]\d\d(?:\d\d)?)?")
 
 
@@ -50,7 +56,9 @@ def is_all_headers(row: Row) -> bool:
 def all_differ(row: Row) -> bool:
     """Whether a row's cells are words that all differ, unlike "Free, Free" or a dash for no value."""
     texts = texts_of(distinct(row))
-    return len(set(texts)) == len(texts) and all(re.search(r"\w", text) for text in texts)
+    return len(set(texts)) == len(texts) and all(
+        re.search(r"\w", text) and not _A_VALUE.fullmatch(text) for text in texts
+    )
 
 
 def is_a_note(row: Row) -> bool:
@@ -98,7 +106,8 @@ def _goes_on(rows: Sequence[Row], at: int) -> bool:
     """Whether the row after this one is still part of the header, or is the header below a title."""
     row, below, body = rows[at], rows[at + 1], rows[at + 2 : at + 2 + SAMPLE]
     if is_all_headers(below) and len(distinct(below)) > 1 and not all(map(is_all_headers, body)):
-        return not _is_alike(below, body)  # a total may be in bold too
+        is_data = _is_alike(below, body) or any(_A_VALUE.fullmatch(cell.text) for cell in below[1:])
+        return not is_data or not below[0].text or below[0] is row[0]  # a total may be in bold too
     figures = figure_columns(body)
     if len(distinct(below)) == 1 and below[0].text:
         return False
@@ -115,7 +124,8 @@ def _goes_on(rows: Sequence[Row], at: int) -> bool:
             return False
         if is_whole:  # a title that fills the row, as in "Prices, printed 2026-01-03"
             is_dated = re.search(r"\d", row[0].text) or _DATED.search(standard_dates(row[-1].text))
-            return len(row) == 2 and bool(is_dated) and is_fuller and all_differ(below)
+            measures = [sum(bool(_A_MEASURE.search(one[x].text)) for x in figures) for one in (row, below)]
+            return bool(is_dated or measures[1] > measures[0]) and is_fuller and all_differ(below)
         return not any(_PERIOD.fullmatch(below[x].text) for x in figures & {0})
     is_sparse = len(distinct(row)) < len(row) - (not row[0].text)
     return (
@@ -190,7 +200,17 @@ def _spread(row: Row, below: Sequence[str]) -> list[str]:
         return texts
     places = [x for x, text in enumerate(texts) if text and x]
     if len(places) > 1 and all(texts[x + 1 : x + 2] == [""] for x in places):
-        texts[1:] = itertools.accumulate(texts[1:], lambda left, own: own or left)
+        texts[1:] = _filled(texts[1:])
     elif len(places) > 1 and all(x > 1 and not texts[x - 1] for x in places):  # set flush right
-        texts[:0:-1] = itertools.accumulate(texts[:0:-1], lambda right, own: own or right)
+        texts[:0:-1] = _filled(texts[:0:-1])
+    elif texts[0] and not below[0]:  # the first name spans both levels, so the others are in groups
+        under = [x for x, label in enumerate(below) if label]
+        spread = _filled(_filled([texts[x] for x in under])[::-1])[::-1]
+        for x, text in zip(under, spread, strict=True):
+            texts[x] = text
     return texts
+
+
+def _filled(texts: list[str]) -> list[str]:
+    """The texts, with each blank one replaced by the one before it."""
+    return list(itertools.accumulate(texts, lambda before, own: own or before))

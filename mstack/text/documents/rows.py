@@ -23,8 +23,9 @@ _WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:[. '’]\d{3})+|\d+)(?:,\d+)?")
 _WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:[, '’]\d{3})+|\d+)(?:\.\d+)?")
 _EXPONENT = re.compile(r"-?\d(?:\.\d{1,20})?[eE][-+]\d\d?")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．％＄￥", "0123456789.%$¥")
+_TICKS = dict.fromkeys("✓✔☑✅", "Yes") | dict.fromkeys("✗✘✕✖❌", "No")
 _SCALES = {"k": "thousand", "000": "thousand", "m": "million", "mn": "million", "bn": "billion"}
-_BRACKETED = re.compile(r"(?P<name>.*?) ?[(\[](?:in )?(?P<unit>[^()\[\]]+)[)\]]")
+_BRACKETED = re.compile(r"(?P<name>.*?) ?[(\[](?:in )?(?P<unit>[^()\[\]]+)[)\]](?P<rest> [^()\[\]]+)?")
 _LAST_WORD = re.compile(
     r"(?:(?P<name>.*?[^\d/])(?<!\bper)(?:,| in)? )?(?P<unit>[^\s/]+(?:(?: ?/ ?| per )\w+)?)"
 )
@@ -127,14 +128,14 @@ def _decimal_mark(column: Sequence[str]) -> str | None:
 
 def _standard(value: str, mark: str) -> str:
     """An amount as English writes it: "1.207,50 €" becomes "€1207.50". Other values stay as they are."""
-    value = value.translate(_FULL_WIDTH)
+    value = _TICKS.get(value.rstrip("\ufe0f"), value).translate(_FULL_WIDTH)
     if _EXPONENT.fullmatch(value):
         return f"{Decimal(value).normalize():f}"
     found = _AMOUNT.fullmatch(value)
     if not found or (found[1][-1:].isalpha()):
         return value
     before, number, after = found.groups()
-    if mark == "," and _WITH_COMMA.fullmatch(number):
+    if _WITH_COMMA.fullmatch(number) and (mark == "," or not _WITH_POINT.fullmatch(number)):
         number = re.sub(r"[. '’]", "", number).replace(",", ".")
     elif _WITH_POINT.fullmatch(number) and ("." in number or after.strip() in MONEY.values()):
         number = re.sub(r"[ '’]", ",", number)
@@ -160,7 +161,10 @@ def _unit_of(label: str) -> tuple[str, str, str] | None:
     parts = found and _UNIT.fullmatch(found["unit"].strip())
     if not (found and parts):
         return None
-    name, rate = found["name"] or "amount", f" per {parts['per']}" if parts["per"] else ""
+    name, rate = (
+        ((found["name"] or "") + (found.groupdict().get("rest") or "")).strip() or "amount",
+        f" per {parts['per']}" if parts["per"] else "",
+    )
     unit, scale = parts["unit"], parts["scale"] or ""
     is_a_sign = len(unit) == 1 and unicodedata.category(unit) == "Sc"
     if sign := unit if is_a_sign else MONEY.get(unit_kind(unit) or ""):

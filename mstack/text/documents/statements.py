@@ -7,11 +7,12 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, takewhile, zip_longest
 
 from mstack.files import delimiters, records
 from mstack.text.documents.grids import CELL_LIMIT, Cell, Grid, Row, check_cells
+from mstack.text.documents.headers import is_figure
 from mstack.text.documents.model import NOWHERE, Form, Place
 from mstack.text.documents.model import Statement as Statement
 from mstack.text.documents.rows import absence, in_words, line_statements, pieces, understood
@@ -110,15 +111,39 @@ def row_in_words(header: list[str], cells: list[str]) -> str:
 
 
 def _table_at(lines: list[str], at: int) -> dict[int, Row]:
-    """The rows of the table that begins on this line, if one does: in Markdown, or with tabs."""
+    """The rows of the table that begins on this line, if one does: in Markdown, spaces or tabs."""
     line, following = lines[at], lines[at + 1] if at + 1 < len(lines) else ""
     rest = range(at, len(lines))
     if "|" in line and "|" in following and "-" in following and _RULE.fullmatch(following):
         own = [n for n in takewhile(lambda n: "|" in lines[n], rest) if not _RULE.fullmatch(lines[n])]
         return {n: [Cell(cell, n == at) for cell in _cells(lines[n])] for n in own}
+    if len(columns := _spaced(line)) > 2:
+        own = [
+            n
+            for n in takewhile(lambda n: _lines_up(lines[n], columns), rest)
+            if not _RULE.fullmatch(lines[n])
+        ]
+        if len(own) > 2 and any(is_figure(cell[0]) for cell in _spaced(lines[own[-1]])):
+            return {n: [Cell(cell[0]) for cell in _spaced(lines[n])] for n in own}
     tabs = line.count("\t")
     own = list(takewhile(lambda n: lines[n].count("\t") == tabs and _has_tabs(lines[n]), rest))
     return {n: [Cell(plain(cell)) for cell in lines[n].split("\t")] for n in own} if len(own) > 2 else {}
+
+
+def _spaced(line: str) -> list[re.Match[str]]:
+    """The cells of a line that has several spaces between them."""
+    return (
+        list(re.finditer(r"\S+(?: \S+)*", line))
+        if "  " in line and "\t" not in line and len(line) < 200
+        else []
+    )
+
+
+def _lines_up(line: str, columns: list[re.Match[str]]) -> bool:
+    """Whether a line is a rule, or has one cell under each of these."""
+    cells = _spaced(line)
+    under = (a.start() < b.end() and b.start() < a.end() for a, b in zip(cells, columns, strict=True))
+    return bool(line.strip() and _RULE.fullmatch(line)) or (len(cells) == len(columns) and all(under))
 
 
 def _has_tabs(line: str) -> bool:
@@ -130,7 +155,7 @@ def _has_tabs(line: str) -> bool:
 def is_tabbed(text: str) -> bool:
     """Whether a text is a sheet that was saved with tabs between its cells."""
     sample = [line for line in text[:20_000].split("\n") if line.strip()]
-    return sum(map(_has_tabs, sample)) > max(1, 0.7 * len(sample))
+    return sum(map(_has_tabs, sample)) > max(1, 0.6 * len(sample))
 
 
 def _csv(text: str) -> Iterator[Statement]:
@@ -143,6 +168,10 @@ def _csv(text: str) -> Iterator[Statement]:
     for record in records(text, delimiter):
         rows[record.line - inner] = record
         inner += text.count("\n", record.start, record.end)
+    wide = [row.cells for row in rows.values() if sum(map(bool, row.cells)) > 1]
+    if delimiter == "\t" and len(set(map(len, wide))) > len({sum(map(bool, cells)) for cells in wide}) == 1:
+        # Someone typed more tabs to line the columns up.
+        rows = {y: replace(row, cells=list(filter(None, row.cells))) for y, row in rows.items()}
     grid = Grid.of(
         {(y, x): Cell(" ".join(cell.split())) for y, row in rows.items() for x, cell in enumerate(row.cells)}
     )

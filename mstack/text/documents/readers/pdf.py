@@ -73,7 +73,7 @@ def _page(document: Any, number: int, language: str | None) -> Iterator[_Text | 
         unicodedata.category(char) in ("Cc", "Co", "Cn") or char == "\ufffd" for char in text
     ) > len(text)
     edges = sorted(
-        pdf_page.turned(*corner, angles[0])[1] for corner in (page.get_bbox()[:2], page.get_bbox()[2:])
+        pdf_page.turned(corner, angles[0])[1] for corner in (page.get_bbox()[:2], page.get_bbox()[2:])
     )
     if is_garbled or (len(text) < _FEW and (covered > (0.3 if text else 0) or (shapes > 500 and not text))):
         what = "its fonts do not say which letters they show" if is_garbled else "it is a scan or a picture"

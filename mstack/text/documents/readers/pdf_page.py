@@ -7,7 +7,7 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pypdfium2.raw as pdfium
@@ -20,8 +20,9 @@ _THIN = 2.5  # points; a filled box as thin as this is a rule
 _MOST_PATHS = 20_000
 
 
-def turned(x: float, y: float, degrees: int) -> tuple[float, float]:
+def turned(point: Sequence[float], degrees: int) -> tuple[float, float]:
     """A point as seen by someone who reads text set at this angle, with y growing downward."""
+    x, y = point
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return (x * cos + y * sin, x * sin - y * cos) if degrees else (x, -y)
 
@@ -40,7 +41,7 @@ def words(page: Any) -> dict[int, list[Word]]:
             pdfium.FPDFText_GetLooseCharBox(raw, i, box)
             left, right = box.left, box.right
             if angle:
-                left, right = sorted(turned(*at, angle)[0] for at in ((left, box.bottom), (right, box.top)))
+                left, right = sorted(turned(at, angle)[0] for at in ((left, box.bottom), (right, box.top)))
         if word and (
             char.isspace()
             or word.text[-1] == "\xad"
@@ -58,14 +59,14 @@ def words(page: Any) -> dict[int, list[Word]]:
             size = abs(pdfium.FPDFText_GetFontSize(raw, i)) * math.hypot(matrix.c, matrix.d)
             size = size if size > 2 else max(box.top - box.bottom, 2)  # a bitmap font has no size of its own
             left, right = sorted(
-                turned(*at, angle)[0] for at in ((box.left, box.bottom), (box.right, box.top))
+                turned(at, angle)[0] for at in ((box.left, box.bottom), (box.right, box.top))
             )
-            base, is_raised = turned(x.value, y.value, angle)[1], False
+            base, is_raised = turned((x.value, y.value), angle)[1], False
             word = Word(char, left, right, base, size, bool(_BOLD.search(name.value)))
             continue
         if char.isdigit() and not is_raised:  # or £5 with footnote 1 would read as £51
             pdfium.FPDFText_GetCharOrigin(raw, i, x, y)
-            is_raised = word.base - turned(x.value, y.value, angle)[1] > 0.2 * word.size
+            is_raised = word.base - turned((x.value, y.value), angle)[1] > 0.2 * word.size
             char = "^" * is_raised + char
         word = Word(word.text + char, word.left, max(word.right, right), word.base, word.size, word.is_bold)
     text.close()
@@ -109,7 +110,7 @@ def _rules(path: Any, matrix: Any, angle: int) -> Iterator[Rule]:
         pdfium.FPDFPathSegment_GetPoint(segment, x, y)
         if pdfium.FPDFPathSegment_GetType(segment) != pdfium.FPDF_SEGMENT_LINETO or not figures:
             figures.append([])
-        figures[-1].append(turned(*matrix.on_point(x.value, y.value), angle))
+        figures[-1].append(turned(matrix.on_point(x.value, y.value), angle))
     for points in figures:
         for xs, ys in (
             zip(*pair, strict=True) for pair in (itertools.pairwise(points) if stroke.value else [points])

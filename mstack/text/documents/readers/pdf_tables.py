@@ -113,7 +113,7 @@ def aligned_table(lines: Sequence[Line], rules: Sequence[Rule]) -> list[list[Cel
     crossing = sum(len(xs) > 1 for own in placed[first:] if len(own) > 1 for xs, _ in own)
     if sum(len(own) > 1 for own in placed) < 2 or 3 * crossing > len(lines):
         return None
-    grid = []
+    grid: list[list[Cell]] = []
     for numbers in _rows(lines, placed, rules):
         row = [BLANK] * len(columns)
         for xs, phrase in (one for at in numbers for one in placed[at]):
