@@ -12,7 +12,10 @@ export class Refused extends Error {
 /** Call an endpoint, with a POST if there is a body. It throws `Refused`, with words that can be shown. */
 export async function call(path, query = {}, body, signal) {
   const key = sessionStorage.getItem(KEY);
-  const headers = { ...(key && { authorization: `Bearer ${key}` }), ...(body && { "content-type": "application/json" }) };
+  const headers = {
+    ...(key && { authorization: `Bearer ${key}` }),
+    ...(body && { "content-type": "application/json" }),
+  };
   const given = Object.entries(query).filter(([, value]) => value);
   let reply, data;
   try {
@@ -27,6 +30,7 @@ export async function call(path, query = {}, body, signal) {
     signal?.throwIfAborted();
     throw new Refused("M-Stack cannot be reached. Check that it is still running, and try again.", 0);
   }
-  if (!reply.ok) throw new Refused(data.error?.message ?? `The server answered with status ${reply.status}.`, reply.status);
+  if (!reply.ok)
+    throw new Refused(data.error?.message ?? `The server answered with status ${reply.status}.`, reply.status);
   return data;
 }

@@ -6,7 +6,8 @@ const OPEN_TURNS = 2;
 
 /** The earlier turns, the user's question, and what the assistant did before it answered. */
 export function conversation({ earlier, question, later, pictures }) {
-  const turn = ({ role, text }) => h(`div.turn.${role}`, {}, h("span.who", {}, role === "user" ? "User" : "Assistant"), written(text));
+  const turn = ({ role, text }) =>
+    h(`div.turn.${role}`, {}, h("span.who", {}, role === "user" ? "User" : "Assistant"), written(text));
   const older = earlier.slice(0, -OPEN_TURNS);
   return h(
     "section.card.conversation",
@@ -23,7 +24,8 @@ export function conversation({ earlier, question, later, pictures }) {
   );
 }
 
-export const toolCalls = ({ tool_calls }) => tool_calls.map((call) => h("div.turn", {}, h("span.who", {}, "Calls"), written(call)));
+export const toolCalls = ({ tool_calls }) =>
+  tool_calls.map((call) => h("div.turn", {}, h("span.who", {}, "Calls"), written(call)));
 
 /** A text in which each span is replaced by what `made(its text, its index)` returns. */
 export function withSpans(text, spans, made) {

@@ -28,7 +28,12 @@ export const heading = (text) => h("h1", { tabindex: -1 }, text);
 
 /** A box that says why there is nothing to show, and what to do about it. */
 export const empty = (title, ...rest) =>
-  h("section.card.empty", {}, h("h2", { tabindex: -1 }, title), rest.map((one) => (typeof one === "string" ? h("p", {}, one) : one)));
+  h(
+    "section.card.empty",
+    {},
+    h("h2", { tabindex: -1 }, title),
+    rest.map((one) => (typeof one === "string" ? h("p", {}, one) : one)),
+  );
 
 export const notice = (text, tone = "warn") => h(`p.notice.${tone}`, { role: tone === "bad" && "alert" }, text);
 
@@ -63,7 +68,8 @@ export function shortcuts(signal, keys) {
   const pressed = (event) => {
     const isTyping = event.target.closest("input:not([type=checkbox]), textarea, select, dialog");
     const act = keys[event.key.toLowerCase()];
-    if (!act || isTyping || event.ctrlKey || event.metaKey || event.altKey || localStorage.getItem("mstack.no-keys")) return;
+    if (!act || isTyping || event.ctrlKey || event.metaKey || event.altKey || localStorage.getItem("mstack.no-keys"))
+      return;
     event.preventDefault();
     if (!event.repeat) act(); // a key that is held down must not label what nobody has read
   };
@@ -79,5 +85,9 @@ export const exactly = (share) => `${+(100 * share).toPrecision(6)}%`;
 /** A time from the log, which is in UTC, in the reader's own zone. */
 export function when(time) {
   const date = new Date(`${time.slice(0, 19)}Z`);
-  return h("time", { datetime: date.toISOString() }, date.toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
+  return h(
+    "time",
+    { datetime: date.toISOString() },
+    date.toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
+  );
 }

@@ -19,6 +19,7 @@ let session, visit;
 /** Show the page that the address names, as in #label?route=help&kind=answer. */
 async function show(event) {
   visit?.abort();
+  document.querySelector("dialog")?.close();
   const { signal } = (visit = new AbortController());
   main.setAttribute("aria-busy", "true");
   try {
@@ -38,25 +39,50 @@ async function show(event) {
     const root = h(`div.page.${page}-page`, {}, h("p.quiet.loading", {}, "Loading…"));
     fill(main, root);
     await PAGES[page][1]({ root, session, route, scope, params, link, api, signal, reload: show });
-    if (event && document.activeElement.id !== "route" && !root.contains(document.activeElement)) root.querySelector("h1")?.focus();
+    if (event && document.activeElement.id !== "route" && !root.contains(document.activeElement))
+      root.querySelector("h1")?.focus();
   } catch (error) {
     if (signal.aborted) return;
     if (error.status === 401) signIn();
-    else fill(main, h("div.page", {}, empty("This page could not be loaded", notice(error.message, "bad"), h("button.primary", { onclick: show }, "Try again"))));
+    else
+      fill(
+        main,
+        h(
+          "div.page",
+          {},
+          empty(
+            "This page could not be loaded",
+            notice(error.message, "bad"),
+            h("button.primary", { onclick: show }, "Try again"),
+          ),
+        ),
+      );
   }
   if (!signal.aborted) main.removeAttribute("aria-busy");
 }
 
 function routeOf({ route, kind }) {
   const named = session.routes.filter((one) => one.name === route);
-  return named.find((one) => one.kind === kind) ?? named[0] ?? session.routes.find((one) => one.has_traffic) ?? session.routes[0];
+  return (
+    named.find((one) => one.kind === kind) ??
+    named[0] ??
+    session.routes.find((one) => one.has_traffic) ??
+    session.routes[0]
+  );
 }
 
 function frame(allowed, page, route, link) {
   const hadFocus = document.activeElement.id === "route";
-  const links = allowed.map((one) => h("a", { href: link(one), "aria-current": one === page && "page" }, PAGES[one][0]));
+  const links = allowed.map((one) =>
+    h("a", { href: link(one), "aria-current": one === page && "page" }, PAGES[one][0]),
+  );
   fill(nav, links.length > 1 && links);
-  fill(tools, routePicker(page, route), themeButton(), session.name && h("button.plain", { onclick: signOut }, "Sign out"));
+  fill(
+    tools,
+    routePicker(page, route),
+    themeButton(),
+    session.name && h("button.plain", { onclick: signOut }, "Sign out"),
+  );
   if (hadFocus) document.getElementById("route").focus();
 }
 
@@ -64,23 +90,36 @@ function routePicker(page, current) {
   const { routes } = session;
   if (routes.length === 1) return h("span.route", {}, h("span.quiet", {}, "Route"), h("strong", {}, current.name));
   const titled = ({ name, kind }) =>
-    routes.filter((one) => one.name === name).length === 1 ? name : `${name} (${kind === "answer" ? "own answers" : "checked answers"})`;
+    routes.filter((one) => one.name === name).length === 1
+      ? name
+      : `${name} (${kind === "answer" ? "own answers" : "checked answers"})`;
   const onchange = ({ target }) => {
     const { name, kind } = routes[target.selectedIndex];
     location.hash = `${page}?${new URLSearchParams({ route: name, kind })}`;
   };
   const options = routes.map((one) => h("option", { selected: one === current }, titled(one)));
-  return h("span.route", {}, h("label.quiet", { for: "route" }, "Route"), h("select", { id: "route", onchange }, options));
+  return h(
+    "span.route",
+    {},
+    h("label.quiet", { for: "route" }, "Route"),
+    h("select", { id: "route", onchange }, options),
+  );
 }
 
 function themeButton() {
   const page = document.documentElement;
-  const isDark = () => (page.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
+  const isDark = () =>
+    (page.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
   const onclick = () => {
     localStorage.setItem("mstack.theme", (page.dataset.theme = isDark() ? "light" : "dark"));
     button.setAttribute("aria-pressed", isDark());
   };
-  const button = h("button.plain.theme", { onclick, "aria-label": "Dark colours", title: "Light or dark", "aria-pressed": `${isDark()}` });
+  const button = h("button.plain.theme", {
+    onclick,
+    "aria-label": "Dark colours",
+    title: "Light or dark",
+    "aria-pressed": `${isDark()}`,
+  });
   return button;
 }
 

@@ -10,37 +10,66 @@ export async function progress(view) {
     heading("Progress"),
     h("p.lead", {}, goal),
     steps(now),
-    now.state === "no traffic" && !now.labels ? noTraffic(view, now) : [nextStep(view, now), coverage(now), h("div.tiles", {}, labels(now), agreement(now))],
+    now.state === "no traffic" && !now.labels
+      ? noTraffic(view, now)
+      : [nextStep(view, now), coverage(now), h("div.tiles", {}, labels(now), agreement(now))],
     goodToKnow(now),
   );
 }
 
-export const goodToKnow = ({ notes }) => notes.length > 0 && h("section.card", {}, h("h2.caption", {}, "Good to know"), notes.map((note) => h("p", {}, note)));
+export const goodToKnow = ({ notes }) =>
+  notes.length > 0 &&
+  h(
+    "section.card",
+    {},
+    h("h2.caption", {}, "Good to know"),
+    notes.map((note) => h("p", {}, note)),
+  );
 
 function steps(now) {
   const isShown = now.threshold !== null;
   const all = [
     ["Collect questions", `${number(now.requests)} so far`, isShown || !now.state.endsWith("traffic")],
     ["Label answers", `${number(now.labels)} so far`, isShown],
-    ["Activate a certificate", now.certificate ? "One is active" : isShown ? "Ready" : "Not yet", Boolean(now.certificate)],
+    [
+      "Activate a certificate",
+      now.certificate ? "One is active" : isShown ? "Ready" : "Not yet",
+      Boolean(now.certificate),
+    ],
   ];
   const current = all.findIndex(([, , isDone]) => !isDone);
   const step = ([title, detail, isDone], i) =>
-    h(isDone ? "li.done" : "li", { "aria-current": i === current && "step" }, h("div", {}, h("strong", {}, title), h("span.quiet", {}, detail), isDone && h("span.unseen", {}, ", done")));
+    h(
+      isDone ? "li.done" : "li",
+      { "aria-current": i === current && "step" },
+      h("div", {}, h("strong", {}, title), h("span.quiet", {}, detail), isDone && h("span.unseen", {}, ", done")),
+    );
   return h("ol.steps", {}, all.map(step));
 }
 
 function noTraffic(view, now) {
-  if (view.route.has_traffic) return empty("The questions so far cannot be used for a certificate", "Show this page to whoever set up the route.", now.message);
-  const advice = "Ask whoever set up the assistant to send its traffic through M-Stack in shadow mode. Users get the same replies as before, and each one is recorded here for you to label.";
+  if (view.route.has_traffic)
+    return empty(
+      "The questions so far cannot be used for a certificate",
+      "Show this page to whoever set up the route.",
+      now.message,
+    );
+  const advice =
+    "Ask whoever set up the assistant to send its traffic through M-Stack in shadow mode. Users get the same replies as before, and each one is recorded here for you to label.";
   return empty("No questions have come in yet", advice, now.message);
 }
 
 function nextStep(view, now) {
   const canLabel = ["labelling", "needs traffic"].includes(now.state);
   const title = now.is_certifiable
-    ? now.certificate ? "A new certificate is ready" : "A certificate is ready"
-    : now.certificate && now.state !== "outdated" ? "A certificate is active" : now.state === "outdated" ? "The route has changed" : "Nothing is certified yet";
+    ? now.certificate
+      ? "A new certificate is ready"
+      : "A certificate is ready"
+    : now.certificate && now.state !== "outdated"
+      ? "A certificate is active"
+      : now.state === "outdated"
+        ? "The route has changed"
+        : "Nothing is certified yet";
   const button = (to, text, isFirst) => h(isFirst ? "a.button.primary" : "a.button", { href: view.link(to) }, text);
   return h(
     "section.card",
@@ -64,19 +93,39 @@ function coverage(now) {
     element.style.width = `${100 * share}%`;
     return element;
   };
-  const figure = (name, share, text) => h(`div.figure.${name}`, {}, h("strong", {}, percent(share)), h("span", {}, text));
+  const figure = (name, share, text) =>
+    h(`div.figure.${name}`, {}, h("strong", {}, percent(share)), h("span", {}, text));
   return h(
     "section.card",
     {},
     h("h2.caption", {}, "Questions that can be answered under the promise"),
-    h("div.figures", {}, figure("sure", now.coverage, "certified so far"), likely !== null && figure("likely", likely, "likely with 50 more labels")),
-    h("div.gauge", { "aria-hidden": "true" }, part("sure", now.coverage), likely !== null && part("likely", likely - now.coverage)),
-    h("p.quiet", {}, "The rest would be withheld.", likely !== null && " The second figure is a forecast, and no promise."),
+    h(
+      "div.figures",
+      {},
+      figure("sure", now.coverage, "certified so far"),
+      likely !== null && figure("likely", likely, "likely with 50 more labels"),
+    ),
+    h(
+      "div.gauge",
+      { "aria-hidden": "true" },
+      part("sure", now.coverage),
+      likely !== null && part("likely", likely - now.coverage),
+    ),
+    h(
+      "p.quiet",
+      {},
+      "The rest would be withheld.",
+      likely !== null && " The second figure is a forecast, and no promise.",
+    ),
   );
 }
 
 function labels(now) {
-  const details = [`${number(now.wrong)} wrong`, `${number(now.unsure)} not sure`, now.waiting > 0 && `${number(now.waiting)} open with reviewers`];
+  const details = [
+    `${number(now.wrong)} wrong`,
+    `${number(now.unsure)} not sure`,
+    now.waiting > 0 && `${number(now.waiting)} open with reviewers`,
+  ];
   return h(
     "section.card",
     {},
@@ -91,7 +140,19 @@ function agreement({ agreement: { pairs, agreed } }) {
     "section.card",
     {},
     h("h2.caption", {}, "Agreement between reviewers"),
-    pairs > 0 && h("div.figure", {}, h("strong", {}, percent(agreed / pairs)), h("span", {}, `agreed on ${number(agreed)} of the ${counted(pairs, "answer")} labelled twice`)),
-    h("p.quiet", {}, pairs ? "Where two reviewers disagree, the answer counts as wrong." : "When two or more people label, some answers go to both. How often they agree shows here."),
+    pairs > 0 &&
+      h(
+        "div.figure",
+        {},
+        h("strong", {}, percent(agreed / pairs)),
+        h("span", {}, `agreed on ${number(agreed)} of the ${counted(pairs, "answer")} labelled twice`),
+      ),
+    h(
+      "p.quiet",
+      {},
+      pairs
+        ? "Where two reviewers disagree, the answer counts as wrong."
+        : "When two or more people label, some answers go to both. How often they agree shows here.",
+    ),
   );
 }

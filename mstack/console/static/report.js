@@ -11,10 +11,14 @@ fill(tools, back, "Loading…");
 try {
   const { html } = await call("report", Object.fromEntries(scope));
   const report = new DOMParser().parseFromString(html, "text/html");
-  const save = () => h("a", { href: URL.createObjectURL(new Blob([html], { type: "text/html" })), download: `report-${scope.get("route")}.html` }).click();
+  const save = () =>
+    h("a", {
+      href: URL.createObjectURL(new Blob([html], { type: "text/html" })),
+      download: `report-${scope.get("route")}.html`,
+    }).click();
   document.title = report.title;
   document.head.append(...report.head.querySelectorAll("style"));
-  document.body.append(...report.body.childNodes);
+  document.body.append(h("main", {}, [...report.body.childNodes]));
   fill(tools, back, h("button", { onclick: save }, "Save"), h("button.primary", { onclick: () => print() }, "Print"));
 } catch (error) {
   fill(tools, back, h("p", { role: "alert" }, error.status === 401 ? "Sign in to the console first." : error.message));

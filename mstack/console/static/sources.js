@@ -12,8 +12,18 @@ const KINDS = { document: "Document", tool: "Tool result", instructions: "System
 export function sourcesPanel({ sources, notes }) {
   const views = sources.map((source) => ({ source, hits: [], opened: [], body: written() }));
   const found = h("span.quiet", { role: "status" });
-  const input = h("input", { type: "search", "aria-label": "Search the sources", placeholder: "Search the sources", oninput: search, onkeydown });
-  const list = h("div.source-list", { tabindex: 0, role: "group", "aria-label": "The text of the sources" }, views.map(card));
+  const input = h("input", {
+    type: "search",
+    "aria-label": "Search the sources",
+    placeholder: "Search the sources",
+    oninput: search,
+    onkeydown,
+  });
+  const list = h(
+    "div.source-list",
+    { tabindex: 0, role: "group", "aria-label": "The text of the sources" },
+    views.map(card),
+  );
   const element = h(
     "section.card.sources",
     { "aria-label": "Sources" },
@@ -23,14 +33,19 @@ export function sourcesPanel({ sources, notes }) {
       h("div.between", {}, h("h2.caption", {}, sources.length > 1 ? `${sources.length} sources` : "Sources"), found),
       sources.length > 0 && h("div.search", {}, input, kbd("/")),
       notes.map((note) => notice(note)),
-      !sources.length && !notes.length && h("p.quiet", {}, "The assistant had no sources for this question, and answered from its own knowledge."),
+      !sources.length &&
+        !notes.length &&
+        h("p.quiet", {}, "The assistant had no sources for this question, and answered from its own knowledge."),
     ),
     sources.length > 0 && list,
   );
   let at = -1;
 
   function search() {
-    const words = input.value.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+    const words = input.value
+      .trim()
+      .split(/\s+/)
+      .map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
     const pattern = words[0] && new RegExp(words.join("\\s+"), "gi");
     let total = 0;
     for (const view of views) {
@@ -59,7 +74,7 @@ export function sourcesPanel({ sources, notes }) {
 
   function onkeydown(event) {
     if (event.key === "Enter") step(event.shiftKey ? -1 : 1);
-    if (event.key === "Escape") event.preventDefault(), list.focus({ preventScroll: true });
+    if (event.key === "Escape") (event.preventDefault(), list.focus({ preventScroll: true }));
   }
 
   search();
@@ -87,7 +102,12 @@ function draw(view) {
 function visible({ source: { text, marks }, hits, opened }) {
   if (text.length <= WHOLE) return [[0, text.length]];
   const wanted = [...marks, ...hits].map((span) => widened(text, span));
-  const spans = [[0, 0], ...(wanted.length ? wanted : [widened(text, [0, AROUND])]), ...opened, [text.length, text.length]];
+  const spans = [
+    [0, 0],
+    ...(wanted.length ? wanted : [widened(text, [0, AROUND])]),
+    ...opened,
+    [text.length, text.length],
+  ];
   const joined = [];
   for (const [start, end] of spans.sort((a, b) => a[0] - b[0])) {
     const last = joined.at(-1);
@@ -117,7 +137,9 @@ function fold(view, start, end) {
 }
 
 function highlighted({ source: { text, marks }, hits }, start, end) {
-  const edges = [...new Set([start, end, ...marks.flat(), ...hits.flat()])].filter((n) => start <= n && n <= end).sort((a, b) => a - b);
+  const edges = [...new Set([start, end, ...marks.flat(), ...hits.flat()])]
+    .filter((n) => start <= n && n <= end)
+    .sort((a, b) => a - b);
   return edges.slice(1).map((to, i) => {
     const piece = text.slice(edges[i], to);
     const isIn = (spans) => spans.some(([a, b]) => a < to && to <= b);
