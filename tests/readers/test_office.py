@@ -247,6 +247,11 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(name, data, cause)
         mstack.extract(saved(name, data))
 
 
+def test_a_word_file_of_pictures_says_so():
+    with pytest.raises(mstack.InputError, match="only pictures"):
+        mstack.extract(word("<w:p><w:r><w:drawing/></w:r></w:p>"))
+
+
 def test_a_document_cannot_draw_in_another_file():
     secret = saved("secret.txt", "The code is 4711.").absolute()
     parts = zipfile.ZipFile(io.BytesIO(word(f"<w:p>{run('Hello &x;')}</w:p>").read_bytes()))

@@ -61,6 +61,8 @@ def read(data: bytes) -> Iterator[Block]:
     if root := LexborHTMLParser(page.value).body:
         remove_unseen(root)
         yield from html.blocks(root)
+    if not body.find("//w:t[normalize-space()]") and body.find("//w:drawing | //w:pict"):
+        yield Unread(NOWHERE, "it is only pictures. Save it as a PDF, which OCR can read")
     if count := len(body.find(_EMBEDDED)):
         yield Unread(NOWHERE, f"charts, diagrams, equations and embedded files are not read ({count} here)")
 
