@@ -1,32 +1,24 @@
 """The LiteLLM guardrail, in a real LiteLLM proxy, called with the OpenAI SDK."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
+import anthropic
 import openai
 import pytest
 import yaml
+from websockets.sync.client import connect
 
 import mstack
+from mstack.integrations import journal
+from mstack.store.tables import requests
+from tests import fakes
+from tests.doors import eventually
+from tests.proxy import KEY, OFFLINE, proxy_at
 from tests.server import Raw, Server, choice
 
-# Else LiteLLM downloads these lists, and loads any .env file.
-OFFLINE = {"LITELLM_MODE": "PRODUCTION"} | {
-    f"LITELLM_LOCAL_{name}": "True"
-    for name in (
-        "MODEL_COST_MAP",
-        "ANTHROPIC_BETA_HEADERS",
-        "AUTOROUTER_PRESETS",
-        "BLOG_POSTS",
-        "POLICY_TEMPLATES",
-    )
-}
-KEY = "sk-proxy-key-for-these-tests-4f1c9a7e2b"
 FACT, RIGHT, WRONG = "The shop is in Leeds.", "The shop is in Leeds.", "The shop is in York."
 SORRY = "I can't give a reliable answer to that."
 ASKED = [{"role": "user", "content": "Where is the shop?"}]
@@ -36,67 +28,44 @@ CALL = {"id": "call_1", "type": "function", "function": {"name": "find", "argume
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     folder, model = tmp_path_factory.mktemp("proxy"), Server()
+    gpt, claude, judge = fakes.FakeOpenAI(), fakes.FakeAnthropic(), fakes.FakeOpenAI()
+    judged = {"local_checks": False, "judge": {"model": f"openai/{judge.model}", "base_url": judge.url}}
     (folder / "shop.txt").write_text(FACT)
     routes = {
         "plain": {},
         "docs": {"docs": "shop.txt"},
         "shadow": {"mode": "shadow"},
         "lost": {"docs": "gone.txt"},
+        "judged": judged | {"on_abstain": "desk.py:ticket"},
+        "watched": judged | {"mode": "shadow"},
     }
+    (folder / "desk.py").write_text("def ticket(withheld): open(withheld.id, 'w').write(str(withheld.user))")
     (folder / "routes.yaml").write_text(yaml.safe_dump({"routes": routes}))
     reached = {"model": "openai/scripted", "api_base": model.url, "api_key": "none", "num_retries": 0}
     ours = {"guardrail": "mstack.guardrail.Guardrail", "mode": "post_call", "mstack_config": "routes.yaml"}
+    hosted = {
+        "gpt": {"model": f"openai/{gpt.model}", "api_base": gpt.url, "api_key": fakes.KEY},
+        "claude": {"model": f"anthropic/{claude.model}", "api_base": claude.url, "api_key": fakes.KEY},
+    }
+    hosted |= {f"guarded-{name}": own | {"guardrails": ["judged"]} for name, own in hosted.items()}
     config = {
         "model_list": [
             {"model_name": "chat", "litellm_params": reached},
             {"model_name": "guarded", "litellm_params": reached | {"guardrails": ["docs"]}},
+            *({"model_name": name, "litellm_params": own} for name, own in hosted.items()),
         ],
         "guardrails": [{"guardrail_name": n, "litellm_params": ours | {"mstack_route": n}} for n in routes],
-        "general_settings": {"master_key": KEY},
     }
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    env = {
-        k: v
-        for k, v in os.environ.items()
-        if not k.startswith(("MSTACK_", "OPENAI_", "LITELLM_", "DATABASE_"))
-    }
-    with (folder / "proxy.log").open("w") as log:
-        child = subprocess.Popen(
-            [
-                sys.executable,
-                "-c",
-                "import litellm; litellm.run_server()",
-                "--config",
-                "config.yaml",
-                "--host",
-                "127.0.0.1",
-                "--port",
-                str(port),
-            ],
-            cwd=folder,
-            env=env | OFFLINE | {"MSTACK_HOME": str(folder / "home")},
-            stdout=log,
-            stderr=log,
-        )
-    try:
-        while not is_listening(port):
-            assert child.poll() is None, (folder / "proxy.log").read_text()
-            time.sleep(0.1)
-        client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=KEY, max_retries=0)
+    with closing(model), gpt, claude, judge, proxy_at(folder, config, OPENAI_API_KEY=fakes.KEY) as url:
         yield SimpleNamespace(
-            client=client, model=model, log=mstack.Stack(home=folder / "home").log, folder=folder
+            client=openai.OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0),
+            anthropic=anthropic.Anthropic(base_url=url, api_key=KEY, max_retries=0),
+            model=model,
+            hosted={"gpt": gpt, "claude": claude},
+            judge=judge,
+            log=mstack.Stack(home=folder / "home").log,
+            folder=folder,
         )
-    finally:
-        child.kill()
-        child.wait()
-        model.close()
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture
@@ -104,6 +73,8 @@ def proxy(running):
     running.model.requests.clear()
     running.model.fails()
     running.model.says(RIGHT)
+    for fake in (*running.hosted.values(), running.judge):
+        fake.seen.clear()
     return running
 
 
@@ -289,18 +260,157 @@ def test_context_is_text_even_if_it_names_a_file(proxy):
     )
 
 
+def respond(proxy, model, stream, guard="judged", **options):
+    """Ask /responses. Return the reply's text, its result, and all the JSON that came."""
+    extra = {"mstack": {"context": FACT}} | ({"guardrails": [guard]} if guard else {})
+    asked = {"model": model, "input": ASKED[0]["content"], "extra_body": extra} | options
+    if not stream:
+        reply = proxy.client.responses.create(**asked)
+        return reply.output_text, reply.mstack, [reply.to_dict(warnings=False)]
+    events = [event.to_dict(warnings=False) for event in proxy.client.responses.create(**asked, stream=True)]
+    text = "".join(one["delta"] for one in events if one["type"] == "response.output_text.delta")
+    return text, events[-1]["response"]["mstack"], events
+
+
+def message(proxy, model, stream, guard="judged", **options):
+    """The same for /v1/messages."""
+    extra = {"mstack": {"context": FACT}} | ({"guardrails": [guard]} if guard else {})
+    asked = {"model": model, "messages": ASKED, "max_tokens": 2000, "extra_body": extra} | options
+    if not stream:
+        reply = proxy.anthropic.messages.create(**asked)
+        return "".join(b.text for b in reply.content if b.type == "text"), reply.mstack, [reply.to_dict()]
+    events = [event.to_dict() for event in proxy.anthropic.messages.create(**asked, stream=True)]
+    text = "".join(one["delta"].get("text", "") for one in events if one["type"] == "content_block_delta")
+    return text, next(one["mstack"] for one in events if one["type"] == "message_delta"), events
+
+
+other_apis = pytest.mark.parametrize("api", [respond, message])
+# LiteLLM translates when the model's own API is not the one that was called.
+either_model = pytest.mark.parametrize("model", ["gpt", "claude"])
+
+
+@both
+@other_apis
+@either_model
+def test_responses_and_messages_are_checked(proxy, api, model, stream):
+    fake = proxy.hosted[model]
+    fake.says(RIGHT, fakes.Reply(WRONG, thinking="York, I think."))
+    text, result, _ = api(proxy, model, stream)
+    assert (text, result["action"], result["claims"][0]["citations"][0]["text"]) == (RIGHT, "emit", FACT)
+    text, result, raw = api(proxy, model, stream)
+    assert (text, result["draft"], proxy.log.get(result["id"])["action"]) == (SORRY, WRONG, "abstain")
+    assert "York" not in outside_the_result(SimpleNamespace(raw=raw))
+    assert len(fake.requests) == len(proxy.judge.accepted) == 2 and "mstack" not in json.dumps(fake.requests)
+
+
+@both
+@other_apis
+@either_model
+def test_a_models_own_guardrail_decides_once_in_these_too(proxy, api, model, stream):
+    proxy.hosted[model].says(WRONG)
+    text, result, _ = api(proxy, f"guarded-{model}", stream, None)
+    assert (text, result["draft"], len(proxy.judge.accepted)) == (SORRY, WRONG, 1)
+
+
+@both
+@pytest.mark.parametrize(("api", "model"), [(respond, "gpt"), (message, "claude")])
+def test_shadow_mode_changes_none_of_these(proxy, api, model, stream):
+    proxy.hosted[model].says(WRONG)
+    proxy.judge.delay = 0.3
+    text, pending, _ = api(proxy, model, stream, "watched")
+    assert (text, pending["action"]) == (WRONG, "pending")
+    kept = journal.read(proxy.log, pending["id"]) or proxy.log.get(pending["id"])  # should the proxy die now
+    assert kept["request"]["samples"] == [WRONG]
+    proxy.judge.delay = 0
+    logged = requests.select().filter_by(id=pending["id"])
+    assert eventually(lambda: proxy.log.select(logged))[0].action == "abstain"
+
+
+@both
+def test_their_tool_calls_pass_whole(proxy, stream):
+    for fake in proxy.hosted.values():
+        fake.says(fakes.Reply(calls=[("find", {"what": "shop"})]))
+    schema = {"type": "object", "properties": {"what": {"type": "string"}}}
+    for _, result, raw in (
+        respond(proxy, "gpt", stream, tools=[{"type": "function", "name": "find", "parameters": schema}]),
+        message(proxy, "claude", stream, tools=[{"name": "find", "input_schema": schema}]),
+    ):
+        assert result["action"] == "emit" and '"name": "find"' in outside_the_result(SimpleNamespace(raw=raw))
+        assert json.loads(result["tool_calls"][0]["function"]["arguments"]) == {"what": "shop"}
+
+
+@both
+def test_file_search_results_and_document_blocks_are_sources(proxy, stream):
+    for fake in proxy.hosted.values():
+        fake.says(RIGHT)
+    proxy.hosted["gpt"].files = {"shop.txt": FACT}
+    document = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": FACT}}
+    asked = [{"role": "user", "content": [document, {"type": "text", "text": ASKED[0]["content"]}]}]
+    bare, search = {"guardrails": ["judged"]}, [{"type": "file_search", "vector_store_ids": ["vs_1"]}]
+    for text, result, _ in (
+        respond(proxy, "gpt", stream, extra_body=bare, tools=search),
+        message(proxy, "claude", stream, extra_body=bare, messages=asked),
+    ):
+        assert (text, result["claims"][0]["citations"][0]["text"]) == (RIGHT, FACT)
+
+
+def test_the_judge_keeps_a_privacy_setting_and_a_ticket_names_the_user(proxy):
+    proxy.hosted["gpt"].says(WRONG)
+    _, result, _ = respond(proxy, "gpt", False, store=False, safety_identifier="customer-7")
+    assert proxy.judge.accepted[0]["store"] is False
+    ticket = proxy.folder / result["id"]
+    assert eventually(lambda: ticket.exists() and ticket.read_text()) == "customer-7"
+
+
+@both
+def test_cursors_endpoint_asks_in_one_api_and_answers_in_another(proxy, stream):
+    proxy.hosted["gpt"].says(WRONG)
+    body = {
+        "model": "gpt",
+        "input": ASKED,
+        "stream": stream,
+        "guardrails": ["judged"],
+        "mstack": {"context": FACT},
+    }
+    raw = proxy.client.post(
+        f"{str(proxy.client.base_url)[:-3]}cursor/chat/completions", body=body, cast_to=str
+    )
+    assert f'"content":"{SORRY}"' in raw and f'"content":"{WRONG}"' not in raw
+
+
 @pytest.mark.parametrize(
-    ("path", "body"),
-    [
-        ("/completions", {"prompt": "Where?"}),
-        ("/responses", {"input": "Where?"}),
-        ("/messages", {"messages": ASKED, "max_tokens": 9}),
-    ],
+    "field", [{"previous_response_id": "resp_1"}, {"background": True}, {"conversation": "c"}]
 )
-def test_other_endpoints_are_no_way_round_it(proxy, path, body):
-    with pytest.raises(openai.BadRequestError, match="only /chat/completions"):
-        proxy.client.post(path, body=body | {"model": "chat", "guardrails": ["docs"]}, cast_to=str)
-    assert proxy.model.requests == []
+def test_a_response_that_could_not_be_checked_is_not_asked_for(proxy, field):
+    with pytest.raises(openai.BadRequestError, match=f"cannot check a request with {next(iter(field))}"):
+        respond(proxy, "gpt", False, **field)
+    assert proxy.hosted["gpt"].requests == []
+
+
+def test_nor_is_one_over_a_websocket(proxy):
+    url = f"{str(proxy.client.base_url).replace('http', 'ws')}responses?model=claude"
+    with connect(url, additional_headers={"Authorization": f"Bearer {KEY}"}) as socket:
+        socket.send(json.dumps({"type": "response.create", "input": "Where?", "guardrails": ["judged"]}))
+        assert "cannot check what this endpoint" in socket.recv(30)
+    assert proxy.hosted["claude"].requests == []
+
+
+def test_a_stream_of_messages_that_is_cut_gives_none_of_its_text(proxy):
+    begun = {"id": "m", "type": "message", "role": "assistant", "content": [], "usage": {"input_tokens": 1}}
+    events = [
+        {"type": "message_start", "message": begun},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": WRONG}},
+    ]
+    body = "".join(f"event: {one['type']}\ndata: {json.dumps(one)}\n\n" for one in events)
+    proxy.hosted["claude"].fault = lambda _: Raw(200, body, {"Content-Type": "text/event-stream"})
+    seen, asked = [], {"model": "claude", "messages": ASKED, "max_tokens": 99, "stream": True}
+    try:
+        with pytest.raises(anthropic.APIError) as raised:
+            seen.extend(proxy.anthropic.messages.create(**asked, extra_body={"guardrails": ["judged"]}))
+    finally:
+        proxy.hosted["claude"].fails()
+    assert "York" not in f"{seen}{raised.value}"
 
 
 @both
@@ -317,6 +427,7 @@ def test_a_check_that_fails_gives_neither_the_reply_nor_the_cause(proxy, stream)
         ({"mstack_route": "nowhere"}, "Unknown route"),
         ({"event_hook": "pre_call"}, "post_call"),
         ({"run_in_parallel": True}, "run_in_parallel"),
+        ({"mstack_unchecked": "/batches"}, "a list of paths"),
     ],
 )
 def test_a_wrong_setting_is_not_an_error_that_the_proxy_would_skip(monkeypatch, settings, message):
