@@ -85,7 +85,7 @@ class Rule:
         offered = view.offered & (view.tokens <= np.reshape(room, (-1, 1)))
         offered[:, 0] |= view.node == START
         forced = view.forced & offered
-        must_move = forced.any(axis=1)
+        must_move = forced.sum(axis=1) > 0
         stops[must_move | (view.node == START)] = -np.inf
         return Options(stops, best_stop, np.where(must_move[:, None], forced, offered))
 

@@ -40,7 +40,7 @@ class Induction:
         """
         board, rule = self._board, Rule(self.threshold, token_price, second_price, self.gate, {})
         worth = {node: options.best_stop[:, 0] for node, options in self._options.items()}
-        choices, rows = dict(self._last_choices), np.arange(len(board.rows))
+        choices, rows = dict[str, Array](self._last_choices), np.arange(len(board.rows))
         for node, basis in reversed(self._bases.items()):
             view, stop, (tokens, _, seconds) = board.views[node], worth[node], board.costs[node]
             later = np.array([worth[to] for to in view.moves])
