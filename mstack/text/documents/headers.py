@@ -213,4 +213,7 @@ def _spread(row: Row, below: Sequence[str]) -> list[str]:
 
 def _filled(texts: list[str]) -> list[str]:
     """The texts, with each blank one replaced by the one before it."""
-    return list(itertools.accumulate(texts, lambda before, own: own or before))
+    found: list[str] = []
+    for text in texts:
+        found += [text] if text or not found else found[-1:]
+    return found
