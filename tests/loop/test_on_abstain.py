@@ -6,6 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
+import anthropic
 import openai
 import pytest
 
@@ -15,6 +16,7 @@ from mstack.loop import handoff
 from tests import world
 from tests.conftest import POLICY, stack
 from tests.doors import Served, result_of
+from tests.fakes import KEY, FakeAnthropic, FakeOpenAI
 
 RIGHT, WRONG = "The shop is in Leeds.", "Delivery by zeppelin costs 90 guineas."
 ASKED = "Tell me about the shop."
@@ -88,6 +90,22 @@ def test_each_way_in_opens_one_ticket_for_a_withheld_answer(server, cli):
         assert json.loads(json.dumps(one.to_dict()))["question"] == ASKED
     assert [by_id[id].user for id in ids] == [None] * 3 + ["customer-7"] * 3 + [None]
     assert [id for id in ids if by_id[id].conversation] == [ids[2]]
+
+
+@pytest.mark.parametrize("release", ["checked", "sentences", "at_once"])
+def test_each_api_opens_one_however_its_stream_is_released(release):
+    routes = stack(**route(release=release, beliefs={"policy": POLICY}))
+    asked = [{"role": "user", "content": ASKED}]
+    with FakeOpenAI() as gpt, FakeAnthropic() as claude:
+        gpt.says(f"{RIGHT} {WRONG}"), claude.says(f"{RIGHT} {WRONG}")
+        client = routes.wrap(openai.OpenAI(base_url=gpt.url, api_key=KEY))
+        list(client.chat.completions.create(model=gpt.model, messages=asked, stream=True, user="a"))
+        list(client.responses.create(model=gpt.model, input=ASKED, stream=True, safety_identifier="b"))
+        messages = routes.wrap(anthropic.Anthropic(base_url=claude.url, api_key=KEY)).messages
+        own = {"max_tokens": 999, "metadata": {"user_id": "c"}}
+        list(messages.create(model=claude.model, messages=asked, stream=True, **own))
+    routes.finish_audits()
+    assert sorted((one.user, one.question) for one in tickets) == [(user, ASKED) for user in "abc"]
 
 
 @pytest.mark.parametrize("function", ["ticket", "async_ticket"])
