@@ -5,7 +5,7 @@ import inspect
 import openai
 from pydantic import BaseModel
 
-from tests.integrations.test_guardrail import OFFLINE
+from tests.proxy import OFFLINE
 
 
 def test_litellm_keeps_a_guardrails_mark_on_a_reply_and_out_of_its_json(monkeypatch):
@@ -13,16 +13,16 @@ def test_litellm_keeps_a_guardrails_mark_on_a_reply_and_out_of_its_json(monkeypa
         monkeypatch.setenv(name, value)
     from litellm.types.utils import ModelResponse
 
-    from mstack.guardrail import _marked_copy
+    from mstack.guardrail.chat import marked_copy
 
     original = ModelResponse()
     original.hidden_params = {"response_cost": 2}
-    marked = _marked_copy(_marked_copy(original, "first"), "second")
-    assert _marked_copy(marked, "first") is _marked_copy(marked.model_copy(), "second") is None
-    assert _marked_copy(original, "first") and _marked_copy(ModelResponse(), "first")
+    marked = marked_copy(marked_copy(original, "first"), "second")
+    assert marked_copy(marked, "first") is marked_copy(marked.model_copy(), "second") is None
+    assert marked_copy(original, "first") and marked_copy(ModelResponse(), "first")
     assert marked.hidden_params["response_cost"] == 2
     assert marked.model_dump() == original.model_dump()
-    assert _marked_copy(ModelResponse(**marked.model_dump(), mstack_guardrails=["first"]), "first")
+    assert marked_copy(ModelResponse(**marked.model_dump(), mstack_guardrails=["first"]), "first")
 
 
 def test_the_openai_sdk_sends_each_chat_call_through_post_with_the_options_that_the_wrapper_reads():
