@@ -26,6 +26,7 @@ from mstack.store.tables import (
     calibrations,
     decisions,
     has_text,
+    inserted,
     proposals,
     signatures,
 )
@@ -236,8 +237,11 @@ class Registry:
         return [Attempt(*row) for row in self._database.select(query.order_by(attempts.c.id))]
 
     def add_attempt(self, route: str, kind: str, attempt: Attempt) -> None:
-        """Store an attempt to certify a route and kind."""
-        self._database.insert(attempts, route=route, kind=kind, **attempt._asdict())
+        """Store an attempt to certify a route and kind, unless another process has just stored the same."""
+        own = {"route": route, "kind": kind}
+        with self._database.writing() as db:
+            if not db.execute(sql.select(attempts.c.id).filter_by(test=attempt.test, **own)).first():
+                inserted(db, attempts, [own | attempt._asdict()])
 
 
 def withdraw(db: sql.Connection, key: Key, keys: Collection[str]) -> list[Change]:

@@ -13,6 +13,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from mstack.hashing import hashed
+from mstack.learn.certify.boundary import chance_of_at_most
 from mstack.learn.certify.threshold import fewest_emitted
 from mstack.learn.fit.replay import Board, Figures
 from mstack.learn.fit.solver import Solved
@@ -35,8 +36,7 @@ def overlapping(attempts: Sequence[Attempt], rows: Collection[str]) -> list[Atte
 
 def level(delta: float, earlier: Sequence[Attempt]) -> float:
     """The share of delta for the next attempt, so that the sum on overlapping rows stays within delta."""
-    spent = {attempt.test: attempt.spent for attempt in earlier}  # two processes may both have stored a test
-    return (delta - sum(spent.values())) / 2 if earlier else _FIRST_ATTEMPT * delta
+    return (delta - sum(attempt.spent for attempt in earlier)) / 2 if earlier else _FIRST_ATTEMPT * delta
 
 
 def allowed_errors(m: int, alpha: float, level: float) -> int:
@@ -55,13 +55,9 @@ def chance(one: Solved, n: int, alpha: float, level: float) -> float:
 
     It is beta-binomial, as the fitting rows leave the policy's risk uncertain.
     """
-    from scipy.special import betaln, gammaln
-
     m = round(one.did.coverage * n)
-    k = np.arange(allowed_errors(m, alpha, level) + 1)
     a, b = one.expected_wrong + 0.5, one.did.emitted - one.expected_wrong + 0.5
-    ways = gammaln(m + 1) - gammaln(k + 1) - gammaln(m - k + 1)
-    return float(np.exp(ways + betaln(k + a, m - k + b) - betaln(a, b)).sum())
+    return chance_of_at_most(allowed_errors(m, alpha, level), m, a, b)
 
 
 def from_likeliest(sequence: list[Solved], n: int, alpha: float, level: float) -> tuple[list[Solved], float]:
