@@ -23,7 +23,7 @@ class ChunkScrubber:
     def feed(self, chunk: Json) -> Json:
         """Take the next chunk, or a whole completion, and return it as it may go out. It may be changed."""
         for choice in chunk.get("choices") or ():
-            if isinstance(choice, dict) and "message" not in choice:
+            if isinstance(choice, dict) and ("delta" in choice or "message" not in choice):
                 self._scrub(choice)
         return self._blank.whole(chunk)
 
