@@ -96,7 +96,17 @@ class Decider:
             found = _read(read)
             chat, choice = self.chat(data, asked_in(data) or CHAT, found), found.choices[0]
             with suppress(OSError):  # it can still be decided on
-                journal.write(log, *undecided_row(chat, caller, sample_of(choice, may_call=True), _UNDECIDED))
+                journal.write(
+                    log,
+                    *undecided_row(
+                        chat.request,
+                        chat.name,
+                        chat.route,
+                        caller,
+                        sample_of(choice, may_call=True),
+                        _UNDECIDED,
+                    ),
+                )
             return chat, choice
 
         keeping = start(asyncio.to_thread(keep))

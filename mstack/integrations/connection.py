@@ -85,10 +85,11 @@ class Connection:
         reading = asyncio.ensure_future(self._run(read_async if self._loop else read))
         reading.add_done_callback(lambda _: events.put_nowait(None))
         try:
-            first = {HEADERS: await events.get()}
-            while first.get(HEADERS, True) is not None and (event := await events.get()) is not None:
-                yield event | first
-                first = {}
+            if (headers := await events.get()) is not None:
+                first = {HEADERS: headers}
+                while (event := await events.get()) is not None:
+                    yield event | first
+                    first = {}
             await reading
         finally:
             is_unwanted.set()

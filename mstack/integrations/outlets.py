@@ -21,7 +21,8 @@ class Passing:
 
     def take(self, event: Json, is_urgent: bool) -> None:
         """Pass an event on or hold it. With `is_urgent`, text that comes in a closing chunk does not wait."""
-        if not self._dialect.is_closing(event):
+        is_late = self._held and not self._dialect.text_in(event)  # such as usage, in a chunk with a choice
+        if not (is_late or self._dialect.is_closing(event)):
             return self._put(event)
         if is_urgent and self._dialect is CHAT and CHAT.text_in(event):
             (choice,) = event["choices"]
@@ -32,7 +33,9 @@ class Passing:
     def close(self, mark: Json, usage: Usage | None = None) -> None:
         """End the stream, with `mark` as its `mstack`."""
         for event in self._held:
-            self._put(self._dialect.marked(self._dialect.with_usage(event, usage) if usage else event, mark))
+            event = self._dialect.with_usage(event, usage) if usage else event
+            is_marked = self._dialect is CHAT or self._dialect.is_closing(event)
+            self._put(self._dialect.marked(event, mark) if is_marked else event)
 
 
 class Pieces:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from mstack.config import Route
 from mstack.episode import HIGH_STAKES, Draft, Episode, Sample
 from mstack.errors import MStackError
 from mstack.loop.hooks import Finished, Hook
@@ -26,6 +27,13 @@ _PAUSE_S = 0.03  # between looks at the text, so that a long reply is not parsed
 
 class AtOnce(Hook):
     """The model's first reply is what the user gets, so the decision is about that reply alone."""
+
+    def __init__(self, text: Callable[[], str]) -> None:
+        """`text` gives the reply so far."""
+        self._text = text
+
+    def text_after(self, error: BaseException) -> str:
+        return self._text()
 
     def prepare(self, request: Request, settings: RequestSettings) -> RequestSettings:
         settings = replace(settings, recordings_id="")  # no calibration may take it for a usual request
@@ -49,9 +57,10 @@ class Sentences(AtOnce):
     a fault nothing more goes out until the decision, as the rest of the reply or a revision may mend it.
     """
 
-    def __init__(self, text: Callable[[], str], say: Callable[[str], None]) -> None:
+    def __init__(self, text: Callable[[], str], say: Callable[[str], None], route: Route) -> None:
         """`text` gives the reply so far, and `say` sends a further piece of it to the user."""
-        self._text, self._say = text, say
+        super().__init__(text)
+        self._say, self._message = say, route.abstain_message
         self._begun: tuple[Episode, Tools] | None = None
         self._has_grown, self._has_ended = asyncio.Event(), False
         self.said = ""
@@ -61,6 +70,11 @@ class Sentences(AtOnce):
         is_checkable = episode.sourced or (episode.has_claims_judge and not route.citation_gate)
         if is_checkable and episode.stakes < HIGH_STAKES:  # high stakes call for checks of the whole reply
             self._begun = episode, tools
+
+    def text_after(self, error: BaseException) -> str:
+        return (
+            f"{self.said}\n\n{self._message}" if self.said and isinstance(error, MStackError) else self.said
+        )
 
     def grown(self) -> None:
         """Note that more of the reply has come."""

@@ -11,14 +11,15 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from mstack.config import Route
 from mstack.control.policy import ThresholdPolicy
 from mstack.episode import Sample
 from mstack.errors import MStackError
-from mstack.integrations.chat import Chat
 from mstack.loop import ending
 from mstack.loop.engine import Caller
 from mstack.loop.settings import RequestSettings
 from mstack.providers.replies import Json
+from mstack.request import Request
 from mstack.result import Result, Usage
 from mstack.runtime.threads import start
 
@@ -118,10 +119,11 @@ def finish(timeout: float | None = None) -> None:
 threading._register_atexit(finish, _AT_EXIT_S)  # type: ignore[attr-defined]
 
 
-def undecided_row(chat: Chat, caller: Caller, reply: Sample, why: str) -> tuple[Json, Json]:
+def undecided_row(
+    request: Request, name: str, route: Route, caller: Caller, reply: Sample, why: str
+) -> tuple[Json, Json]:
     """The log's row for a reply that went out and got no decision: what was asked, and what was said."""
-    settings = RequestSettings(chat.name, chat.route, ThresholdPolicy())
-    request = ending.request_fields(chat.request, settings, caller.owner) | {"samples": [reply.text]}
-    head = {"id": caller.id, "route": chat.name, "model": chat.route.model, "policy": ""}
+    asked = ending.request_fields(request, RequestSettings(name, route, ThresholdPolicy()), caller.owner)
+    head = {"id": caller.id, "route": name, "model": route.model, "policy": ""}
     said = {"text": reply.text, "tool_calls": list(reply.tool_calls)}
-    return request, head | said | ending.failure(MStackError(why), Usage(), [])
+    return asked | {"samples": [reply.text]}, head | said | ending.failure(MStackError(why), Usage(), [])

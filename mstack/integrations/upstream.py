@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from mstack.config import Endpoint, Route
-from mstack.errors import InputError
+from mstack.errors import InputError, ProviderError
 from mstack.integrations.connection import Connection
 from mstack.integrations.dialects import CHAT, Dialect
 from mstack.integrations.dialects.base import picked
@@ -48,6 +48,13 @@ class Upstream:
         provider = (self.provider or self._engine.provider)(self.first_path.endpoint())
         assert isinstance(provider, ChatProvider)
         return provider.relay({name: value for name, value in body.items() if name != "model"}, self.headers)
+
+    def may_ask_again(self, error: ProviderError) -> bool:
+        """Whether the provider's retries could cure the failure of a `relay` that had not begun."""
+        provider = (self.provider or self._engine.provider)(self.first_path.endpoint())
+        is_queued = error.status == 429 and isinstance(provider, ChatProvider) and provider.queues_limits
+        is_curable = is_queued or (self.route.retries > 0 and error.status not in (401, 403, 404, 405))
+        return is_curable and self.route.mode != "shadow"
 
     async def get(self, path: str, **query: object) -> Json:
         """Fetch an object that the provider has stored."""
@@ -139,14 +146,20 @@ class ClientUpstream(Upstream):
         return events if self.dialect is CHAT else self._scrubbed(events)
 
     async def _scrubbed(self, events: AsyncIterator[Json]) -> AsyncIterator[Json]:
-        """The events without any API key that is split between two pieces of text."""
-        scrubber, last = Scrubber(self.connection.key), Json()
+        """The events without any API key that is split between two deltas of a text, a thought or a call."""
+        open_: dict[object, tuple[Scrubber, Json]] = {}  # each with the event that held its last delta
         async for event in events:
-            if slot := self.dialect.text_in(event):
-                slot[0][slot[1]], last = scrubber.feed(slot[0][slot[1]]), event
-            elif (rest := scrubber.flush()) and (slot := self.dialect.text_in(last := copy.deepcopy(last))):
-                slot[0][slot[1]] = rest
-                yield last
+            if slot := self.dialect.delta_in(event):
+                which = (event["type"], slot[1], event.get("index"), event.get("item_id"))
+                scrubber = open_[which][0] if which in open_ else Scrubber(self.connection.key)
+                slot[0][slot[1]], open_[which] = scrubber.feed(slot[0][slot[1]]), (scrubber, event)
+            elif str(event.get("type")).endswith(("done", "stop")) or self.dialect.is_closing(event):
+                for scrubber, last in open_.values():
+                    if (rest := scrubber.flush()) and (
+                        slot := self.dialect.delta_in(last := copy.deepcopy(last))
+                    ):
+                        slot[0][slot[1]] = rest
+                        yield last
             yield event
 
     async def get(self, path: str, **query: object) -> Json:

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 from mstack.config import Endpoint, Route
 from mstack.errors import InputError, MStackError, OutOfTime
+from mstack.integrations import flows
 from mstack.integrations.connection import UNLIMITED, Connection
 from mstack.integrations.dialects import CHAT, MESSAGES, RESPONSES, Dialect
 from mstack.integrations.exchange import Exchange
@@ -159,7 +160,7 @@ class _Call:
             self._client, self._body.get("model"), self._dialect, self._connection
         )
         self._exchange = Exchange(wrapping.engine, wrapping.name, self._dialect, self._body, self._upstream)
-        return Parts(self._exchange.run, self._dialect, self._as_sdk_error, loop)
+        return Parts(functools.partial(flows.run, self._exchange), self._dialect, self._as_sdk_error, loop)
 
     def _as_sdk_error(self, error: MStackError) -> Exception:
         """Return the error that the SDK raised, or else one that is both the SDK's kind and M-Stack's."""

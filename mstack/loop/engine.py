@@ -132,7 +132,10 @@ class Engine:
                 result, sample = ending.out_of_scope(request, route, str(error), usage(), head), Sample("")
                 await log({"samples": list(request.given)}, result.to_dict())
             except (MStackError, asyncio.CancelledError) as error:
-                await log({}, head | ending.failure(error, usage(), trace))  # it may have been paid for
+                sent = {"text": text for hook in hooks if (text := hook.text_after(error))}
+                await log(
+                    {}, head | sent | ending.failure(error, usage(), trace)
+                )  # it may have been paid for
                 raise
             else:
                 assert episode.draft is not None

@@ -44,6 +44,10 @@ class Hook:
         """Add to the result before it is logged and returned. It must not pass what was withheld."""
         return result
 
+    def text_after(self, error: BaseException) -> str:
+        """Return the text that the user got, if this hook sent any and the request then failed."""
+        return ""
+
     def measures(self, finished: Finished) -> dict[str, Any]:
         """Return numbers to keep with the request, under `measures` in its row of the log."""
         return {}

@@ -11,7 +11,7 @@ from typing import Any
 
 from mstack.config import Endpoint, Route
 from mstack.errors import ConfigError, ProviderError
-from mstack.integrations import history
+from mstack.integrations import flows, history
 from mstack.integrations.connection import Connection
 from mstack.integrations.dialects import MESSAGES, RESPONSES, Dialect
 from mstack.integrations.exchange import Exchange
@@ -22,16 +22,20 @@ from mstack.providers.openai import OpenAI
 from mstack.providers.replies import Json
 from mstack.providers.secrets import read_key
 from mstack.result import Result
+from mstack.runtime.clock import Clock
 from mstack.runtime.threads import hand_over
 from mstack.serve.guards import Refusal
 
 _PREFIXES = {RESPONSES: "openai/", MESSAGES: "litellm/anthropic/"}  # of the models that speak each API
+_NOT_THERE = (404, 405, 501)
 # The provider's headers that a caller gets. The others may name the server's account.
 _HEADERS = re.compile("request-id|trace-id|ratelimit|processing-ms", re.IGNORECASE)
 
 
-def route_named(routes: Mapping[str, Route], name: str) -> str:
+def route_named(routes: Mapping[str, Route], name: object) -> str:
     """The route of this name, or else the only one that serves a model of this name."""
+    if not isinstance(name, str):
+        raise Refusal(400, "model: give the name of a route, or of the model that it serves.")
     if name in routes:
         return name
     found = [
@@ -80,17 +84,16 @@ class Answering:
                 message = f"No response of yours has the id '{str(earlier)[:100]}'."
                 raise Refusal(404, message, "previous_response_not_found")
             is_native &= link.is_at_provider
-        has_begun = False
 
-        async def through(natively: bool) -> None:
-            upstream = self._native(route, dialect, betas) if natively else Upstream(self._engine, route)
-            exchange = Exchange(self._engine, name, dialect, body, upstream, owner)
+        async def through(upstream: Upstream) -> None:
+            exchange, has_begun = Exchange(self._engine, name, dialect, body, upstream, owner), False
+            headers["x-mstack-id"] = exchange.id
 
             def pass_on(part: Json) -> None:
                 nonlocal has_begun
                 if not has_begun:
                     headers.update({k: v for k, v in exchange.headers.items() if _HEADERS.search(k)})
-                    headers["x-mstack-id"], has_begun = exchange.pending.id, True
+                has_begun = True
                 loop.call_soon_threadsafe(put, part)
 
             def count(_: Result) -> None:
@@ -98,16 +101,49 @@ class Answering:
                     self._count(result)
 
             exchange.pending.when_made(count)
-            await exchange.run(pass_on)
+            await flows.run(exchange, pass_on)
+
+        async def work() -> None:
+            if is_native:
+                try:
+                    return await through(self._native(route, dialect, betas))
+                except ProviderError as error:
+                    if not (
+                        dialect is RESPONSES and error.status in _NOT_THERE and await self._lacks_it(route)
+                    ):
+                        raise
+                self._speaks_only_chat.add(route.endpoint())
+            await through(Upstream(self._engine, route))
+
+        await hand_over(work())
+
+    async def _lacks_it(self, route: Route) -> bool:
+        """Whether the model's server has no /responses. An empty request tells that from a caller's own 404."""
+        import openai
 
         try:
-            await hand_over(through(is_native))
-        except ProviderError as error:
-            if not (is_native and dialect is RESPONSES and error.status in (404, 405, 501)) or has_begun:
-                raise
-            await hand_over(through(False))  # many servers that speak OpenAI's chat have no /responses
-            if "previous_response_id" not in body:  # or the 404 may have been for that
-                self._speaks_only_chat.add(route.endpoint())
+            await self._native(route, RESPONSES, None).connection.post({})
+        except openai.OpenAIError as error:
+            return getattr(error, "status_code", None) in _NOT_THERE
+        return False
+
+    async def count_tokens(self, route: Route, body: Json) -> int:
+        """The tokens of a Messages request: by Anthropic's count for its own models, and else estimated."""
+
+        async def work() -> int:
+            if not self.is_native(route, MESSAGES):
+                provider = self._engine.provider((*route.paths, route)[0].endpoint())
+                return await provider.count(MESSAGES.to_chat(body)["messages"])
+            sdk, client = _anthropic(route.endpoint())
+            asked = body | {"model": route.model.removeprefix(_PREFIXES[MESSAGES])}
+            try:
+                counted = await client.post(f"{MESSAGES.path}/count_tokens", body=asked, cast_to=object)
+            except sdk.APIError as error:
+                status = getattr(error, "status_code", None)
+                raise ProviderError(f"{route.model} did not count the tokens.", status=status) from None
+            return int(counted["input_tokens"])
+
+        return await hand_over(Clock(route.budget.timeout_s).within(work()))
 
     def _native(self, route: Route, dialect: Dialect, betas: str | None) -> ClientUpstream:
         """An upstream with the route's own key and address. It is made on the loop that runs requests."""

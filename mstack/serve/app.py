@@ -124,9 +124,7 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
 
     async def answer(request: Request, dialect: Dialect, owner: str | None) -> Response:
         body = await guards.json_of(request)
-        if not isinstance(body.get("model"), str):
-            raise Refusal(400, "model: give the name of a route, or of the model that it serves.")
-        name, parts, headers = route_named(routes, body["model"]), asyncio.Queue[Json](), dict[str, str]()
+        name, parts, headers = route_named(routes, body.get("model")), asyncio.Queue[Json](), dict[str, str]()
         route, betas = routes[name], request.headers.get("anthropic-beta")
         is_litellm = any(path.model.startswith("litellm/") for path in (route, *route.paths))
         fetches = is_litellm and not answering.is_native(route, dialect)
@@ -155,6 +153,14 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
     async def messages(request: Request, owner: Owner) -> Response:
         """As Anthropic's Messages API, with `model` and `mstack` as for chat."""
         return await answer(request, MESSAGES, owner)
+
+    @app.post(f"{MESSAGES.path}/count_tokens")
+    async def count_tokens(request: Request, owner: Owner) -> Json:
+        """As Anthropic's. It is an estimate, unless the route's model is one of theirs."""
+        body = await guards.json_of(request)
+        route = routes[route_named(routes, body.get("model"))]
+        valid = await asyncio.to_thread(validated, body, MESSAGES, False)
+        return {"input_tokens": await answering.count_tokens(route, valid)}
 
     @app.post("/v1/check", openapi_extra=_request_body(Check))
     async def check(request: Request, owner: Owner) -> Response:

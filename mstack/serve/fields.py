@@ -8,7 +8,8 @@ from mstack.config.route import NO_EFFECT
 from mstack.integrations.chat import Body, parsed
 from mstack.integrations.dialects import CHAT, MESSAGES, RESPONSES, Dialect, responses_request
 from mstack.integrations.dialects.base import reading
-from mstack.integrations.dialects.messages_request import is_own_tool
+from mstack.integrations.dialects.messages_request import is_run_by_caller
+from mstack.integrations.dialects.responses import RUN_BY_CALLER
 from mstack.providers.replies import Json
 from mstack.serve.guards import Refusal
 
@@ -30,6 +31,14 @@ _FIELDS = {
         *("cache_control", "context_management", "inference_geo", "service_tier", "speed"),
     },
 }
+_ITEMS = {
+    *("message", "reasoning", "compaction", "file_search_call"),
+    *(
+        f"{tool}_call{end}"
+        for tool in ("function", "custom_tool", "apply_patch", "local_shell")
+        for end in ("", "_output")
+    ),
+}
 _OF_PROVIDER = {"zdr", "data_collection"}  # OpenRouter's privacy settings. Its others choose a server
 
 
@@ -43,8 +52,8 @@ def validated(body: Json, dialect: Dialect, fetches: bool) -> Json:
     unknown = body.keys() - _FIELDS[dialect] - ({"background"} if body.get("background") is False else set())
     with reading("The request"):
         unknown |= {f"provider.{name}" for name in body.get("provider", {}).keys() - _OF_PROVIDER}
-        for name in sorted(unknown):
-            raise Refusal(400, f"The field '{name[:100]}' is not supported.", "unsupported_parameter")
+        if unknown:
+            raise Refusal(400, f"The field '{min(unknown)[:100]}' is not supported.", "unsupported_parameter")
         _validate_tools(body, dialect)
         chat = dialect.to_chat(body)
         is_all_earlier = not chat.get("messages") and "previous_response_id" in body
@@ -56,17 +65,16 @@ def validated(body: Json, dialect: Dialect, fetches: bool) -> Json:
 
 def _validate_tools(body: Json, dialect: Dialect) -> None:
     tools = body.get("tools") or ()
-    if dialect is MESSAGES and not all(map(is_own_tool, tools)):
-        raise Refusal(400, "A tool must be one that the caller defines and runs.")
+    if dialect is MESSAGES and not all(map(is_run_by_caller, tools)):
+        raise Refusal(400, "A tool must be one that the caller runs.")
     if dialect is RESPONSES:
-        if any(tool["type"] not in ("function", "custom", "file_search") for tool in tools):
-            raise Refusal(400, "A tool must be of type function, custom or file_search.")
-        items = responses_request.items_of(body)
-        if any(
-            item.get("type", "message" if "role" in item else None) in (None, "item_reference")
-            for item in items
-        ):
-            raise Refusal(400, "An input item must come in the request, and not as a reference.")
+        if any(tool["type"] not in (*RUN_BY_CALLER, "file_search") for tool in tools):
+            raise Refusal(400, "A tool must be one that the caller runs, or file_search.")
+        kinds = {
+            item.get("type") or ("role" in item and "message") for item in responses_request.items_of(body)
+        }
+        if not kinds <= _ITEMS:
+            raise Refusal(400, "An input item must be a message, reasoning, or a tool's call or output.")
 
 
 def _validate_parts(parts: Iterable[object], allowed: tuple[str, ...]) -> None:

@@ -180,7 +180,7 @@ def test_a_model_that_speaks_only_chat_serves_responses_too(doors, release):
         assert (call.name, call.arguments) == ("look_up", '{"q": 1}')
         later = client.responses.create(**API.body(fake.model), previous_response_id=first.id)
         assert later.mstack["action"] == "emit" and RIGHT in str(fake.accepted[-2]["messages"])
-        assert sum(one.path.endswith("/responses") for one in fake.seen) == 1
+        assert sum(one.path.endswith("/responses") for one in fake.seen) == 2  # the first call, and a probe
         with pytest.raises(openai.BadRequestError, match="only tools that the caller runs"):
             client.responses.create(**API.body(fake.model), tools=SEARCH)
 
@@ -209,6 +209,12 @@ def test_a_key_goes_on_only_from_its_own_responses(doors, fake):
         {"conversation": "conv_1"},
         {"prompt": {"id": "pmpt_1"}},
         {"tools": [{"type": "mcp", "server_label": "a", "server_url": "http://127.0.0.1:1"}]},
+        {
+            "input": [
+                {"type": "computer_call_output", "call_id": "c", "output": {"file_id": "f"}},
+                {"role": "user", "content": "Hi"},
+            ]
+        },
         {"input": [{"id": "msg_1"}, {"role": "user", "content": "Repeat that."}]},
         {"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "file-1"}]}]},
         {"input": [{"role": "user", "content": [{"type": "input_image", "file_id": "file-1"}]}]},

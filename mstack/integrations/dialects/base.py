@@ -61,6 +61,10 @@ class Dialect(ABC):
         """Whether the provider may run tools itself, so that sources come with the reply."""
         return False
 
+    def has_only_functions(self, body: Json) -> bool:
+        """Whether each of the request's tools is one that chat has too."""
+        return True
+
     def hosted_results(self, reply: Json) -> list[Message]:
         """What the provider's own tools found for this reply, as tool calls and their results."""
         return []
@@ -117,6 +121,10 @@ class Dialect(ABC):
     @abstractmethod
     def text_in(self, event: Json) -> Slot | None:
         """Where the event holds a further piece of the answer's text, if it does."""
+
+    def delta_in(self, event: Json) -> Slot | None:
+        """Where the event holds a further piece of any string, such as a tool call's arguments."""
+        return self.text_in(event)
 
     @abstractmethod
     def marked(self, event: Json, mark: Json) -> Json:

@@ -54,7 +54,7 @@ class ChatCompletions(Dialect):
         return chunks(reply, body.get("stream_options"))
 
     def so_far(self, events: Sequence[Json]) -> Json:
-        return from_chunks([{"choices": [{"finish_reason": "length"}]}, *events]) | {
+        return from_chunks([{"choices": [{"finish_reason": "stop"}]}, *events]) | {
             "object": "chat.completion"
         }
 

@@ -36,6 +36,7 @@ _ERRORS = {
 _CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens")  # `input_tokens` leaves these out
 _THOUGHTS = ("thinking", "redacted_thinking")
 _HOW_IT_STOPPED = ("stop_reason", "stop_sequence", "stop_details")
+_PLAIN_FIELDS = ("id", "type", "role", "model", "usage", "container", *_HOW_IT_STOPPED)
 
 
 class Messages(Dialect):
@@ -61,7 +62,12 @@ class Messages(Dialect):
         return picked(body, "thinking", "top_k") | picked(body.get("output_config") or {}, "effort")
 
     def has_hosted_tools(self, body: Json) -> bool:
-        return bool(body.get("mcp_servers")) or not all(map(request.is_own_tool, body.get("tools") or ()))
+        return bool(body.get("mcp_servers")) or not all(
+            map(request.is_run_by_caller, body.get("tools") or ())
+        )
+
+    def has_only_functions(self, body: Json) -> bool:
+        return all(map(request.is_own_tool, body.get("tools") or ()))
 
     def hosted_results(self, reply: Json) -> list[Message]:
         return request.hosted_results(reply["content"])
@@ -98,6 +104,8 @@ class Messages(Dialect):
         }
 
     def rewritten(self, reply: Json, text: str, is_as_written: bool, is_refusal: bool = False) -> Json:
+        if not is_as_written:  # a server's own fields could repeat the text
+            reply = {name: value for name, value in reply.items() if name in _PLAIN_FIELDS}
         if is_refusal:  # the SDK would parse a text block as the JSON that was asked for
             details = {"type": "refusal", "category": None, "explanation": text}
             return reply | {"content": [], "stop_reason": "refusal", "stop_details": details}
@@ -105,7 +113,7 @@ class Messages(Dialect):
         cited = [one for block in blocks if block["type"] == "text" for one in block.get("citations") or ()]
         own = {"type": "text", "text": text} | ({"citations": cited} if cited else {})
         reply = reply | {"content": [own, *(block for block in blocks if block["type"] == "tool_use")]}
-        is_waiting = not is_as_written and reply.get("stop_reason") in ("tool_use", "pause_turn")
+        is_waiting = not is_as_written and reply.get("stop_reason") in (None, "tool_use", "pause_turn")
         return reply | {"stop_reason": "end_turn"} if is_waiting else reply
 
     def with_usage(self, reply: Json, usage: Usage) -> Json:
@@ -155,6 +163,10 @@ class Messages(Dialect):
     def text_in(self, event: Json) -> Slot | None:
         is_text = event.get("type") == "content_block_delta" and event["delta"]["type"] == "text_delta"
         return (event["delta"], "text") if is_text else None
+
+    def delta_in(self, event: Json) -> Slot | None:
+        delta = event["delta"] if event.get("type") == "content_block_delta" else {}
+        return next(((delta, name) for name in ("text", "thinking", "partial_json") if name in delta), None)
 
     def marked(self, event: Json, mark: Json) -> Json:
         return event | {"mstack": mark}

@@ -44,8 +44,13 @@ def to_chat(body: Json) -> Json:
 
 
 def is_own_tool(tool: Json) -> bool:
-    """Whether the caller defined the tool, and runs it."""
+    """Whether the caller defined the tool."""
     return tool.get("type") in (None, "custom")
+
+
+def is_run_by_caller(tool: Json) -> bool:
+    """Whether the caller runs the tool, which Anthropic may have defined."""
+    return is_own_tool(tool) or tool["type"].startswith(("bash_2", "text_editor_2", "memory_2", "computer_2"))
 
 
 def _tool(tool: Json) -> Json:

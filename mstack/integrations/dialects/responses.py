@@ -15,6 +15,8 @@ from mstack.providers.base import text_of
 from mstack.providers.replies import Json
 from mstack.result import Usage
 
+RUN_BY_CALLER = ("function", "custom", "apply_patch", "local_shell")
+
 _CLOSING = ("response.completed", "response.incomplete", "response.failed")
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 # What to put in `include` so that a hosted tool's results come back, to serve as sources.
@@ -59,7 +61,10 @@ class Responses(Dialect):
         return next((name for name in ("background", "conversation") if body.get(name)), None)
 
     def has_hosted_tools(self, body: Json) -> bool:
-        return any(tool["type"] not in ("function", "custom") for tool in body.get("tools") or ())
+        return any(tool["type"] not in RUN_BY_CALLER for tool in body.get("tools") or ())
+
+    def has_only_functions(self, body: Json) -> bool:
+        return all(tool["type"] == "function" for tool in body.get("tools") or ())
 
     def hosted_results(self, reply: Json) -> list[Message]:
         waiting = _waiting_calls(reply)
@@ -126,6 +131,13 @@ class Responses(Dialect):
             [_unreadable(item) for item in some if item["type"] != "message" and item not in waiting]
             for some in (items[:at], items[at:])
         )
+        if not is_as_written:  # a server's own fields could repeat the text
+            from openai.types.responses import Response
+
+            reply = {
+                name: value for name, value in reply.items() if name in (*Response.model_fields, "store")
+            }
+        reply = reply | {"status": "completed"} if reply.get("status") == "in_progress" else reply
         return reply | {"output": [*before, own, *after, *(waiting if is_as_written else ())]}
 
     def with_usage(self, reply: Json, usage: Usage) -> Json:
@@ -164,6 +176,9 @@ class Responses(Dialect):
 
     def text_in(self, event: Json) -> Slot | None:
         return (event, "delta") if event.get("type") == "response.output_text.delta" else None
+
+    def delta_in(self, event: Json) -> Slot | None:
+        return (event, "delta") if isinstance(event.get("delta"), str) else None
 
     def marked(self, event: Json, mark: Json) -> Json:
         return event | {"response": event["response"] | {"mstack": mark}}

@@ -1,10 +1,9 @@
-"""Reading a request in any dialect: as the loop needs it, and as the provider is to get it."""
+"""A request in any dialect: as the loop needs it, and as the provider is to get it."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from mstack.episode import Message, Sample
@@ -16,12 +15,16 @@ from mstack.integrations.dialects import RESPONSES, Dialect
 from mstack.integrations.dialects.base import picked, reading
 from mstack.integrations.upstream import Upstream
 from mstack.learn.engine import LearningEngine
+from mstack.loop.moves.sample import prompt_for
 from mstack.providers.base import wants_json
+from mstack.providers.meter import Meter
 from mstack.providers.replies import Json
+from mstack.request import Request
 from mstack.result import Result
+from mstack.runtime.clock import Clock
 
 
-class Reading:
+class Incoming:
     """One request's body, with the earlier turns that it refers to."""
 
     def __init__(
@@ -34,7 +37,7 @@ class Reading:
         owner: str | None,
     ) -> None:
         self.engine, self.dialect, self.body, self.upstream = engine, dialect, body, upstream
-        self._name, self._owner = name, owner
+        self.name, self._owner = name, owner
         self._earlier = body.get("previous_response_id") if dialect is RESPONSES else None
         self._turns: list[Message] | None = None if self._earlier else []
         self._chat: asyncio.Future[Chat] | None = None
@@ -50,22 +53,29 @@ class Reading:
         with reading("The request"):
             self.has_hosted_tools = dialect.has_hosted_tools(body)
         is_untouched = route.mode == "shadow" and upstream.is_callers
-        with suppress(*[MStackError] * is_untouched):
-            link = self._earlier and await asyncio.to_thread(history.link_of, self.engine.log, self._earlier)
-            if link:
-                self._turns = await asyncio.to_thread(history.logged_turns, self.engine.log, link)
-                body = history.corrected(body, self._turns) if link.is_replaced else body
+        try:
+            body = await self._going_on(body) if self._earlier else body
+        except MStackError:
+            if not is_untouched:  # in shadow mode a log that is down must not reach the reply
+                raise
         if upstream.dialect is not dialect:
-            if self.has_hosted_tools:
-                raise InputError("This route's model takes only tools that the caller runs.")
-            for name in picked(body, *dialect.kept).keys() - {"metadata"}:
-                raise InputError(f"This route's model cannot honour {name}.")
+            if not dialect.has_only_functions(body):
+                raise InputError("This route's model takes only tools that the caller runs, as functions.")
+            if lost := picked(body, *dialect.kept).keys() - {"metadata"}:
+                raise InputError(f"This route's model cannot honour {' or '.join(sorted(lost))}.")
             body = await self._as_chat(())
             body.pop("mstack", None)
             body |= {"stream_options": {"include_usage": True}} if body.get("stream") else {}
         with reading("The request"):
             body = upstream.dialect.to_send(body)
         upstream.body = body if is_untouched else upstream.dialect.with_params(body, route.params)
+
+    async def _going_on(self, body: Json) -> Json:
+        """Find the earlier turns in the log, and tell the model if the user did not see its last reply."""
+        link = await asyncio.to_thread(history.link_of, self.engine.log, str(self._earlier))
+        if link:
+            self._turns = await asyncio.to_thread(history.logged_turns, self.engine.log, link)
+        return history.corrected(body, self._turns) if link and link.is_replaced else body
 
     def release(self) -> str:
         """How the reply's text goes out. What is of use only as a whole waits for the decision."""
@@ -81,24 +91,50 @@ class Reading:
 
     async def adds_nothing(self) -> bool:
         """Whether the model would get the caller's prompt as it is, and no topic could stop the request."""
-        route = await asyncio.to_thread(self.engine.changes.applied, self._name, self.upstream.route)
+        route = await asyncio.to_thread(self.engine.changes.applied, self.name, self.upstream.route)
         options = parsed({"model": "", "messages": [{}], **picked(self.body, "mstack")}).mstack or Options()
         sources = options.context is not None or route.docs or route.beliefs or route.retriever
         return not (sources or route.known_limitations or any(p.prompts for p in (route, *route.paths)))
 
+    async def prompt(self) -> list[Message] | None:
+        """The messages with the retrieved passages, for a call that precedes the loop. None if it adds none."""
+        if await self.adds_nothing():
+            return None
+        chat = await self.chat()
+        settings = await asyncio.to_thread(self.engine.settings, chat.request, self.name, chat.route)
+        route = settings.route.model_copy(update={"known_limitations": ()})  # the loop tests those
+        meter = Meter(
+            route, self.upstream.provider or self.engine.provider, clock := Clock(route.budget.timeout_s)
+        )
+        episode, tools = await clock.within(self.engine.begin(chat.request, route, settings.traffic, meter))
+        return None if settings.plain_first else prompt_for(route, episode, tools)
+
+    def read_ahead(self) -> asyncio.Future[Chat]:
+        """Start to read the request for the loop, if that has not been done."""
+        if not self._chat:
+            self._chat = asyncio.ensure_future(self._read(()))
+            self._chat.add_done_callback(
+                lambda done: done.cancelled() or done.exception()
+            )  # `chat` raises it
+        return self._chat
+
     async def chat(self, results: Sequence[Message] = ()) -> Chat:
         """The request for the loop. `results` are those of the provider's own tools."""
-        if results:
-            return await self._read(results)
-        self._chat = self._chat or asyncio.ensure_future(self._read(()))
-        return await self._chat
+        return await (self._read(results) if results else asyncio.shield(self.read_ahead()))
+
+    def unread(self) -> Request:
+        """As much of a request as the log can keep if the loop cannot take it."""
+        turns = self.body.get("messages")
+        return Request(
+            [turn for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else [], "", None
+        )
 
     async def _read(self, results: Sequence[Message]) -> Chat:
         body = parsed(await self._as_chat(results))
-        chat = await asyncio.to_thread(read_chat, self.engine, body, self._name, self.upstream.route)
-        own: Json = (
-            {"samples": (1,)} if self.has_hosted_tools else {}
-        )  # each sample would run the tools again
+        chat = await asyncio.to_thread(read_chat, self.engine, body, self.name, self.upstream.route)
+        own: Json = {}
+        if self.has_hosted_tools:  # each sample would run the tools again
+            own["samples"] = (1,)
         if self.upstream.dialect is self.dialect:  # a certificate is bound to these settings too
             own["params"] = chat.route.params | self.dialect.others(self.body)
         return replace(chat, route=chat.route.model_copy(update=own))
