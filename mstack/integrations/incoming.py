@@ -97,7 +97,7 @@ class Incoming:
         return not (sources or route.known_limitations or any(p.prompts for p in (route, *route.paths)))
 
     async def prompt(self) -> list[Message] | None:
-        """The messages with the retrieved passages, for a call that precedes the loop. None if it adds none."""
+        """The messages with the retrieved passages, for a call before the loop, or else None."""
         if await self.adds_nothing():
             return None
         chat = await self.chat()

@@ -22,6 +22,7 @@ from mstack.text.claims.parts import parts
 
 _SHARE = 0.25  # of budget.max_tokens, for checks of an unfinished reply. The rest is kept for the decision
 _MOST_CHECKS = 20  # of one unfinished reply
+_MOST_TOKENS = 250_000  # for those checks, as each reads the sources again
 _PAUSE_S = 0.03  # between looks at the text, so that a long reply is not parsed again for every word
 
 
@@ -90,7 +91,8 @@ class Sentences(AtOnce):
         if not self._begun:
             return
         (episode, tools), checked, checks = self._begun, "", 0
-        room, cost = _SHARE * episode.route.budget.max_tokens, await tools.meter.judge().count(tools.messages)
+        room = min(_SHARE * episode.route.budget.max_tokens, _MOST_TOKENS)
+        cost = await tools.meter.judge().count(tools.messages)
         while tools.meter.usage.total_tokens + cost <= room and checks < _MOST_CHECKS:
             await self._has_grown.wait()
             await asyncio.sleep(_PAUSE_S)

@@ -132,7 +132,7 @@ class Engine:
                 result, sample = ending.out_of_scope(request, route, str(error), usage(), head), Sample("")
                 await log({"samples": list(request.given)}, result.to_dict())
             except (MStackError, asyncio.CancelledError) as error:
-                sent = {"text": text for hook in hooks if (text := hook.text_after(error))}
+                sent = {"text": text} if (text := "".join(hook.text_after(error) for hook in hooks)) else {}
                 await log(
                     {}, head | sent | ending.failure(error, usage(), trace)
                 )  # it may have been paid for

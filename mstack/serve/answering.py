@@ -118,11 +118,13 @@ class Answering:
         await hand_over(work())
 
     async def _lacks_it(self, route: Route) -> bool:
-        """Whether the model's server has no /responses. An empty request tells that from a caller's own 404."""
+        """Whether the server has no /responses. A request with no input tells that from a caller's 404."""
         import openai
 
         try:
-            await self._native(route, RESPONSES, None).connection.post({})
+            await self._native(route, RESPONSES, None).connection.post(
+                {"model": route.model.partition("/")[2]}
+            )
         except openai.OpenAIError as error:
             return getattr(error, "status_code", None) in _NOT_THERE
         return False
