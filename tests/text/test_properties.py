@@ -358,7 +358,7 @@ class Labels:
         self.given = {}
 
     def drawn(self):
-        return {id: Draw(id, {"An answer.": None}, None, id) for id in ("a1", "b2")}
+        return {id: Draw(id, {"An answer.": None}, None, id, "group") for id in ("a1", "b2")}
 
     def withheld(self):
         return []
