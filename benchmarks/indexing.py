@@ -1,6 +1,6 @@
 """Indexing: time and memory for 1,000 and 10,000 pages, a second run, a long inline source, and stalls.
 
-python -m benchmarks.indexing {words,pdf,vectors,lookup,context,message,stall} [--pages N ...]
+python -m benchmarks.indexing {words,pdf,vectors,random,context,message,stall} [--pages N ...]
 
 The pages are seeded random prose, so this measures work and no quality. Each figure has its own process.
 """
@@ -20,12 +20,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import openai
 
 import mstack
-from mstack.config import Route
-from mstack.runtime import hub
 from mstack.runtime.threads import start
+from mstack.text.documents import vectors
 from tests.server import Server
 
 # The characters in a page, the pages in a file, and whether passages are embedded.
@@ -33,7 +33,7 @@ FOLDERS = {
     "words": (2500, 1, False),
     "pdf": (2500, 50, False),
     "vectors": (100, 1, True),
-    "lookup": (100, 1, True),  # with a table in place of the embedder, which leaves all the rest of the work
+    "random": (2500, 1, True),
 }
 _COMMON = (
     "the of and to in is for that with on are as by or be from at may must will can each any your our refund "
@@ -93,23 +93,18 @@ def megabytes(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def lookup_embedder(folder: Path) -> str:
-    """Save an embedder with no transformer: the mean of a random vector for each token, of the usual size."""
-    from sentence_transformers import SentenceTransformer
-    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
-    from tokenizers import Tokenizer
-
-    if not folder.exists():
-        tokenizer = Tokenizer.from_file(f"{hub.folder(Route().checkers.embedder)}/tokenizer.json")
-        SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=384)]).save(str(folder))
-    return str(folder)
+def replace_the_embedder() -> None:
+    """Give each passage a random vector of the usual size, which leaves all the work but the model's."""
+    rng = np.random.default_rng(0)
+    vectors.identity = lambda name: "random"
+    vectors.embed_step = lambda name, texts: rng.random((1, 384), np.float32)
 
 
 def one_run(work: Path, kind: str) -> None:
     """Index a folder after a warm-up on another, which imports the libraries and loads the embedder."""
     route = {} if FOLDERS[kind][2] else HOSTED
-    if kind == "lookup":
-        route = {"checkers": {"embedder": lookup_embedder(work / "embedder")}}
+    if kind == "random":
+        replace_the_embedder()
     routes = {name: {"docs": str(work / name), **route} for name in ("warm", "docs")}
     stack = mstack.Stack({"routes": routes}, home=work / "home")
     asyncio.run(stack.aindex(route="warm"))
@@ -122,10 +117,10 @@ def one_run(work: Path, kind: str) -> None:
 
 
 def folder(kind: str, count: int, work: Path) -> None:
-    size, in_a_file, embeds = FOLDERS[kind]
+    size, in_a_file, _ = FOLDERS[kind]
     write(work / "warm", list(pages(8, size, seed=1)), 1)
     write(work / "docs", list(pages(count, size)), in_a_file)
-    for run in ("first run", *["second run"] * (1 if embeds else 3)):
+    for run in ("first run", *["second run"] * 3):
         command = [sys.executable, "-m", "benchmarks.indexing", kind, "--run", str(work)]
         found = subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
         print(f"{kind}, {count:,} pages, {run}: {found}", flush=True)
