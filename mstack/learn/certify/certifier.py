@@ -20,7 +20,7 @@ from mstack.learn.fit.estimation import Verdict
 from mstack.learn.fit.planning import HOPELESS, Plan
 from mstack.learn.fit.replay import Board, Figures, follow
 from mstack.learn.fit.solver import Goal
-from mstack.learn.identity import manifest, recordings_id, to_hash
+from mstack.learn.identity import manifest, recordings_id
 from mstack.learn.labels.examples import Examples
 from mstack.learn.recordings import Labelled, Rows
 from mstack.store.log import Log
@@ -107,7 +107,7 @@ class Certifier:
             (example.id, sorted(row.right.items())) for example, row in zip(examples.all, rows, strict=True)
         ]
         verdicts = [(node, state.signals, right) for node, state, right in volunteered]
-        entries = to_hash(self._manifest) | ({"pin": pin} if pin else {})
+        entries = self._manifest | ({"pin": pin} if pin else {})
         test = hashed([asdict(self.goal), self.delta, route.citation_gate, entries, labels, verdicts])
         # The very same test has the same result, so making it again spends nothing.
         again = next((attempt for attempt in self._earlier_attempts if attempt.test == test), None)
