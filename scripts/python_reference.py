@@ -73,9 +73,16 @@ PYTHON = {
     ],
     "Errors": named(mstack, "MStackError InputError ConfigError ProviderError OutOfTime StoreError"),
     "Your own routes": [mstack.Stack],
-    "Certifying and learning": [mstack.certify, mstack.Certificate, Report, Proposals, Proposal],
+    "Certifying and learning": [
+        mstack.Ladder,
+        mstack.certify,
+        mstack.Certificate,
+        Report,
+        Proposals,
+        Proposal,
+    ],
     "The log": [Audit, mstack.Health],
-    "Plug-ins": named(mstack, "Checker Evidence Findings Candidate"),
+    "Plug-ins": named(mstack, "Checker Evidence Findings Candidate Withheld"),
     "Conversations": [mstack.Conversation, Turn, UserModel, Belief, Appraisal],
     "Agents": named(mstack, "verify_plan PlanCheck Simulator StepReview"),
 }

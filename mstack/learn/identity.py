@@ -20,29 +20,23 @@ from mstack.runtime.hub import revision
 
 # Raise a part's version when its outputs change for any input. tests/golden/ fails if you forget.
 VERSIONS = {
-    "claim splitting": 1,  # text/claims/
-    "document retrieval": 1,  # text/documents/
-    "grounding checks": 1,  # evaluate/local/
-    "sample signals": 1,  # monitor/
-    "judging": 1,  # evaluate/judge/
+    "claim splitting": 2,  # text/claims/
+    "document retrieval": 2,  # text/documents/
+    "grounding checks": 2,  # evaluate/local/
+    "sample signals": 2,  # monitor/
+    "judging": 2,  # evaluate/judge/
     "verifiers": 1,  # evaluate/verifiers/
-    "moves": 1,  # loop/ and providers/
+    "moves": 2,  # loop/ and providers/
     "decision rules": 1,  # control/ and prior/
 }
-GRADING_VERSION = 1  # learn/labels/. It is in the grader's entry, as another grader voids no recording
+GRADING_VERSION = 2  # learn/labels/. It is in the grader's entry, as another grader voids no recording
 NEED_DOCUMENTS = frozenset({"document retrieval", "grounding checks"})  # no other request uses these
 
 CHECKING = "way of checking"  # who has the last word on a claim. A route that checks only locally has none
 _NOT_SERVED = ("grade", "classify")  # prompts that no request uses
 _REVISION = "revision of "
 
-# Stored data of format 1 has a hash of source files in place of versions. These two hashes are of the code
-# that behaves as version 1 does. Any other is of code that behaved otherwise.
-_CODE = "signal code"
-_CODE_AT_VERSION_1 = "5aeab5298e8e0ee5"
-_GRADER_CODE_AT_VERSION_1 = "b9387b1701da8bfa4529998e10b87cf2fdfef95f72cbf2a531d7e39fa93e4c6d"
-# Format 1 lists no revisions. The default models had these, and what any other model had cannot be known.
-_REVISIONS_IN_FORMAT_1 = ("6f5cf0a2b59c", "adc3b06f79f7", "7bcac572ce56", "1110a243fdf4")
+_CODE = "signal code"  # in format 1, a hash of source files in place of the versions
 
 BEHAVIOUR = frozenset({*VERSIONS, _CODE})  # the entries that an upgrade changes, and no setting does
 
@@ -79,7 +73,7 @@ def manifest(route: Route) -> dict[str, str]:
         "caps": [route.budget.max_tokens, route.budget.timeout_s],
         "grader": [
             route.grader if isinstance(route.grader, str) else [_model(route.grader), route.prompt("grade")],
-            _GRADER_CODE_AT_VERSION_1 if GRADING_VERSION == 1 else GRADING_VERSION,
+            GRADING_VERSION,
         ],
     }
     settings = [route.judge_when, route.revise, route.local_checks]
@@ -94,11 +88,6 @@ def manifest(route: Route) -> dict[str, str]:
 
 def changed(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     """The names of the entries that differ between a stored manifest, of either format, and a current one."""
-    if then.get(_CODE) == _CODE_AT_VERSION_1:
-        then = {name: value for name, value in then.items() if name != _CODE} | dict.fromkeys(VERSIONS, "1")
-        then |= {
-            name: "unknown" for name in now if name.startswith(_REVISION) and not _was_default(now[name])
-        }
     # A version or revision that only one lists is of a part or model that the other could not use.
     return [
         name
@@ -110,22 +99,7 @@ def changed(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 
 def recordings_id(entries: Mapping[str, str]) -> str:
     """What recordings are filed under: a hash of the manifest without the grader, which only marks them."""
-    return hashed({name: value for name, value in to_hash(entries).items() if name != "grader"})[:16]
-
-
-def to_hash(entries: Mapping[str, str]) -> dict[str, str]:
-    """A manifest in the form that stored ids are hashed from.
-
-    While every part is at version 1 that is format 1, so its recordings and attempts are still found.
-    """
-    if _CODE in entries or any(entries.get(name, "1") != "1" for name in VERSIONS):
-        return dict(entries)
-    kept = {name: value for name, value in entries.items() if not (name in VERSIONS or _was_default(value))}
-    return kept | {_CODE: _CODE_AT_VERSION_1}
-
-
-def _was_default(value: str) -> bool:
-    return value.startswith(_REVISIONS_IN_FORMAT_1)
+    return hashed({name: value for name, value in entries.items() if name != "grader"})[:16]
 
 
 def regime_id(entries: Mapping[str, str], certificate: str | None) -> str:

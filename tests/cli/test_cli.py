@@ -110,6 +110,6 @@ def test_a_provider_that_is_down_is_status_1_from_the_real_command(server):
 
 
 def test_heavy_libraries_load_only_when_they_are_needed(server):
-    heavy = "{'torch', 'transformers', 'litellm', 'pypdf'} & set(sys.modules)"
+    heavy = "{'torch', 'transformers', 'litellm', 'pypdfium2', 'openpyxl', 'anthropic'} & set(sys.modules)"
     code = f"import sys, mstack.cli; assert 'pydantic' not in sys.modules; mstack.answer('Capital of France?'); print({heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -29,23 +29,20 @@ def easy(routes):
     return routes.check("1007", query=world.question(7), samples=["1007"] * 3)
 
 
-@pytest.fixture
-def before_manifest(home):
-    """Its certificate and recordings were made from world.transcripts(120), and hold a hash of source files."""
-    return restored(ROOT / "tests" / "data" / "home_before_manifest", home)
+def test_a_certificate_of_format_1_opens_and_says_that_the_behaviour_has_changed(home):
+    routes = restored(ROOT / "tests" / "data" / "home_before_manifest", home)
+    result = easy(routes)
+    assert (result.action, result.guarantee) == ("emit", None) and "changed since" in result.reason
+    assert routes.audit.verify().is_intact and len(routes.log.registry.attempts("lockers", "check")) == 1
 
 
-def test_a_certificate_of_format_1_whose_behaviour_has_not_changed_still_gives_its_guarantee(before_manifest):
-    result = easy(before_manifest)
-    assert (result.action, result.guarantee.certificate) == ("emit", "f666a90946656381")
-
-
-def test_recordings_of_format_1_are_used_until_a_part_has_a_new_version(before_manifest, monkeypatch):
-    rows = world.write(world.transcripts(120))
-    assert before_manifest.calibrate(rows, dry_run=True).reason.startswith("0 of 120 rows")
+def test_recordings_are_used_until_a_part_has_a_new_version(monkeypatch):
+    routes, rows = stack(risk=RISK), world.write(world.transcripts(120))
+    routes.calibrate(rows)
+    assert routes.calibrate(rows, dry_run=True).reason.startswith("0 of 120 rows")
     monkeypatch.setitem(identity.VERSIONS, "claim splitting", 99)
-    assert before_manifest.calibrate(rows, dry_run=True).reason.startswith("120 of 120 rows")
-    result = easy(before_manifest)
+    assert routes.calibrate(rows, dry_run=True).reason.startswith("120 of 120 rows")
+    result = easy(routes)
     assert result.guarantee is None and "; the claim splitting changed since" in result.reason
 
 
@@ -109,18 +106,13 @@ def test_other_weights_under_the_same_name_void_a_certificate(monkeypatch):
     assert "; the revision of embedder changed since" in easy(routes).reason
 
 
-def test_a_new_pin_of_a_default_model_voids_what_format_1_stored(before_manifest, monkeypatch):
+def test_a_new_pin_of_a_default_model_voids_a_certificate_and_its_recordings(monkeypatch):
+    routes, rows = stack(risk=RISK), world.write(world.transcripts(120))
+    routes.calibrate(rows)
     monkeypatch.setitem(hub.PINNED, Route().checkers.reader, "0" * 40)
     monkeypatch.setattr(hub, "_revisions", {})
-    assert "; the revision of roberta-base-squad2 changed since" in easy(before_manifest).reason
-    rows = world.write(world.transcripts(120))
-    assert before_manifest.calibrate(rows, dry_run=True).reason.startswith("120 of 120 rows")
-
-
-def test_a_test_that_format_1_recorded_spends_no_more_delta_and_gains_a_precision(before_manifest):
-    report = before_manifest.calibrate(world.write(world.transcripts(120)))
-    assert len(before_manifest.log.registry.attempts("lockers", "check")) == 1
-    assert (report.calibration.version, report.calibration.precision) == (2, hub.own_precision())
+    assert "; the revision of roberta-base-squad2 changed since" in easy(routes).reason
+    assert routes.calibrate(rows, dry_run=True).reason.startswith("120 of 120 rows")
 
 
 def test_routes_that_share_recordings_are_certified_in_the_precision_of_those(monkeypatch):
