@@ -245,6 +245,7 @@ def _messages(query: Query) -> tuple[list[Message], str]:
     validated_text(
         "".join(text_of(message.get("content")) for message in messages), "conversation", QUERY_LIMIT
     )
+    validated_text(json.dumps(messages, ensure_ascii=False), "conversation", None)  # also outside its text
     asked = [text_of(message["content"]) for message in messages if message["role"] == "user"]
     if not asked:
         raise InputError("The question is empty: no message has the role 'user'.")

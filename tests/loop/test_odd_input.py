@@ -98,3 +98,11 @@ def test_long_runs_that_once_took_quadratic_time():
     assert resolve(asked, "Where is the shop?", "", "") == asked
     rows, _ = read_rows(written("a.jsonl", f'["{"x" * 200}"]\n' * 20_000))
     assert {row.problem for row in rows} == {"It is not a JSON object."}
+
+
+def test_half_a_surrogate_pair_in_a_tool_call_is_refused_before_any_call(server):
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '"\ud800"'}}
+    turns = [{"role": "assistant", "tool_calls": [call]}, {"role": "user", "content": "Well?"}]
+    with pytest.raises(mstack.InputError, match="not valid Unicode"):
+        mstack.answer(turns)
+    assert not server.requests
