@@ -84,7 +84,7 @@ def zipped(parts):
     return out.getvalue()
 
 
-def word(body, footnotes=""):
+def word(body, footnotes="", numbering=""):
     """A Word file with this XML, for what python-docx cannot write."""
     spaces = (
         'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" xmlns:v="urn:schemas-microsoft-com:vml" '
@@ -93,6 +93,7 @@ def word(body, footnotes=""):
     parts = {
         "word/document.xml": f"<w:document {spaces}><w:body>{body}</w:body></w:document>",
         "word/footnotes.xml": f"<w:footnotes {spaces}>{footnotes}</w:footnotes>",
+        "word/numbering.xml": f"<w:numbering {spaces}>{numbering}</w:numbering>",
     }
     return saved("a.docx", zipped(parts))
 

@@ -21,6 +21,7 @@ COMMAS = "Ticket | Single | Return\nAdult | 7,50 € | 12,00 €\nChild | 3,20 �
 POSTAGE = (
     "Postage (all prices in GBP) | < | <\nZone | Letter | Parcel\nUK | 1.35 | 4.20\nEurope | 2.80 | 9.75"
 )
+DELIVERY = "Service | Delivery time | Cost\nStandard | 3-5 working days | Free\nExpress | Next day | £4.95"
 DEPOSITS = "Room | Price | Deposit\nOak | $80 | $20\nElm | $150 | $50"
 
 
@@ -51,6 +52,7 @@ def test_case(case):
         (COMMAS, "How much is a child return?", "A child return costs {}.", "5,40 €", ["3,20 €"]),
         (POSTAGE, "How much is a parcel to Europe?", "A parcel to Europe costs {}.", "£9.75", ["£2.80"]),
         (DEPOSITS, "What does Elm cost?", "The Elm room costs {}, plus a deposit.", "$150", ["$50"]),
+        (DELIVERY, "How much is standard delivery?", "Standard delivery is {}.", "free", ["£4.95"]),
     ],
     ids=[
         "two levels",
@@ -60,6 +62,7 @@ def test_case(case):
         "commas in the reply",
         "a unit in the title",
         "two columns named",
+        "a header that shares a word",
     ],
 )
 def test_only_the_value_in_the_named_cell_is_supported(table, query, reply, right, neighbours):

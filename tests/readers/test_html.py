@@ -2,6 +2,8 @@
 
 import pytest
 
+import mstack
+from mstack.text.documents.extract import read
 from tests.readers.saving import said, saved
 
 BODY = "<h1>Bike hire</h1><p>Helmets are free.</p>"
@@ -20,6 +22,9 @@ BODY = "<h1>Bike hire</h1><p>Helmets are free.</p>"
         "<div id=cookies>We use cookies. <button>Accept</button></div>",
         "<div>This site uses cookies to count visits. <button>Accept</button></div>",
         "<p class=cookies>We use cookies.</p>",
+        "<div class=x1><span>We use cookies to count visits.</span><a href=#>Got it</a></div>",
+        "<div class=navbar><span>Free locks for everyone</span><a href=/>Home</a></div>",
+        "<div class=footer-wrap>Free locks</div>",
         "<div role=dialog>Free locks</div>",
         "<ul class=main-menu><li><a href=/a>Free locks</a><li><a href=/b>Shop</a></ul>",
         "<div><a href=/>Home</a> | <a href=/a>Free locks</a></div>",
@@ -61,6 +66,12 @@ def test_what_surrounds_the_content_is_left_out(around, frame):
             "<main>Open daily.</main><div><details><summary>Dogs?</summary>Yes.</details></div>",
             ["Open daily.", "Dogs?", "Yes."],
         ),
+        ("<h1>Terms</h1><p>We use cookies to count visits.", ["Terms", "We use cookies to count visits."]),
+        ("<div><h1>Hire</h1></div><div><p>Open daily.<p>© Spoke</div>", ["Hire", "Open daily.", "© Spoke"]),
+        (
+            "<div><h2>Hire</h2><p>Open daily.</div><div><p>© Spoke</p>Free locks</div>",
+            ["Hire", "Open daily."],
+        ),
         ("<main></main><p>Open daily.", ["Open daily."]),
         ("<form><div>Open daily.</div></form>", ["Open daily."]),
         (
@@ -90,3 +101,15 @@ def test_what_surrounds_the_content_is_left_out(around, frame):
 )
 def test_real_content_is_kept(content, expected):
     assert said(saved("a.html", content)) == expected
+
+
+def test_prose_beside_the_main_content_is_named_as_unread():
+    found = read(saved("a.html", f"<nav>Home.</nav><div>Closed on 3 May.</div><main>{BODY}</main>"))
+    assert "May" not in found.text and ["Closed on 3 May." in one.why for one in found.unread] == [True]
+    assert not read(saved("b.html", f"<main>{BODY}</main><footer><p>All rights reserved.</footer>")).unread
+
+
+def test_a_list_keeps_its_numbers():
+    page = saved("a.html", "<ol start=3><li><p>Book<ol type=a><li>Pay<li>Sign</ol><li value=9>Ride</ol>")
+    assert mstack.extract(page) == "3. Book\na. Pay\nb. Sign\n9. Ride"
+    assert said(page) == ["Book", "Pay", "Sign", "Ride"]

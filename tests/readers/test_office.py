@@ -62,6 +62,39 @@ def test_words_text_boxes_and_footnotes_are_read_once_under_their_own_heading():
     ]
 
 
+def test_words_automatic_numbers_are_counted_as_word_shows_them():
+    def level(depth, kind, pattern):
+        own = f'<w:start w:val="1"/><w:numFmt w:val="{kind}"/><w:lvlText w:val="{pattern}"/>'
+        return f'<w:lvl w:ilvl="{depth}">{own}</w:lvl>'
+
+    def item(text, depth, id=1):
+        return f'<w:p><w:pPr><w:numPr><w:ilvl w:val="{depth}"/><w:numId w:val="{id}"/></w:numPr></w:pPr>{run(text)}</w:p>'
+
+    levels = level(0, "decimal", "%1.") + level(1, "decimal", "%1.%2.") + level(2, "lowerRoman", "(%3)")
+    anew = '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="7"/></w:lvlOverride>'
+    numbering = f'<w:abstractNum w:abstractNumId="0">{levels}</w:abstractNum>' + "".join(
+        f'<w:num w:numId="{id}"><w:abstractNumId w:val="0"/>{own}</w:num>' for id, own in ((1, ""), (2, anew))
+    )
+    items = [("Hire", 0), ("Pay first.", 1), ("Care", 0), ("Lock it.", 1), ("Ring us.", 1), ("by day", 2)]
+    items += [("by night", 2), ("Plain", 0, 0), ("Fees", 0, 2), ("Fines", 0, 2)]
+    path = word("".join(item(*one) for one in items), numbering=numbering)
+    shown = "1. Hire|1.1. Pay first.|2. Care|2.1. Lock it.|2.2. Ring us.|(i) by day|(ii) by night|Plain|7. Fees|8. Fines"
+    assert [line.removeprefix("- ") for line in mstack.extract(path).split("\n") if line] == shown.split("|")
+    assert "2.2. Ring us." in said(path)
+
+
+@pytest.mark.parametrize("tabs", ["\t", "\t\t"])
+def test_a_table_typed_with_tabs_and_a_list_numbered_by_its_style(tabs):
+    document = docx.Document()
+    for line in ("Bike\tHour\tDay", f"Racer{tabs}£6\t£22", "Tandem\t£9\t£30"):
+        document.add_paragraph(line)
+    for step in ("Book.", "Ride."):
+        document.add_paragraph(step, "List Number")
+    document.save("a.docx")
+    assert said(Path("a.docx"))[0] == "For Bike Racer, the Hour is £6, the Day is £22."
+    assert mstack.extract("a.docx").endswith("\n1. Book.\n2. Ride.")
+
+
 def test_words_own_styles_lists_page_headers_and_nested_tables():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Valid until May."

@@ -217,3 +217,36 @@ def test_any_grid_is_read_and_keeps_every_value():
         assert all(cell.text in kept for row in grid for cell in row), [
             [cell.text for cell in row] for row in grid
         ]
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ("Spoke | Price list\nBike | Price\nRacer | 22\nTandem | 30", "the Price is 22"),
+        ("Spoke | Tours\nTour | Minutes\nQuay | 45\nMill | 60", "the Minutes is 45"),
+        (
+            "Spoke | Hire | Spring\nBike | Members | Guests\nRacer | £6 | £9\nTandem | £8 | £12",
+            "Guests is £9",
+        ),
+        (
+            "Bike | Price\nCargo | Price on request\nRacer | £22\nTandem | £30",
+            "the Price is Price on request",
+        ),
+    ],
+)
+def test_a_title_that_fills_its_row_does_not_replace_the_header(table, expected):
+    assert expected in " ".join(said(as_csv(rows_of(table)), "row"))
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("a.html", "<p>{}<table><tr><th>Bike<th>Day<tr><td>Racer<td>£22</table>"),
+        ("a.md", "{}\n\n| Bike | Day |\n|---|---|\n| Racer | £22 |\n\n"),
+    ],
+    ids=["page", "markdown"],
+)
+def test_a_short_line_above_a_table_is_its_title(name, form):
+    text = "".join(map(form.format, ("Summer", "In winter:", "We close at six.", "")))
+    rows = [one for one in read(saved(name, text)).statements if one.cells]
+    assert [one.heading for one in rows] == ["Summer", "In winter", "", ""]

@@ -21,6 +21,7 @@ from mstack.request import content_hash, from_log
 from mstack.text import embeddings
 from mstack.text.documents import bm25, corpus, files, folders, index, progress, reading, vectors
 from mstack.text.documents.model import EXTRACTION, Place, Unread
+from mstack.text.documents.readers import worker
 from mstack.text.documents.sources import gather
 from mstack.text.words import terms
 from tests.conftest import notes, stack
@@ -239,15 +240,15 @@ def test_large_reads_go_to_a_child_process_whose_crash_costs_one_file(server, re
     )
     monkeypatch.setattr(files, "APART", 1)
     monkeypatch.setattr(progress, "EVERY_S", 0)
-    real = reading.ChildReader.entry_of
+    real = worker._Child.ask
 
-    def crashing(reader, path):
-        if path.name == "b.md":
-            reader._child.kill()
-            reader._child.wait()
-        return real(reader, path)
+    def crashing(child, *job):
+        if b"Bees hum." in job:
+            child.process.kill()
+            child.process.wait()
+        return real(child, *job)
 
-    monkeypatch.setattr(reading.ChildReader, "entry_of", crashing)
+    monkeypatch.setattr(worker._Child, "ask", crashing)
     caplog.set_level(logging.INFO, "mstack")
     routes = stack(docs="docs", **HOSTED)
     assert (cited(routes, "Cats purr."), cited(routes, "Dogs bark."), read) == (["a.md"], ["c.pdf"], [])

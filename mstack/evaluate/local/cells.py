@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mstack.evaluate.local.windows import Nearby, Spot, Window, premise, value_terms
-from mstack.text.documents.headers import is_figure
+from mstack.text.documents.headers import is_a_value, is_figure
 from mstack.text.documents.rows import in_words, unit_kind
 from mstack.text.nli import infer
-from mstack.text.quantities import Quantity, quantities, standard_dates
+from mstack.text.quantities import MONEY, Quantity, quantities, standard_dates
 
 _MOST_RIVALS = 3  # for one value
 _LONGEST_VALUE = 40  # characters; a longer cell is prose
@@ -32,6 +32,10 @@ class _Cell(NamedTuple):
     figure: Quantity | None
     named: frozenset[str]
 
+    @property
+    def label(self) -> str:
+        return self.spot.statement.cells[self.column][0]
+
 
 def misplaced(claim: str, grounds: Window, evidence: Nearby, question: str, nli: str) -> Window:
     """The row with the right value, if the claim takes one of its values from another cell. Else nothing."""
@@ -47,6 +51,7 @@ def misplaced(claim: str, grounds: Window, evidence: Nearby, question: str, nli:
         if _span(holder, prose):
             continue
         rivals = [cell for cell in cells if cell not in taken and _competes(cell, holder)]
+        rivals = [cell for cell in rivals if not _is_beside_the_price(cell, holder, cells)]
         rivals.sort(key=lambda cell: -len(cell.named))
         for rival in rivals[:_MOST_RIVALS]:
             own = _odds(holder, claim, question, nli)
@@ -120,6 +125,20 @@ def _competes(rival: _Cell, holder: _Cell) -> bool:
     if rival.named == holder.named:
         return rival.spot == holder.spot and kinds[0] == kinds[1]
     return rival.named > holder.named and (kinds[0] == kinds[1] or "words" in kinds)
+
+
+def _is_beside_the_price(rival: _Cell, holder: _Cell, cells: list[_Cell]) -> bool:
+    """Whether a claim gives a row's price, and only shares a word with the header of another kind of value.
+
+    "Standard delivery is free" does not name the column "Delivery time".
+    """
+
+    def is_priced(cell: _Cell) -> bool:
+        column = (one for one in cells if one.label == cell.label and one.spot.document is cell.spot.document)
+        return any(figure.kind in MONEY for one in column for figure in quantities(one.value))
+
+    is_named_in_part = rival.spot == holder.spot and not value_terms(rival.label) <= rival.named
+    return is_named_in_part and is_priced(holder) and not (is_priced(rival) or is_a_value(rival.value))
 
 
 def _odds(cell: _Cell, claim: str, question: str, nli: str) -> float:

@@ -83,7 +83,7 @@ def _rows_retold(claims: Sequence[Claim], asked: frozenset[str], sources: str) -
         " , ".join(text[q.start : q.end] for q in figures)
     )
     # A price may name more than was asked, as in "$49 a month". Any other value is then another column's.
-    is_a_price = any(q.kind in MONEY for q in figures)
+    is_a_price = any(q.kind in MONEY for q in figures) or others == {"free"}
     return text if asked & known and asked & known <= value_terms(text) and (is_a_price or not others) else ""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from mstack.errors import InputError
 from mstack.files import decode, read_bytes
@@ -43,14 +44,25 @@ def read(path: Path) -> Content:
     """Read a file into the model of a document. Raise InputError if none of it can be read."""
     data, suffix = read_bytes(path, FILE_LIMIT), path.suffix.lower()
     try:
-        if not data or kinds.is_plain(data, suffix):
-            return _plain(decode(data, path), suffix)
-        content = worker.read(data, suffix, ocr.language())
+        if kinds.is_plain(data, suffix):
+            return parse(data, suffix, None)
+        return Content.from_json(worker.call(_parsed_as_json, data, suffix, ocr.language()))
     except Refused as error:
         raise InputError(f"{path} {error}") from None
+
+
+def parse(data: bytes, suffix: str, language: str | None) -> Content:
+    """Read a file's bytes in this process, with OCR in `language` if one is given. Raises Refused."""
+    if kinds.is_plain(data, suffix):
+        return _plain(data, suffix)
+    content = kinds.content(data, suffix, language)
     if content.unread and not content.statements:
-        raise InputError(f"{path} holds no text that can be read ({content.unread[0]}).")
+        raise Refused(f"holds no text that can be read ({content.unread[0]}).")
     return content
+
+
+def _parsed_as_json(data: bytes, suffix: str, language: str | None) -> dict[str, Any]:
+    return parse(data, suffix, language).as_json()
 
 
 def fingerprint() -> str:
@@ -58,7 +70,11 @@ def fingerprint() -> str:
     return f"{EXTRACTION}/{ocr.language() or ''}"
 
 
-def _plain(text: str, suffix: str) -> Content:
+def _plain(data: bytes, suffix: str) -> Content:
+    try:
+        text = decode(data, "")
+    except InputError as error:
+        raise Refused(str(error).strip()) from None
     if suffix == ".json" and text.strip():
         try:
             json.JSONDecoder(strict=False).raw_decode(text.strip())

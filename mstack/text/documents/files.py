@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +13,8 @@ from mstack.runtime.imports import collector_paused
 from mstack.text.documents.extract import fingerprint
 from mstack.text.documents.folders import Listed, Stamp, file_hash, has_changed
 from mstack.text.documents.progress import Progress
-from mstack.text.documents.reading import CRASHED, EMPTY, ChildReader, Entry, entry_of
+from mstack.text.documents.readers.worker import CRASHED
+from mstack.text.documents.reading import EMPTY, Entry, entry_from_child, entry_of
 from mstack.text.documents.sources import Document
 from mstack.text.documents.stored import Stored
 
@@ -80,12 +80,11 @@ def read_files(files: Sequence[File], stored: Stored) -> set[bytes]:
                 new.append((file, path, stamp))
     is_much = sum(file.stamp[0] for file, _, _ in new if file.stamp) >= APART
     progress = Progress("Reading documents", len(new))
-    with closing(ChildReader()) as child:
-        for file, path, stamp in new:
-            with file.reading:
-                if not file.is_read:  # another build may have done it
-                    _read(file, path, stamp, version, stored, child.entry_of if is_much else entry_of)
-            progress.advance(1)
+    for file, path, stamp in new:
+        with file.reading:
+            if not file.is_read:  # another build may have done it
+                _read(file, path, stamp, version, stored, entry_from_child if is_much else entry_of)
+        progress.advance(1)
     stored.save()
     return paths
 

@@ -29,6 +29,11 @@ def is_figure(text: str) -> bool:
     return len(text) < 60 and bool(_FIGURE.fullmatch(text))
 
 
+def is_a_value(text: str) -> bool:
+    """Whether a cell holds a word that stands in for a figure, such as "Free"."""
+    return bool(_A_VALUE.fullmatch(text))
+
+
 def distinct(row: Row) -> list[Cell]:
     """A row's filled cells, with a merged one only once."""
     return list(dict.fromkeys(cell for cell in row if cell.text))
@@ -57,7 +62,7 @@ def all_differ(row: Row) -> bool:
     """Whether a row's cells are words that all differ, unlike "Free, Free" or a dash for no value."""
     texts = texts_of(distinct(row))
     return len(set(texts)) == len(texts) and all(
-        re.search(r"\w", text) and not _A_VALUE.fullmatch(text) for text in texts
+        re.search(r"\w", text) and not is_a_value(text) for text in texts
     )
 
 
@@ -97,6 +102,12 @@ def header_rows(rows: Sequence[Row]) -> tuple[int, int]:
     if not body or (last == first and _is_data(rows[last], body)):
         return last, last
     top = last
+    if (
+        last == first + 1
+        and len(distinct(rows[first])) == len(rows[first])
+        and _may_be_a_level(rows[first], body)
+    ):
+        top = first
     while top and last - top < _MOST_LEVELS and _is_level(rows[top - 1], rows[top : last + 1]):
         top -= 1
     return top, last + 1
@@ -106,7 +117,7 @@ def _goes_on(rows: Sequence[Row], at: int) -> bool:
     """Whether the row after this one is still part of the header, or is the header below a title."""
     row, below, body = rows[at], rows[at + 1], rows[at + 2 : at + 2 + SAMPLE]
     if is_all_headers(below) and len(distinct(below)) > 1 and not all(map(is_all_headers, body)):
-        is_data = _is_alike(below, body) or any(_A_VALUE.fullmatch(cell.text) for cell in below[1:])
+        is_data = _is_alike(below, body) or any(is_a_value(cell.text) for cell in below[1:])
         return not is_data or not below[0].text or below[0] is row[0]  # a total may be in bold too
     figures = figure_columns(body)
     if len(distinct(below)) == 1 and below[0].text:
@@ -125,7 +136,9 @@ def _goes_on(rows: Sequence[Row], at: int) -> bool:
         if is_whole:  # a title that fills the row, as in "Prices, printed 2026-01-03"
             is_dated = re.search(r"\d", row[0].text) or _DATED.search(standard_dates(row[-1].text))
             measures = [sum(bool(_A_MEASURE.search(one[x].text)) for x in figures) for one in (row, below)]
-            return bool(is_dated or measures[1] > measures[0]) and is_fuller and all_differ(below)
+            is_labelled = any(_is_a_label(below[x].text) for x in figures)
+            is_a_title = is_dated or is_labelled or measures[1] > measures[0] or _may_be_a_level(row, body)
+            return bool(is_a_title) and is_fuller and all_differ(below)
         return not any(_PERIOD.fullmatch(below[x].text) for x in figures & {0})
     is_sparse = len(distinct(row)) < len(row) - (not row[0].text)
     return (
@@ -133,6 +146,22 @@ def _goes_on(rows: Sequence[Row], at: int) -> bool:
         and is_fuller
         and (not is_all_headers(row) or len(set(row) - {BLANK}) < sum(map(bool, texts_of(row))))
     )
+
+
+def _is_a_label(text: str) -> bool:
+    """Whether a cell is only a measure or a unit, such as "Price (USD)" or "Minutes", and so is no value."""
+    word = text.partition("(")[0].strip()
+    return word.isalpha() and bool(_A_MEASURE.fullmatch(word) or quantities(f"7 {word.lower()}")[0].kind)
+
+
+def _may_be_a_level(row: Row, body: Sequence[Row]) -> bool:
+    """Whether a full row may be a title or a header, where the next has only words above columns of figures.
+
+    The two are then read as levels of one header, so that each value keeps its true label either way.
+    """
+    figures = figure_columns(body)
+    is_plain = not any(re.search(r"\d", cell.text) or _A_MEASURE.search(cell.text) for cell in row)
+    return len(figures) > 1 and is_plain and all(texts_of(row)) and not is_all_headers(row)
 
 
 def _is_data(row: Row, body: Sequence[Row]) -> bool:

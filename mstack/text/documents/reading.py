@@ -7,27 +7,21 @@ a model takes the interpreter's lock again after each of its hundreds of operati
 from __future__ import annotations
 
 import json
-import os
-import pickle
-import signal
-import subprocess
-import sys
 import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mstack.errors import InputError
-from mstack.runtime.threads import give_up_when
-from mstack.text.documents.extract import read
+from mstack.files import read_bytes
+from mstack.text.documents.extract import FILE_LIMIT, parse, read
 from mstack.text.documents.folders import Stamp
 from mstack.text.documents.model import EXTRACTION, Content, Statement
+from mstack.text.documents.readers import kinds, ocr, worker
 from mstack.text.documents.sources import Document
 
 EMPTY = "holds no text."
-CRASHED = "made its reader crash, or run out of memory."
 
 
 class Entry(NamedTuple):
@@ -70,56 +64,38 @@ class _Packed(Sequence[Statement]):
 def entry_of(path: Path) -> Entry:
     """Read a file, cut it into passages and count their terms. A failure is the entry's `problem`."""
     try:
-        content = read(path)
+        return _entry(read(path))
     except InputError as error:
-        why = str(error).removeprefix(f"{path} ").replace(f"Cannot read {path}:", "cannot be read:")
-        return Entry(why.encode(errors="replace").decode())
+        return _failure(path, error)
+
+
+def entry_from_child(path: Path) -> Entry:
+    """Like `entry_of`, with all of the work done in the readers' child process."""
+    try:
+        data, suffix = read_bytes(path, FILE_LIMIT), path.suffix.lower()
+        is_capped = not kinds.is_plain(data, suffix)  # plain text cannot expand
+        *texts, statements, stops, counts = worker.call(
+            _entry_as_json, data, suffix, ocr.language(), is_capped=is_capped
+        )
+    except InputError as error:
+        return _failure(path, error)
+    return Entry(*texts)._replace(statements=b64decode(statements), stops=stops, counts=b64decode(counts))
+
+
+def _entry_as_json(data: bytes, suffix: str, language: str | None) -> list[str]:
+    entry = _entry(parse(data, suffix, language))
+    return [part if isinstance(part, str) else b64encode(part).decode() for part in entry]
+
+
+def _failure(path: Path, error: InputError) -> Entry:
+    why = str(error).removeprefix(f"{path} ").replace(f"Cannot read {path}:", "cannot be read:")
+    return Entry(why.encode(errors="replace").decode())
+
+
+def _entry(content: Content) -> Entry:
     unread = "\n".join(" ".join(str(part).split()) for part in content.unread)
     document = Document("", content.text, content.statements)
     if not document.stops:
         return Entry(EMPTY, unread)
     packed = zlib.compress(json.dumps(content.as_json() | {"text": ""}).encode(), 1)
     return Entry("", unread, content.text, packed, " ".join(map(str, document.stops)), document.counts)
-
-
-class ChildReader:
-    """Reads files in a child process, which starts on first use, and again after a crash."""
-
-    def __init__(self) -> None:
-        self._child: subprocess.Popen[bytes] | None = None
-
-    def entry_of(self, path: Path) -> Entry:
-        if self._child is None:
-            command = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import _serve; _serve()"
-            pipe = subprocess.PIPE
-            self._child = subprocess.Popen([sys.executable, "-c", command], stdin=pipe, stdout=pipe)
-        assert self._child.stdin and self._child.stdout
-        try:
-            pickle.dump(str(path.absolute()), self._child.stdin)
-            self._child.stdin.flush()
-            return Entry(*pickle.load(self._child.stdout))
-        except BaseException as error:
-            self._child.kill()
-            self.close()
-            if isinstance(error, EOFError | OSError | pickle.UnpicklingError):
-                return Entry(CRASHED)
-            raise
-
-    def close(self) -> None:
-        if child := self._child:
-            self._child = None
-            with suppress(OSError, ValueError), child:  # which waits for it to end
-                assert child.stdin
-                pickle.dump(None, child.stdin)  # closing is not enough, if a fork has a copy of the pipe
-
-
-def _serve() -> None:
-    """Answer each path on standard input with its entry, until there is none or the parent ends."""
-    parent, replies = os.getppid(), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a library that prints must not spoil the replies
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    give_up_when(lambda: os.getppid() != parent)
-    with suppress(EOFError, BrokenPipeError, CancelledError), replies:
-        while path := pickle.load(sys.stdin.buffer):
-            pickle.dump(tuple(entry_of(Path(path))), replies)
-            replies.flush()

@@ -50,6 +50,12 @@ def understood(grid: Sequence[Row]) -> Iterator[tuple[Line, Cells]]:
             yield line, tuple(_with_unit(*pair) for pair in zip(header, values, strict=True) if pair[1])
 
 
+def with_caption(heading: str, before: str) -> str:
+    """A table's heading, with the paragraph just above it if that is a short title and not a sentence."""
+    is_a_caption = len(before) <= 120 and "\n" not in before and not before.endswith((".", "!", "。"))
+    return ", ".join(filter(None, (heading, before.rstrip(":") if is_a_caption else "")))
+
+
 def line_statements(
     line: Line, cells: Cells, span: tuple[int, int], heading: str, place: Place
 ) -> Iterator[Statement]:

@@ -15,7 +15,7 @@ from mstack.text.documents.grids import CELL_LIMIT, Cell, Grid, Row, check_cells
 from mstack.text.documents.headers import is_figure
 from mstack.text.documents.model import NOWHERE, Form, Place
 from mstack.text.documents.model import Statement as Statement
-from mstack.text.documents.rows import absence, in_words, line_statements, pieces, understood
+from mstack.text.documents.rows import absence, in_words, line_statements, pieces, understood, with_caption
 from mstack.text.documents.tables import side_by_side
 from mstack.text.sentences import sentences
 
@@ -49,11 +49,13 @@ def _markdown(text: str) -> Iterator[Statement]:
     table_end = 0  # the line after the last table
     block: tuple[int, int, Form] | None = None  # the lines of the paragraph or item being read
     lines, in_code = text.split("\n"), False
+    paragraph = ""  # the last block, if that is prose
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
 
     def close() -> Iterator[Statement]:
-        nonlocal block
+        nonlocal block, paragraph
         if block:
+            paragraph = plain(text[block[0] : block[1]]) if block[2] == "prose" else ""
             for a, b in sentences(text, block[0], block[1]):
                 if said := text[a:b] if block[2] == "code" else plain(text[a:b]):
                     yield Statement(a, b, said, block[2], ", ".join(headings.values())[-200:])
@@ -74,10 +76,11 @@ def _markdown(text: str) -> Iterator[Statement]:
         elif table := _table_at(lines, number):
             yield from close()
             numbers, table_end = list(table), max(table) + 1
+            heading, paragraph = with_caption(", ".join(headings.values()), paragraph), ""
             for found, cells in understood(list(table.values())):
                 at = numbers[found.row]
                 span = starts[at], starts[at] + len(lines[at].rstrip())
-                yield from line_statements(found, cells, span, ", ".join(headings.values()), NOWHERE)
+                yield from line_statements(found, cells, span, heading, NOWHERE)
         elif mark := _HEADING.match(line):
             yield from close()
             headings = {level: title for level, title in headings.items() if level < len(mark[1])}

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from mstack.text.documents.grids import Refused, Row, check_cells
 from mstack.text.documents.model import NOWHERE, Content, Form, Place, Statement, Unread
-from mstack.text.documents.rows import line_statements, understood
+from mstack.text.documents.rows import line_statements, understood, with_caption
 from mstack.text.documents.statements import continues, plain
 from mstack.text.sentences import sentences
 
 TEXT_LIMIT = 50_000_000  # characters read from one file
 PAGE_LIMIT = 5_000  # pages or slides
 
+_NUMBERED = re.compile(r"\(?(?:\d{1,3}|[a-z]|[ivx]{1,4})[.)] ")
+_CLAUSE = re.compile(r"(?:\d{1,3}\.|[IVX]{1,4}\.)+ (?=\S)")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ud800-\udfff]")
 
 
@@ -71,6 +73,7 @@ class _Writer:
         self._size = self._cells = 0
         self._headings: dict[int, str] = {}
         self._form: Form | None = None
+        self._paragraph = ""  # the last block, if that is prose
 
     def text(self, block: Text) -> None:
         if block.form == "code":
@@ -80,12 +83,18 @@ class _Writer:
         if block.form == "heading":
             text = text.replace("\n", " ")
             self._headings = {level: title for level, title in self._headings.items() if level < block.level}
+        if text or block.form == "heading":
+            self._paragraph = text if block.form == "prose" else ""
         if not text:
             return
         mark = {"heading": "#" * min(block.level, 6) + " ", "item": "- ", "code": "```\n"}.get(block.form, "")
+        if block.form == "item" and (number := _NUMBERED.match(text)):  # as in Markdown, it is no statement
+            mark, text = number[0], text[number.end() :]
         start = self._write("\n" if block.form == self._form == "item" else "\n\n", mark + text) + len(mark)
         for first, last in [(0, len(text))] if block.form == "code" else _entries(text):
-            for a, b in sentences(text, first, last):
+            clause = _CLAUSE.match(text, first, last)  # the dot in "4.2. Refunds" ends no sentence
+            for a, b in sentences(text, clause.end() if clause else first, last):
+                a = first if clause and a == clause.end() else a
                 if said := text[a:b] if block.form == "code" else plain(text[a:b]):
                     self.statements.append(
                         Statement(start + a, start + b, said, block.form, self._heading(), block.place)
@@ -100,6 +109,7 @@ class _Writer:
         self._cells += sum(map(len, block.grid))
         check_cells(self._cells)
         header: Sequence[str] | None = None
+        heading = with_caption(self._heading(), self._paragraph)
         for line, cells in understood(block.grid):
             place = block.places[line.row] if block.places else NOWHERE
             if line.header is None:
@@ -108,8 +118,8 @@ class _Writer:
                 if line.header != header:
                     self._write("\n\n", f"{_piped(line.header)}\n{'|---' * len(line.header)}|")
                 span = self._write("\n", _piped(line.values)), self._size
-                self.statements += line_statements(line, cells, span, self._heading(), place)
-            header, self._form = line.header, "row"
+                self.statements += line_statements(line, cells, span, heading, place)
+            header, self._form, self._paragraph = line.header, "row", ""
 
     def _heading(self) -> str:
         return ", ".join(self._headings.values())[-200:]

@@ -9,9 +9,10 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from mstack.files import decode
 from mstack.text.documents.grids import BLANK, Cell, Refused, check_cells
-from mstack.text.documents.model import Form
+from mstack.text.documents.model import NOWHERE, Form, Unread
 from mstack.text.documents.readers.blocks import Block, Table, Text, tidy
 from mstack.text.documents.readers.main_content import remove_surroundings, remove_unseen
+from mstack.text.documents.readers.numbering import spelt
 
 _BLOCKS = set(  # elements that begin a new line
     "address article aside blockquote body caption center dd details div dl dt fieldset figcaption "  # noqa: SIM905
@@ -26,6 +27,7 @@ _ROLES = {
     "columnheader": "th",
     "rowheader": "th",
 }
+_KINDS = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
 _MOST_COLUMNS = 1000  # that a cell may span, as in browsers
 
 
@@ -34,8 +36,25 @@ def read(data: bytes) -> Iterator[Block]:
     page = LexborHTMLParser(_decoded(data))
     if page.body:
         remove_unseen(page.body)
-        remove_surroundings(page.body)
+        beside = remove_surroundings(page.body)
+        _number_items(page.body)
         yield from blocks(page.body)
+        if beside:
+            yield Unread(
+                NOWHERE, f"text outside the page's main content is not read, such as “{beside[0][:80]}”"
+            )
+
+
+def _number_items(body: LexborNode) -> None:
+    """Write each item's number before its first text, as a browser shows it."""
+    for items in body.css("ol:not([reversed])"):
+        number, kind = _integer(items, "start"), _KINDS.get(items.attributes.get("type") or "", "")
+        for item in (one for one in items.iter() if one.tag == "li"):
+            number = _integer(item, "value", number)
+            texts = (one for one in item.traverse(include_text=True) if (one.text_content or "").strip())
+            if first := next(texts, None):
+                first.insert_before(f"{spelt(number, kind)}. ")
+            number += 1
 
 
 def _decoded(data: bytes) -> str:
@@ -145,7 +164,10 @@ def _table(table: LexborNode) -> Iterator[Block]:
                 nested += [Table([name, *one.grid]) for one in inside if isinstance(one, Table)]
                 while x < len(grid[y]) and grid[y][x] is not BLANK:
                     x += 1
-                width, height = min(_span(node, "colspan") or 1, _MOST_COLUMNS), _span(node, "rowspan") or end
+                width, height = (
+                    min(_integer(node, "colspan") or 1, _MOST_COLUMNS),
+                    _integer(node, "rowspan") or end,
+                )
                 for own in grid[y : y + height]:
                     size += max(x + width - len(own), 0)
                     check_cells(size)
@@ -157,9 +179,9 @@ def _table(table: LexborNode) -> Iterator[Block]:
     yield from nested
 
 
-def _span(cell: LexborNode, name: str) -> int:
-    found = re.match(r"\s*(\d{1,9})", cell.attributes.get(name) or "")
-    return int(found[1]) if found else 1
+def _integer(node: LexborNode, name: str, default: int = 1) -> int:
+    found = re.match(r"\s*(\d{1,9})", node.attributes.get(name) or "")
+    return int(found[1]) if found else default
 
 
 def _is_bold(cell: LexborNode) -> bool:

@@ -36,7 +36,7 @@ def is_plain(data: bytes, suffix: str) -> bool:
     is_marked = data.startswith((_ZIP, _OLE, b"%PDF-", b"{\\rtf"))
     is_markup = data[:200].lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n\0").startswith(b"<")
     return not is_marked and (
-        suffix not in SUFFIXES or (suffix == ".xls" and not is_markup and b"\t" in data[:4096])
+        not data or suffix not in SUFFIXES or (suffix == ".xls" and not is_markup and b"\t" in data[:4096])
     )
 
 

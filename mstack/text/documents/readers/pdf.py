@@ -161,7 +161,7 @@ def _blocks(found: list[_Text | Table | Unread]) -> Iterator[tuple[Block, bool]]
         if is_short and (one.size in larger or (one.is_bold and one.size >= body)):
             yield Text(one.text, "heading", sum(size > one.size for size in larger) + 1, one.place), False
         elif MARK.fullmatch(mark) and rest:
-            yield Text(rest, "item", place=one.place), False
+            yield Text(one.text if mark.endswith((".", ")")) else rest, "item", place=one.place), False
         else:
             yield Text(one.text, place=one.place), one.in_margin and len(one.text) < 100
 

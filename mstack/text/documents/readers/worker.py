@@ -17,15 +17,17 @@ import subprocess
 import sys
 import threading
 import warnings
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from typing import Any
 
-from mstack.runtime.threads import checkpoint
+from mstack.runtime.threads import checkpoint, give_up_when
 from mstack.text.documents.grids import Refused
-from mstack.text.documents.model import Content
 
 MEMORY_LIMIT = 2**30  # bytes
 CPU_LIMIT = 300  # seconds for one file, besides OCR
 _OUT_OF_MEMORY = f"needs more than the limit of {MEMORY_LIMIT // 2**30} GiB of memory to read"
+CRASHED = "made its reader crash, or run out of memory."
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
@@ -69,25 +71,28 @@ class _Child:
 _idle: dict[int, _Child] = {}  # by this process's id, so that a fork starts its own
 
 
-def read(data: bytes, suffix: str, language: str | None) -> Content:
-    """Read a file that is not plain text in a child, which is kept for the next. Raises Refused."""
+def call(function: Callable[..., Any], data: bytes, *args: object, is_capped: bool = True) -> Any:
+    """Call a function of a file's bytes in a child, which is kept for the next file. Raises Refused.
+
+    The function must be importable, and its result comes back through JSON.
+    """
     child = _idle.pop(os.getpid(), None)
     if child and child.process.poll() is not None:
         child.stop()
     child = child if child and child.process.returncode is None else _Child()
     is_reusable = False
     try:
-        reply = child.ask(data, suffix, language)
+        reply = child.ask(is_capped, function, data, *args)
         if not reply.endswith(b"\n"):
             if child.process.wait() == -getattr(signal, "SIGPROF", 0):
                 raise Refused(f"takes more than the limit of {CPU_LIMIT} seconds to read.")
-            raise Refused(f"{_OUT_OF_MEMORY}, or is damaged: its reader stopped.")
+            raise Refused(CRASHED)
         is_reusable = len(reply) + len(data) < 2**23  # a large file would leave the child large
         found = json.loads(reply)
         if "refused" in found:
             is_reusable = is_reusable and _OUT_OF_MEMORY not in found["refused"]
             raise Refused(found["refused"])
-        return Content.from_json(found)
+        return found["result"]
     finally:
         if not is_reusable or _idle.setdefault(os.getpid(), child) is not child:
             child.stop()
@@ -105,30 +110,39 @@ def serve() -> None:
     os.dup2(2, 1)  # a library may print
     logging.disable()
     warnings.simplefilter("ignore")
-    if sys.platform == "linux":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-        resource.setrlimit(
-            resource.RLIMIT_DATA, (MEMORY_LIMIT if soft < 0 else min(soft, MEMORY_LIMIT), hard)
-        )
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what an interrupt stops
+    parent = os.getppid()
+    give_up_when(lambda: os.getppid() != parent)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        job = pickle.load(sys.stdin.buffer)
-        if sys.platform != "win32":
-            signal.setitimer(signal.ITIMER_PROF, CPU_LIMIT)
-        out.write(_reply(*job).encode() + b"\n")
+        out.write(_reply(*pickle.load(sys.stdin.buffer)).encode() + b"\n")
         out.flush()
 
 
-def _reply(data: bytes, suffix: str, language: str | None) -> str:
-    from mstack.text.documents.readers.kinds import content
-
+def _reply(is_capped: bool, function: Callable[..., Any], *args: object) -> str:
     try:
-        return json.dumps(content(data, suffix, language).as_json())
+        with _caps() if is_capped else nullcontext():
+            return json.dumps({"result": function(*args)})
     except Refused as error:
         return json.dumps({"refused": str(error)})
     except ImportError as error:
         return json.dumps({"refused": f"cannot be read, as a library does not load: {error}"})
     except MemoryError:
         return json.dumps({"refused": f"{_OUT_OF_MEMORY}."})
+
+
+@contextmanager
+def _caps() -> Iterator[None]:
+    """Cap this process's memory and CPU time for a while, where the system can."""
+    with ExitStack() as undo:
+        if sys.platform == "linux":
+            import resource
+
+            soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+            most = MEMORY_LIMIT if soft < 0 else min(soft, MEMORY_LIMIT)
+            resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            undo.callback(resource.setrlimit, resource.RLIMIT_DATA, (soft, hard))
+        if sys.platform != "win32":
+            signal.setitimer(signal.ITIMER_PROF, CPU_LIMIT)
+            undo.callback(signal.setitimer, signal.ITIMER_PROF, 0)
+        yield
