@@ -48,6 +48,7 @@ class Request:
     group: str | None = None  # the id of the conversation that it is a turn of
     retrieved: Retrieved | None = None  # what the route's retriever gave, once it has been asked
     privacy: Mapping[str, Any] | None = None  # the settings that it came with, which hold if it is run again
+    row: str | None = None  # of a batch's row, a hash of its group or question, which a test counts once
 
     @property
     def kind(self) -> str:
@@ -96,6 +97,7 @@ class Request:
         asked: dict[str, Any] = {"messages": self.messages, "question": self.question, "stakes": self.stakes}
         asked |= {"beliefs": list(map(list, self.beliefs))} if self.beliefs else {}
         asked |= {"group": self.group} if self.group else {}
+        asked |= {"row": self.row} if self.row else {}
         asked |= {"privacy": dict(self.privacy)} if self.privacy else {}
         if self.sources is None and self.retrieved is None:
             return asked | {"whole": True}
