@@ -12,6 +12,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from mstack.cli import show
@@ -21,6 +22,7 @@ from mstack.cluster.spread import Serve, spread
 from mstack.config import Route
 from mstack.errors import ConfigError, InputError, MStackError, StoreError
 from mstack.files import only_one
+from mstack.learn.labels.examples import group_of
 from mstack.providers import connect
 from mstack.request import Request, from_row, label_of, response_of
 from mstack.rows import Row, read_rows
@@ -178,6 +180,8 @@ class Batch:
     async def _serve(self, serve: Serve, fields: dict[str, Any]) -> dict[str, Any]:
         args = self._args
         request = await asyncio.to_thread(from_row, fields, args.docs, args.stakes)
+        # However often a file is run, each row is one piece of evidence for a certificate.
+        request = replace(request, row=await asyncio.to_thread(group_of, fields, request))
         route = self._stack.config.route(args.route, None if request.given else args.model)
         return await serve(request, *route)
 

@@ -35,8 +35,10 @@ def run(args: Namespace) -> None:
     if args.fresh and args.method == "fit":
         raise InputError("--fresh starts a new ladder, so it does not go with --method fit.")
     method = "ladder" if args.fresh else method_of(stack.log, name, labelling.route, climb.kind, args.method)
-    if args.fresh:
-        climb.restart()
+    if args.export:
+        _validate_sheet(args)
+    if args.fresh and climb.restart():
+        _say("The earlier labels are set aside with their requests. An active certificate stays as it is.")
 
     def status() -> dict[str, Any]:
         return _ladder_status(climb, labelling) if method == "ladder" else labelling.status()
@@ -61,14 +63,18 @@ def run(args: Namespace) -> None:
     print(json.dumps(status()) if args.json else inert(_in_words(status())))
 
 
-def _export(args: Namespace, labelling: Labelling, climb: Climb | None) -> None:
-    """Write a sheet to fill in. A bad path is reported before anything is handed out."""
-    path, count = args.export, _EXPORTED_ROWS if args.count is None else args.count
-    sheet.validate_name(path)
+def _validate_sheet(args: Namespace) -> None:
+    """Report a bad path to export to, before anything is handed out or set aside."""
+    sheet.validate_name(path := args.export)
     if path.exists() and not args.force:
         raise InputError(f"{path} already exists, and may hold labels. Pass --force to replace it.")
     if not path.absolute().parent.is_dir():
         raise InputError(f"Cannot write {path}: its folder does not exist.")
+
+
+def _export(args: Namespace, labelling: Labelling, climb: Climb | None) -> None:
+    """Write a sheet to fill in."""
+    path, count = args.export, _EXPORTED_ROWS if args.count is None else args.count
     if climb:
         tasks = climb.next(args.reviewer, count or climb.progress().waiting, _SHEET_HOLD_S, bool(args.count))
         rows, to_fill = sheet.write_tasks(path, climb, tasks), "correct (yes, no or not sure)"
@@ -181,9 +187,14 @@ def _ladder_status(climb: Climb, labelling: Labelling) -> dict[str, Any]:
 
 def _in_words(status: dict[str, Any]) -> str:
     """Word the state of labelling: what is labelled, and how many more labels are needed."""
+    counts = (
+        "{labelled} answers are labelled, {unlabelled} wait for a label, and {requests} requests are usable."
+        if status["method"] == "ladder"
+        else "{labelled} draws are labelled, {unlabelled} wait for a label, and {undrawn} requests can still "
+        "be drawn."
+    )
     lines = [
-        f"{status['labelled']} draws are labelled, {status['unlabelled']} wait for a label, and "
-        f"{status['undrawn']} requests can still be drawn.",
+        counts.format_map(status),
         status["message"],
         *status.get("notes", ()),
     ]

@@ -121,10 +121,6 @@ def _figures(did: Figures | None) -> Sequence[str]:
 def _cell(value: object) -> str:
     if isinstance(value, list):
         return "; ".join(value)
-    return (
-        f"{value:.4g}"
-        if isinstance(value, float) and value < 1000
-        else "none"
-        if value is None
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:.4g}" if value < 1000 else f"{value:.0f}"
+    return "none" if value is None else str(value)

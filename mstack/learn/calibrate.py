@@ -12,6 +12,7 @@ from mstack.learn.certify.certifier import Certifier
 from mstack.learn.certify.report import Report
 from mstack.learn.certify.threshold import validate_share
 from mstack.learn.climb import Climb
+from mstack.learn.climb.certificate import answers_more
 from mstack.learn.climb.rescore import Rescoring, outdated_plan
 from mstack.learn.collect import Collector, Watch
 from mstack.learn.engine import LearningEngine
@@ -28,8 +29,7 @@ from mstack.text.documents.sources import Context
 class Job:
     """The options of one calibration.
 
-    With no `data` file, the rows are random draws from the log. An option that is None takes its value from
-    the route.
+    With no `data` file, the rows come from the log. An option that is None takes its value from the route.
     """
 
     data: Path | None = None
@@ -102,10 +102,14 @@ async def _climb(engine: LearningEngine, name: str, route: Route, job: Job, watc
     after = await asyncio.to_thread(climb.progress)
     if job.scheduled and not after.is_certifiable:
         return Report("not due", f"Not due: no higher rung has passed. {after.message}", tokens=tokens)
-    if not (report.id or old) and (not after.labels or after.state in ("no traffic", "spent")):
+    if job.scheduled and await asyncio.to_thread(answers_more, climb, after.certificate, after.coverage):
+        why = f"Not due: the active certificate answers more requests. {after.message}"
+        return Report("not due", why, tokens=tokens)
+    if not (report.id or old) and (after.state == "spent" or not await asyncio.to_thread(climb.ladder)):
         none = "" if after.labels else f"The log has no labelled draws for the route '{name}'. "
-        raise InputError(f"{none}{after.message} Run mstack review, or pass --data FILE.")
-    return report if report.id else replace(report, reason=f"No rung has passed yet. {after.message}")
+        then = " Run mstack review, or pass --data FILE." * (after.state != "spent")
+        raise InputError(f"{none}{after.message}{then}")
+    return report
 
 
 async def _fit(engine: LearningEngine, name: str, route: Route, job: Job, watch: Watch) -> Report:

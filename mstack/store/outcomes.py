@@ -29,7 +29,7 @@ class Logged(NamedTuple):
 def outcome_columns(id: str, request: Mapping[str, Any]) -> dict[str, Any]:
     """Return the indexed columns of a request's row. Sorted by `place`, groups are in random order."""
     outcome = {} if request.get("erased") else request.get("measures", {}).get("outcome", {})
-    group = request.get("group") or id
+    group = request.get("group") or request.get("row") or id
     return {
         "behaviour": outcome.get("behaviour") if request.get("whole", True) else _NOT_KEPT,
         "place": hashed(["ladder", group])[:_SHUFFLE] + group,

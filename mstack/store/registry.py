@@ -237,10 +237,12 @@ class Registry:
         return [Attempt(*row) for row in self._database.select(query.order_by(attempts.c.id))]
 
     def add_attempt(self, route: str, kind: str, attempt: Attempt) -> None:
-        """Store an attempt to certify a route and kind, unless another process has just stored the same."""
-        own = {"route": route, "kind": kind}
+        """Store an attempt to certify a route and kind. If its test is stored already, add its rows."""
+        own = {"route": route, "kind": kind, "test": attempt.test}
         with self._database.writing() as db:
-            if not db.execute(sql.select(attempts.c.id).filter_by(test=attempt.test, **own)).first():
+            if known := db.execute(sql.select(attempts.c.rows).filter_by(**own)).first():
+                db.execute(attempts.update().filter_by(**own).values(rows=sorted({*known[0], *attempt.rows})))
+            else:
                 inserted(db, attempts, [own | attempt._asdict()])
 
 

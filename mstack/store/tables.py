@@ -174,8 +174,8 @@ chain = sql.Table(
 _COPIES = {"feedback": {"route"}, "requests": {"behaviour", "place", "score", "claims", "traffic"}}
 
 HAS_TEXT = requests.c.request["erased"].as_boolean().is_not(True)
-# A conversation's turns share one group. Any other request is a group of its own.
-GROUP = sql.func.coalesce(requests.c.request["group"].as_string(), requests.c.id)
+# A conversation's turns share one group, as do the runs of a batch's row. Any other request has its own.
+GROUP = sql.func.coalesce(*(requests.c.request[key].as_string() for key in ("group", "row")), requests.c.id)
 
 
 def inserted(db: sql.Connection, table: sql.Table, rows: list[dict[str, Any]]) -> list[Any]:

@@ -14,6 +14,8 @@ import mstack
 from mstack.integrations import shadow
 from mstack.learn import identity
 from mstack.learn.climb import Agreement
+from mstack.learn.labels.examples import from_file
+from mstack.store.registry import Attempt
 from tests.judges import edits
 from tests.learn import scored
 from tests.learn.scored import check, climb_of, configure, copy, label, question, verdict
@@ -204,6 +206,35 @@ def test_alpha_can_change_freely_before_the_first_label(stack, home):
     assert (attempts(home), climb_of(stack).ladder().rungs.alpha) == (pytest.approx([0.08]), 0.2)
 
 
+@pytest.mark.parametrize("changes", [{}, {"min_confidence": 0.7}])
+def test_a_test_made_while_a_sheet_is_out_leaves_the_ladder_only_the_rest_of_delta(stack, home, changes):
+    tasks = climb_of(stack).next(count=3)
+    stack.log.registry.add_attempt("lockers", "check", Attempt("a fit", 0.08, 1, [tasks[0].request_id]))
+    climb = climb_of(configure(**changes))
+    for task in tasks:
+        climb.label(task.id, "right")
+    assert attempts(home) == pytest.approx([0.08, 0.01])
+    assert climb.planner.find(stack.config.route()[1]).level == pytest.approx(0.01)
+
+
+def test_a_stored_plan_cannot_use_more_of_delta_than_its_test_paid(stack):
+    climb = climb_of(stack)
+    climb.next()
+    stored = climb.planner.find(climb.route)
+    stack.log.registry.add_attempt("lockers", "check", Attempt(stored.test, 0.001, 0, []))
+    assert climb_of(stack).planner.find(climb.route).level == 0.001
+
+
+def test_trying_another_alpha_before_a_sheet_comes_back_takes_nothing_from_it(stack, home, cli):
+    (task,) = climb_of(stack).next()
+    assert cli("calibrate", "--alpha", 0.3).status == 2
+    climb_of(stack).label(task.id, "right")
+    assert (attempts(home), climb_of(stack).ladder().rungs.delta) == (
+        pytest.approx([0.08]),
+        pytest.approx(0.08),
+    )
+
+
 def test_another_alpha_after_that_is_a_new_test(certified, home):
     stack, _, report = certified
     looser = climb_of(configure(risk={"alpha": 0.4, "labels": 60})).progress()
@@ -248,6 +279,14 @@ def test_changing_labels_withdraws_a_certificate_that_rested_on_them(certified, 
     assert "void: the labels changed" in cli("policy", "list").out
 
 
+def test_labels_that_are_taken_back_withdraw_it_too(certified):
+    stack, done, _ = certified
+    climb = climb_of(stack)
+    for _ in done[5:]:
+        climb.undo()
+    assert "a label that the certificate rests on was changed" in ask(stack, 0.99).reason
+
+
 def test_requests_of_another_behaviour_are_not_mixed_in(stack):
     changed = configure(min_confidence=0.7)
     check(changed, range(3))
@@ -264,6 +303,18 @@ def test_requests_that_used_no_local_model_join_those_of_any_precision(stack):
     assert climb_of(stack).progress().requests == 101 + 30
 
 
+def test_the_status_says_that_requests_served_in_another_way_are_left_out(server):
+    server.says("It is in the hall.")
+    configure().answer(question(0))
+    client = configure(mode="shadow", release="sentences").wrap(openai.OpenAI())
+    for i in range(2):
+        client.chat.completions.create(model="scripted", messages=[{"role": "user", "content": question(i)}])
+    shadow.finish()
+    found = climb_of(configure(mode="shadow", release="sentences")).progress()
+    notes = " ".join(found.notes)
+    assert found.requests == 2 and "1 other requests" in notes and "streamed early gets no guarantee" in notes
+
+
 def test_the_thresholds_that_steer_the_policy_are_part_of_the_certificate(certified):
     assert "the sure_confidence changed" in ask(configure(sure_confidence=0.99), 0.99).reason
 
@@ -278,10 +329,13 @@ def test_a_small_log_says_what_it_needs_and_its_labels_count_later(home):
     assert sorted(row.first_right for row in climb.sample()) == sorted(
         verdict(task) == "right" for task in done
     )
+    with pytest.raises(mstack.InputError, match="more logged requests"):  # no test, so no delta is spent
+        stack.calibrate(alpha=0.3)
     copy(stack, ask(stack, 0.95), [None] * 80)
     later = label(climb, truth=lambda task: "right")
     assert not {task.id for task in done} & {task.id for task in later}
     assert (stack.calibrate().outcome, attempts(home)) == ("certified", pytest.approx([0.08]))
+    assert {task.request_id for task in later} <= set(stack.log.registry.attempts("lockers", "check")[0].rows)
 
 
 def test_a_pool_that_runs_out_grows_with_the_log():
@@ -323,6 +377,20 @@ def test_a_fresh_start_has_new_rows_and_the_whole_of_delta(certified, home, cli)
     copy(stack, ask(stack, 0.95), [None] * 80)
     assert not {task.id for task in done} & {task.id for task in label(climb_of(stack), truth=by_score)}
     assert (stack.calibrate().outcome, attempts(home)) == ("certified", pytest.approx([0.08, 0.08]))
+
+
+def test_a_nightly_run_keeps_a_certificate_that_answers_more(stack, cli):
+    stack = configure(watch_drift=False)  # copies of one request would look like drift
+    label(climb_of(stack), truth=lambda task: "right")
+    wide = stack.calibrate().id
+    Path("taken.csv").touch()
+    assert cli("review", "--fresh", "--export", "taken.csv").status == 2 and climb_of(stack).progress().labels
+    assert "set aside" in cli("review", "--fresh", "--status").err
+    for score, count in ((0.95, 50), (0.6, 110)):
+        copy(stack, ask(stack, score), [None] * count)
+    label(climb_of(stack), 25, truth=by_score)
+    assert "answers more requests" in stack.calibrate(scheduled=True).reason
+    assert stack.log.registry.active("lockers", "check") == wide != stack.calibrate().id
 
 
 def test_new_documents_ask_only_for_the_answers_that_changed(server):
@@ -420,20 +488,37 @@ def test_a_cap_on_claims_passes_where_one_on_answers_cannot(home):
 
 
 def test_drift_ends_a_ladders_guarantee_and_tightens_its_threshold(certified):
-    stack, _, report = certified
+    stack, done, report = certified
     for _ in range(150):
         result = stack.check("It is in the hall.", query="Zebra yak quince " * 30 + question(1, 0.99))
         if not result.guarantee:
             break
     assert "the traffic has drifted" in result.reason
     assert ask(stack, report.calibration.ladder.threshold + 0.03).action == "abstain"
+    # A higher rung of the same ladder would clear the alarm with labels of the old traffic.
+    climb = climb_of(stack)
+    for task in done:
+        climb.label(task.id, "right")
+    assert (climb.certify().id, stack.calibrate(scheduled=True).outcome) == (None, "not due")
+    assert "--fresh" in climb.progress().message and ask(stack, 0.99).guarantee is None
 
 
-def test_a_batchs_labels_climb_the_ladder_unasked(cli):
-    stack = configure()
+def batch(cli, count, out):
     rows = (
-        {"query": question(i, 0.95), "response": "It is in the hall.", "correct": True} for i in range(60)
+        {"query": question(i, 0.95), "response": "It is in the hall.", "correct": True} for i in range(count)
     )
     Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    cli("batch", "rows.jsonl", "--out", "out.jsonl")
+    assert cli("batch", "rows.jsonl", "--out", out).status == 0
+
+
+def test_a_batchs_labels_climb_the_ladder_unasked_and_each_row_counts_once(cli, home):
+    stack = configure()
+    for out in ("a.jsonl", "b.jsonl"):
+        batch(cli, 26, out)
+    assert (cli("calibrate").status, climb_of(stack).progress().labels) == (2, 26)
+    batch(cli, 60, "b.jsonl")
     assert stack.calibrate().calibration.ladder.coverage == 1
+    # A fit to the same file would be a second test on these rows.
+    groups = {one.group for one in from_file(Path("rows.jsonl"), stack.config.route()[1], None).all}
+    (attempt,) = stack.log.registry.attempts("lockers", "check")
+    assert len(attempt.rows) >= 48 and set(attempt.rows) <= groups

@@ -108,7 +108,7 @@ def test_from_shadow_traffic_to_a_certificate_and_its_evidence(url, server, cli,
     ids = [routes.answer(world.question(i)).id for i in range(100)]
     assert cli("review", "--export", "sheet.csv", "--count", 100).status == 0
     save([row | {"correct": row["response"] == truth(row), "reference": truth(row)} for row in read()])
-    assert f"{len(read())} draws are labelled" in cli("review", "--import", "sheet.csv").out
+    assert f"{len(read())} answers are labelled" in cli("review", "--import", "sheet.csv").out
     assert cli("review", "--queue", "--export", "queue.csv").status == 0
     routes.feedback(ids[0], correct=True)
     assert cli("calibrate", "--alpha", 0.45).status == 0

@@ -44,15 +44,15 @@ def _counts(outcomes: Outcomes, route: Route) -> tuple[int, Counter[str]]:
     return counts.pop(frozen.behaviour_id(recordings_id(manifest(route)), route), 0), counts
 
 
-def has_usable(log: Log, name: str, route: Route, kind: str) -> bool:
-    """Whether the log has any request that the route's ladder could use."""
-    return _counts(Outcomes(log, name, kind), route)[0] > 0
+def usable(log: Log, name: str, route: Route, kind: str) -> int:
+    """How many logged requests a ladder of this route could use, in all variants together."""
+    return _counts(Outcomes(log, name, kind), route)[0]
 
 
 def reasons(log: Log, name: str, route: Route, kind: str) -> Iterator[str]:
     """Say which requests a ladder cannot use because another behaviour served them, and how to mend that."""
-    if route.release != "checked":
-        yield f"With release: {route.release} no certificate applies, so a ladder cannot use its requests."
+    if route.release != "checked" and route.mode != "shadow":
+        yield f"With release: {route.release}, a ladder can use only the requests of shadow mode."
     now = description(route)
     for behaviour, count in _counts(Outcomes(log, name, kind), route)[1].most_common(1):
         head = f"A ladder cannot use {count:,} requests, as they differ from the route"

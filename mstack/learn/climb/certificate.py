@@ -22,6 +22,8 @@ from mstack.learn.labels.graders import grader_name
 if TYPE_CHECKING:
     from mstack.learn.climb.climb import Climb
 
+AFRESH = "mstack review --fresh starts again on requests that no test has used."
+
 _BASELINE = 500  # rows of the pool that later traffic is compared with, for drift
 
 
@@ -45,6 +47,29 @@ def is_for(climb: Climb, id: str | None, plan: Plan, threshold: float | None) ->
             and (rung.test, rung.threshold) == (plan.test, threshold)
         ):
             return not (certificates.load(id).voided_by(climb.route) or certificates.is_withdrawn(id))
+    return False
+
+
+def drifted(climb: Climb, plan: Plan) -> str | None:
+    """Why this plan can certify no more, if the traffic has drifted under its active certificate.
+
+    A new certificate would clear the alarm, and its labels would still be those of the old traffic.
+    """
+    certificates, id = climb.engine.certificates, climb.log.registry.active(climb.name, climb.kind)
+    with suppress(StoreError):
+        rung = certificates.load(id).ladder if id and climb.route.watch_drift else None
+        if id and rung and rung.test == plan.test and (alarm := certificates.alarm(id)):
+            return f"The traffic has drifted from these requests ({alarm}), so they certify no more. {AFRESH}"
+    return None
+
+
+def answers_more(climb: Climb, id: str | None, coverage: float) -> bool:
+    """Whether a stored certificate still gives the route's guarantee, to more than this share of requests."""
+    certificates, route = climb.engine.certificates, climb.route
+    with suppress(StoreError):
+        if id and (old := certificates.load(id)).summary()["coverage"] > coverage:
+            is_void = old.voided_by(route) or old.is_looser(route) or certificates.is_withdrawn(id)
+            return not (is_void or (route.watch_drift and certificates.alarm(id)))
     return False
 
 

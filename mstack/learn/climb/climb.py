@@ -131,15 +131,12 @@ class Climb:
         verdict = verdict or _verdict(self._graded(task, references or []))
         label = Label(0, task.id, reviewer, source, verdict, claims, {"note": note} if note else {})
         with self._lock:
-            self.journal.refresh()
+            plan = self.planner.charge_for(self.route, task.request_id)
             own = self.journal.labels(task.id).get(reviewer)
-            plans = [plan for plan in self.journal.plans if task.request_id in plan.by_request]
-            is_uniform = not plans or plans[-1].by_request[task.request_id] in plans[-1].pool[:SAMPLE]
+            is_uniform = plan and (not plan.rungs or plan.by_request[task.request_id] in plan.pool[:SAMPLE])
             feedback = _feedback(task, label, references, "review" if is_uniform else "ladder")
             if own and own[1:] == label[1:] and not feedback:
                 return
-            for plan in plans[-1:] or filter(None, [self.planner.find(self.route)]):
-                self.planner.charge(plan)
             is_a_change = self.journal.was_labelled(task.id)
             self.journal.store.label(task.request_id, label, feedback)
             if is_a_change:
@@ -164,9 +161,7 @@ class Climb:
                 task.request_id, last._replace(verdict=UNDONE, claims=None, data={}), None
             )
             self.journal.store.hold([task.id], reviewer, 600, self.journal.last_hold)
-            self.journal.refresh()
-            if self.journal.labels(task.id):  # an earlier label, or another reviewer's, now decides
-                self._note_the_change(task)
+            self._note_the_change(task)
             return task
 
     def standing(self, plan: Plan) -> Ladder:
@@ -206,20 +201,23 @@ class Climb:
     def certify(self) -> Report:
         """Store a certificate for the highest rung that has passed, without activating it.
 
-        The outcome is "proposed", or "not passed" if no rung has. Doing it again spends no delta.
+        The outcome is "proposed", or "not passed" if no rung has, or if the traffic has drifted from the
+        ladder's requests. Doing it again spends no delta.
         """
         with self._lock:
             self._choose(_FILE, 1, past_plan=True)
             plan = self._with_erasures(self.planner.begin(self.route))
             if not (plan and plan.rungs and (ladder := self.standing(plan)).certified):
-                return Report("not passed", progress(self, plan).message)
+                return Report("not passed", f"No rung has passed yet. {progress(self, plan).message}")
+            if drifted := certificate.drifted(self, plan):
+                return Report("not passed", drifted)
             self.journal.store.verify()
             return certificate.issue(self, plan, ladder)
 
-    def restart(self) -> None:
-        """Begin a new ladder on requests that no earlier one has used. It has the whole of delta."""
+    def restart(self) -> bool:
+        """Begin a new ladder on requests that no test has used, and say whether any had to be set aside."""
         with self._lock:
-            self.planner.restart(self.route)
+            return self.planner.restart(self.route)
 
 
 def _validated_name(reviewer: str) -> str:

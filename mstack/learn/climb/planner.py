@@ -30,7 +30,8 @@ class Planner:
     def __init__(self, log: Log, name: str, kind: str) -> None:
         self._log, self._name, self._kind = log, name, kind
         self.journal, self.outcomes = Journal(Ladders(log, name, kind)), Outcomes(log, name, kind)
-        self._charged: set[str] = set()
+        self._paid: dict[str, float] = {}  # what each test took from the account
+        self._noted: dict[str, int] = {}  # how many of each test's rows the account is known to have
 
     def find(self, route: Route) -> Plan | None:
         """The route's stored plan, or else a draft of the one that it would get. Nothing is stored.
@@ -40,8 +41,7 @@ class Planner:
         self.journal.refresh()
         terms, plans = Terms.of(route), self.journal.plans[::-1]
         for plan in plans:
-            # Another test may have taken the share of one that has had no label yet.
-            if plan.terms == terms and (self.is_charged(plan) or plan.spent <= self._level(plan)):
+            if plan.terms == terms and self._is_affordable(plan):
                 return plan
         if base := next((plan for plan in plans if plan.terms.behaviour == terms.behaviour), None):
             return self.priced(replace(base, terms=terms))
@@ -88,29 +88,53 @@ class Planner:
         level = self._level(plan)
         return replace(plan, level=level, spent=level).with_rungs()
 
+    def _attempts(self) -> list[Attempt]:
+        return self._log.registry.attempts(self._name, self._kind)
+
     def _level(self, plan: Plan) -> float:
-        attempts = self._log.registry.attempts(self._name, self._kind)
+        attempts = self._attempts()
         if own := next((one for one in attempts if one.test == plan.test), None):
             return own.spent
         return testing.level(plan.terms.delta, testing.overlapping(attempts, plan.by_group))
 
     def is_charged(self, plan: Plan) -> bool:
-        """Whether the plan's share of delta has been taken from the account."""
-        if plan.test not in self._charged:
-            self._charged |= {one.test for one in self._log.registry.attempts(self._name, self._kind)}
-        return plan.test in self._charged
+        """Whether the plan's whole share of delta has been taken from the account."""
+        if plan.test not in self._paid:
+            self._paid = {one.test: one.spent for one in self._attempts()}
+        return plan.spent <= self._paid.get(plan.test, -1)
+
+    def _is_affordable(self, plan: Plan) -> bool:
+        """Whether a plan still has its share. Another test may take that of one which has had no label."""
+        return self.is_charged(plan) or plan.spent <= max(self._level(plan), 0)
 
     def charge(self, plan: Plan) -> None:
-        """Take the plan's share of delta, once. That is due before any label counts on it."""
-        if plan.level > 0 and not self.is_charged(plan):
+        """Take the plan's share of delta, once. That is due before any label counts on it.
+
+        The account follows the pool as it grows, so that another test on the later rows shares this delta.
+        """
+        if plan.level > 0 and self._noted.get(plan.test) != len(plan.pool):
             attempt = Attempt(plan.test, plan.spent, 0, sorted(plan.by_group))
             self._log.registry.add_attempt(self._name, self._kind, attempt)
+            self._noted[plan.test] = len(plan.pool)
+
+    def charge_for(self, route: Route, request_id: str) -> Plan | None:
+        """Charge the plan that a label of this request is for, and return it.
+
+        That is the route's own, or the latest with the request if the route changed while a sheet was out.
+        """
+        for plan in (self.begin(route), *reversed(self.journal.plans)):
+            if plan and request_id in plan.by_request:
+                if not self._is_affordable(plan):
+                    self.store(plan := self.priced(plan))
+                self.charge(plan)
+                return plan
+        return None
 
     def begin(self, route: Route) -> Plan | None:
-        """The route's plan as `find` gives it, but stored if it has rungs, and charged if it has labels."""
+        """The route's plan as `find` gives it, but if it has rungs, stored, and charged for any labels."""
         while (plan := self.find(route)) and plan.rungs and not self.is_stored(plan):
             self.store(plan)
-        if plan and self.journal.labelled(plan):
+        if plan and plan.rungs and self.journal.labelled(plan):
             self.charge(plan)
         return plan
 
@@ -121,8 +145,9 @@ class Planner:
         self.journal.store.add(PLAN, plan.to_dict(), self.journal.last_move)
 
     def extension(self, plan: Plan, count: int | None = None) -> list[list[object]]:
-        """The entries that would lengthen a plan's pool: requests of its variant that no plan has used."""
-        taken = self.journal.taken.union(plan.groups, *(one.groups for one in self.journal.plans))
+        """The entries that would lengthen a plan's pool: requests of its variant that no test has used."""
+        tested = (one.rows for one in self._attempts() if one.test != plan.test)
+        taken = self.journal.taken.union(plan.groups, *(one.groups for one in self.journal.plans), *tested)
         drawn = self.outcomes.draw(
             plan.variant.admits(plan.terms.behaviour), count or plan.terms.batch, taken
         )
@@ -134,14 +159,19 @@ class Planner:
             self.journal.store.add(EXTEND, {"test": plan.test, "pool": more}, self.journal.last_move)
         return bool(more)
 
-    def restart(self, route: Route) -> None:
-        """Set aside the rows of all plans so far, so that the next has new rows and the whole of delta."""
+    def restart(self, route: Route) -> bool:
+        """Set aside the rows of all tests so far, so that the next has new rows and the whole of delta.
+
+        Return False, and do nothing, if that is so already.
+        """
         plan = self.find(route)
-        if self.last_labelled() or (
-            plan and (self.is_charged(plan) or plan.level < testing.level(plan.terms.delta, ()))
-        ):
-            groups = sorted(plan.groups) if plan and not self.is_stored(plan) else []
-            self.journal.store.add(RESTART, {"groups": groups}, self.journal.last_move)
+        is_whole = plan and plan.level == testing.level(plan.terms.delta, ()) and not self.is_charged(plan)
+        if is_whole and not self.last_labelled():
+            return False
+        tested = {row for one in self._attempts() for row in one.rows} - self.journal.taken
+        groups = tested.difference(*(one.groups for one in self.journal.plans))
+        self.journal.store.add(RESTART, {"groups": sorted(groups)}, self.journal.last_move)
+        return True
 
 
 def _is_an_upgrade(old: Plan, new: Plan) -> bool:

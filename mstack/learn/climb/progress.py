@@ -12,6 +12,7 @@ from mstack.errors import StoreError
 from mstack.learn.certify import frozen, unusable
 from mstack.learn.certify.outlook import outlook
 from mstack.learn.climb import certificate
+from mstack.learn.climb.certificate import AFRESH
 from mstack.learn.climb.journal import Agreement
 from mstack.learn.climb.plan import Plan, Terms
 from mstack.learn.climb.planner import documents_of
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from mstack.learn.climb.climb import Climb
 
 State = Literal["no traffic", "labelling", "needs traffic", "done", "outdated", "spent"]
-
-_AFRESH = "mstack review --fresh starts again on requests that no test has used."
 
 
 @dataclass(frozen=True)
@@ -85,12 +84,14 @@ def progress(climb: Climb, plan: Plan | None) -> Progress:
         moved = " and the ".join(changed(shown.fingerprint, frozen.fingerprint(climb.route)))
         message = (
             f"The {moved} changed since these answers were labelled. mstack calibrate scores the same "
-            f"requests again, and then only new answers need a label. Or {_AFRESH}"
+            f"requests again, and then only new answers need a label. Or {AFRESH}"
         )
         found = replace(found, state="outdated", message=message)
     elif plan.level <= 0:
-        message = f"Earlier tests on these requests have spent all of delta={terms.delta:g}. {_AFRESH}"
+        message = f"Earlier tests on these requests have spent all of delta={terms.delta:g}. {AFRESH}"
         found = replace(found, state="spent", message=message)
+    elif drifted := certificate.drifted(climb, plan):
+        found = replace(found, state="spent", message=drifted)
     else:
         found = _on_the_ladder(climb, plan, found) if plan.rungs else _before_the_ladder(climb, plan, found)
     return replace(found, notes=list(_notes(climb, plan, found)))
@@ -149,24 +150,33 @@ def _notes(climb: Climb, plan: Plan | None, found: Progress) -> Iterator[str]:
     if found.waiting:
         yield "An answer that was handed out counts as wrong until it has a label."
     if plan and (lost := climb.lost(plan)):
-        yield f"{lost:,} requests were erased before they had a label, and count as wrong. {_AFRESH}"
+        yield f"{lost:,} requests were erased before they had a label, and count as wrong. {AFRESH}"
     if plan and plan.variant.is_plain and (climb.route.docs or climb.route.retriever):
         yield (
             "These replies were written in shadow mode, without passages from the route's documents. Under "
             "their certificate the model is asked in the same way, and the documents serve to check it."
         )
     if found.state in ("no traffic", "needs traffic"):
-        yield from _unusable(climb)
+        yield from _unusable(climb, found.requests)
+    if climb.route.release != "checked":
+        yield f"With release: {climb.route.release}, a reply that is streamed early gets no guarantee."
     if found.certificate:
         with suppress(StoreError):  # mstack policy list says that it is damaged
             yield from what_changed(climb, found.certificate)
 
 
-def _unusable(climb: Climb) -> Iterator[str]:
+def _unusable(climb: Climb, usable: int) -> Iterator[str]:
     """Why logged requests cannot be used: they lack their context, or another behaviour served them."""
     outcomes, route = climb.planner.outcomes, climb.route
+    if climb.journal.taken:
+        yield "The requests that earlier tests used are set aside, as the ladder was started afresh."
     if count := outcomes.without_context():
         yield f"{count:,} requests cannot be labelled, as their context was not kept. Setting risk keeps it."
+    if (others := unusable.usable(climb.log, climb.name, route, climb.kind) - usable) > 0:
+        yield (
+            f"{others:,} other requests were served in another way, such as in or out of shadow mode, or "
+            "with or without logprobs. A ladder keeps to one way."
+        )
     yield from unusable.reasons(climb.log, climb.name, route, climb.kind)
     active = climb.engine.log.registry.active(climb.name, climb.kind)
     with suppress(StoreError):

@@ -13,6 +13,7 @@ from mstack.episode import Sample
 from mstack.errors import ConfigError, InputError, MStackError, OutOfScope, OutOfTime, ProviderError
 from mstack.hashing import hashed
 from mstack.learn.certify import frozen, kinds
+from mstack.learn.climb.certificate import AFRESH
 from mstack.learn.climb.climb import Climb
 from mstack.learn.climb.plan import Entry, Plan, Terms
 from mstack.learn.climb.planner import documents_of
@@ -169,7 +170,7 @@ class Rescoring:
         if not (plan := planner.priced(plan, old)).rungs:
             raise InputError(
                 "Too few of these requests are answered now, or too little of delta is left, for a new test. "
-                "mstack review --fresh starts again on requests that no test has used."
+                + AFRESH
             )
         planner.store(plan)
 

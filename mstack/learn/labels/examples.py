@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from mstack.config import Route
 from mstack.errors import InputError
@@ -119,7 +121,7 @@ def from_draws(log: Log, name: str, route: Route, kind: str) -> Examples:
         )
     unit = "group" if draws.has_groups() else "request"
     if unit == "group":
-        notes.append("The log has conversations. The cap is on one random turn of each.")
+        notes.append("The log has conversations or repeated rows. The cap is on one random request of each.")
     return replace(_split(examples, kind, "random draws from the log", unit, notes), draws=draws)
 
 
@@ -192,7 +194,18 @@ class _Reader:
         # Edited documents are recorded again, and their questions stay on their side of the split.
         named = str(row.fields["group"]) if "group" in row.fields else None
         id = hashed([request.messages, request.given, own or self._shared_hash, named])
-        said = [" ".join(str(m.get("content")).casefold().split()) for m in request.messages]
-        group = hashed([said or request.given[0], own] if named is None else named)
         verdicts = {} if correct is None else {request.given[0]: correct}
-        return Example(id, group[:16], request, verdicts, reference, hashed([said, request.given[:1]])[:16])
+        question = hashed([_said(request), request.given[:1]])[:16]
+        return Example(id, group_of(row.fields, request), request, verdicts, reference, question)
+
+
+def group_of(fields: Mapping[str, Any], request: Request) -> str:
+    """What a test counts once: a hash of a file row's `group`, or else of its question and own context."""
+    if "group" in fields:
+        return hashed(str(fields["group"]))[:16]
+    own = content_hash(request.sources) if "context" in fields and request.sources is not None else None
+    return hashed([_said(request) or request.given[0], own])[:16]
+
+
+def _said(request: Request) -> list[str]:
+    return [" ".join(str(message.get("content")).casefold().split()) for message in request.messages]

@@ -68,7 +68,7 @@ def method_of(log: Log, name: str, route: Route, kind: str, method: str | None) 
         raise InputError(f"method must be ladder or fit, not {method!r}.")
     if method or (Ladders(log, name, kind).exist() and not cannot_freeze(route)):
         return method or "ladder"
-    has_no_outcomes = kind in kinds(log, name) and not unusable.has_usable(log, name, route, kind)
+    has_no_outcomes = kind in kinds(log, name) and not unusable.usable(log, name, route, kind)
     wants_a_fit = route.audit_rate or cannot_freeze(route) or Draws(log, name, kind).all()
     return "fit" if wants_a_fit or has_no_outcomes else "ladder"
 
@@ -180,7 +180,7 @@ class Labelling:
         return str(self.status()["message"])
 
     def _why_not_the_ladder(self) -> Iterator[str]:
-        if not unusable.has_usable(self.log, self._name, self.route, self.kind):
+        if not unusable.usable(self.log, self._name, self.route, self.kind):
             for reason in unusable.reasons(self.log, self._name, self.route, self.kind):
                 yield f"{reason} Draws are for a fit until then. Afterwards, pass --method ladder."
 
