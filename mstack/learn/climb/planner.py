@@ -144,13 +144,11 @@ class Planner:
     def store(self, plan: Plan) -> None:
         self.journal.store.add(PLAN, plan.to_dict(), self.journal.last_move)
 
-    def extension(self, plan: Plan, count: int | None = None) -> list[list[object]]:
+    def extension(self, plan: Plan) -> list[list[object]]:
         """The entries that would lengthen a plan's pool: requests of its variant that no test has used."""
         tested = (one.rows for one in self._attempts() if one.test != plan.test)
         taken = self.journal.taken.union(plan.groups, *(one.groups for one in self.journal.plans), *tested)
-        drawn = self.outcomes.draw(
-            plan.variant.admits(plan.terms.behaviour), count or plan.terms.batch, taken
-        )
+        drawn = self.outcomes.draw(plan.variant.admits(plan.terms.behaviour), plan.terms.batch, taken)
         return list(map(list, entries(drawn, plan.traffic)))
 
     def extend(self, plan: Plan) -> bool:
