@@ -250,3 +250,22 @@ def test_a_short_line_above_a_table_is_its_title(name, form):
     text = "".join(map(form.format, ("Summer", "In winter:", "We close at six.", "")))
     rows = [one for one in read(saved(name, text)).statements if one.cells]
     assert [one.heading for one in rows] == ["Summer", "In winter", "", ""]
+
+
+def test_a_later_title_in_the_grid_replaces_the_line_above_it():
+    rows = rows_of("Bike | Hour | Day\nRacer | £6 | £22\nWinter | | \nBike | Hour | Day\nRacer | £4 | £18")
+    found = understood([[Cell(text) for text in row] for row in rows], "Summer")
+    assert [line.titles for line, cells in found if cells] == ["Summer", "Winter"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "Rates\n\nBike\tHour\tDay\nRacer\t£6\t£22\n\nLocks are free.\nSo are lamps.\n"),
+        ("a.html", "<pre>Bike     Hour   Day\nTandem   £9     £30\nRacer    £6     £22</pre>"),
+        ("a.csv", "Bike,Hour （GBP）,Day （GBP）\nRacer,6,22\n"),
+    ],
+    ids=["one row among prose", "preformatted", "wide brackets"],
+)
+def test_a_table_as_it_was_typed(name, text):
+    assert "For Bike Racer, the Hour is £6, the Day is £22." in said(saved(name, text))

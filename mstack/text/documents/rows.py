@@ -22,7 +22,7 @@ _AMOUNT = re.compile(r"(\D{0,12}?)(\d(?:[\d.,'’]| (?=\d{3}))*)(\D{0,24})")
 _WITH_COMMA = re.compile(r"(?:[1-9]\d{0,2}(?:[. '’]\d{3})+|\d+)(?:,\d+)?")
 _WITH_POINT = re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:[, '’]\d{3})+|\d+)(?:\.\d+)?")
 _EXPONENT = re.compile(r"-?\d(?:\.\d{1,20})?[eE][-+]\d\d?")
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９．％＄￥", "0123456789.%$¥")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．％＄￥（）", "0123456789.%$¥()")
 _TICKS = dict.fromkeys("✓✔☑✅", "Yes") | dict.fromkeys("✗✘✕✖❌", "No")
 _SCALES = {"k": "thousand", "000": "thousand", "m": "million", "mn": "million", "bn": "billion"}
 _BRACKETED = re.compile(r"(?P<name>.*?) ?[(\[](?:in )?(?P<unit>[^()\[\]]+)[)\]](?P<rest> [^()\[\]]+)?")
@@ -35,9 +35,12 @@ _UNIT = re.compile(
 )
 
 
-def understood(grid: Sequence[Row]) -> Iterator[tuple[Line, Cells]]:
-    """Each line of a grid, with its cells as headers and values in their standard spelling."""
-    for header, group in itertools.groupby(list(lines(grid)), lambda line: line.header):
+def understood(grid: Sequence[Row], above: str = "") -> Iterator[tuple[Line, Cells]]:
+    """Each line of a grid, with its cells as headers and values in their standard spelling.
+
+    `above` is the paragraph just above the grid, which may be its title.
+    """
+    for header, group in itertools.groupby(_captioned(list(lines(grid)), above), lambda line: line.header):
         own = list(group)
         if header is None:
             yield from ((line, ()) for line in own)
@@ -50,10 +53,18 @@ def understood(grid: Sequence[Row]) -> Iterator[tuple[Line, Cells]]:
             yield line, tuple(_with_unit(*pair) for pair in zip(header, values, strict=True) if pair[1])
 
 
-def with_caption(heading: str, before: str) -> str:
-    """A table's heading, with the paragraph just above it if that is a short title and not a sentence."""
-    is_a_caption = len(before) <= 120 and "\n" not in before and not before.endswith((".", "!", "。"))
-    return ", ".join(filter(None, (heading, before.rstrip(":") if is_a_caption else "")))
+def _captioned(found: list[Line], above: str) -> list[Line]:
+    """The lines, titled by the paragraph above them if that is short and is no sentence."""
+    if not above or len(above) > 120 or "\n" in above or above.endswith((".", "!", "。")):
+        return found
+    first = next((line.titles for line in found if line.header is not None), "")
+    # If the first rows have no other title, then a later title is the like of this one, and replaces it.
+    return [
+        line._replace(titles=", ".join(filter(None, (above.rstrip(":"), line.titles))))
+        if line.header is not None and (first or not line.titles)
+        else line
+        for line in found
+    ]
 
 
 def line_statements(
@@ -162,7 +173,7 @@ def _with_unit(label: str, value: str) -> tuple[str, str]:
 @functools.lru_cache(maxsize=1024)
 def _unit_of(label: str) -> tuple[str, str, str] | None:
     """A header without its unit, and what the unit puts before and after a number. None if it names none."""
-    label = label.replace("_", " ")
+    label = label.replace("_", " ").translate(_FULL_WIDTH)
     found = _BRACKETED.fullmatch(label) or _LAST_WORD.fullmatch(label)
     parts = found and _UNIT.fullmatch(found["unit"].strip())
     if not (found and parts):

@@ -15,7 +15,7 @@ from mstack.text.documents.grids import CELL_LIMIT, Cell, Grid, Row, check_cells
 from mstack.text.documents.headers import is_figure
 from mstack.text.documents.model import NOWHERE, Form, Place
 from mstack.text.documents.model import Statement as Statement
-from mstack.text.documents.rows import absence, in_words, line_statements, pieces, understood, with_caption
+from mstack.text.documents.rows import absence, in_words, line_statements, pieces, understood
 from mstack.text.documents.tables import side_by_side
 from mstack.text.sentences import sentences
 
@@ -73,14 +73,14 @@ def _markdown(text: str) -> Iterator[Statement]:
             block = (block[0] if block else start, end, "code")
         elif _RULE.fullmatch(line):
             yield from close()
-        elif table := _table_at(lines, number):
+        elif table := table_at(lines, number):
             yield from close()
             numbers, table_end = list(table), max(table) + 1
-            heading, paragraph = with_caption(", ".join(headings.values()), paragraph), ""
-            for found, cells in understood(list(table.values())):
+            above, paragraph = paragraph, ""
+            for found, cells in understood(list(table.values()), above):
                 at = numbers[found.row]
                 span = starts[at], starts[at] + len(lines[at].rstrip())
-                yield from line_statements(found, cells, span, heading, NOWHERE)
+                yield from line_statements(found, cells, span, ", ".join(headings.values()), NOWHERE)
         elif mark := _HEADING.match(line):
             yield from close()
             headings = {level: title for level, title in headings.items() if level < len(mark[1])}
@@ -113,7 +113,7 @@ def row_in_words(header: list[str], cells: list[str]) -> str:
     return in_words(tuple((label, cell) for label, cell in zip_longest(header, cells, fillvalue="") if cell))
 
 
-def _table_at(lines: list[str], at: int) -> dict[int, Row]:
+def table_at(lines: list[str], at: int) -> dict[int, Row]:
     """The rows of the table that begins on this line, if one does: in Markdown, spaces or tabs."""
     line, following = lines[at], lines[at + 1] if at + 1 < len(lines) else ""
     rest = range(at, len(lines))
@@ -130,7 +130,15 @@ def _table_at(lines: list[str], at: int) -> dict[int, Row]:
             return {n: [Cell(cell[0]) for cell in _spaced(lines[n])] for n in own}
     tabs = line.count("\t")
     own = list(takewhile(lambda n: lines[n].count("\t") == tabs and _has_tabs(lines[n]), rest))
-    return {n: [Cell(plain(cell)) for cell in lines[n].split("\t")] for n in own} if len(own) > 2 else {}
+    rows = {n: lines[n].split("\t") for n in own}
+    return (
+        {n: [Cell(plain(cell)) for cell in rows[n]] for n in own} if is_a_table(list(rows.values())) else {}
+    )
+
+
+def is_a_table(rows: list[list[str]]) -> bool:
+    """Whether lines with as many tabs make a table. Two do only if the second has several figures."""
+    return len(rows) > 2 or (len(rows) == 2 and sum(map(is_figure, rows[1])) > 1)
 
 
 def _spaced(line: str) -> list[re.Match[str]]:

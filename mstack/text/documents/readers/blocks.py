@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mstack.text.documents.grids import Refused, Row, check_cells
 from mstack.text.documents.model import NOWHERE, Content, Form, Place, Statement, Unread
-from mstack.text.documents.rows import line_statements, understood, with_caption
+from mstack.text.documents.rows import line_statements, understood
 from mstack.text.documents.statements import continues, plain
 from mstack.text.sentences import sentences
 
@@ -109,8 +109,7 @@ class _Writer:
         self._cells += sum(map(len, block.grid))
         check_cells(self._cells)
         header: Sequence[str] | None = None
-        heading = with_caption(self._heading(), self._paragraph)
-        for line, cells in understood(block.grid):
+        for line, cells in understood(block.grid, self._paragraph):
             place = block.places[line.row] if block.places else NOWHERE
             if line.header is None:
                 self.text(Text(", ".join(line.values), place=place))
@@ -118,7 +117,7 @@ class _Writer:
                 if line.header != header:
                     self._write("\n\n", f"{_piped(line.header)}\n{'|---' * len(line.header)}|")
                 span = self._write("\n", _piped(line.values)), self._size
-                self.statements += line_statements(line, cells, span, heading, place)
+                self.statements += line_statements(line, cells, span, self._heading(), place)
             header, self._form, self._paragraph = line.header, "row", ""
 
     def _heading(self) -> str:

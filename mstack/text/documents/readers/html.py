@@ -13,6 +13,7 @@ from mstack.text.documents.model import NOWHERE, Form, Unread
 from mstack.text.documents.readers.blocks import Block, Table, Text, tidy
 from mstack.text.documents.readers.main_content import remove_surroundings, remove_unseen
 from mstack.text.documents.readers.numbering import spelt
+from mstack.text.documents.statements import table_at
 
 _BLOCKS = set(  # elements that begin a new line
     "address article aside blockquote body caption center dd details div dl dt fieldset figcaption "  # noqa: SIM905
@@ -96,7 +97,9 @@ def blocks(root: LexborNode) -> Iterator[Block]:
         elif tag == "br":
             run.append("\n")
         elif tag == "pre":
-            yield Text(node.text(), "code")
+            lines = node.text().strip("\n").split("\n")
+            rows = table_at(lines, 0)  # a table that is lined up with spaces, if it fills the block
+            yield Table(list(rows.values())) if len(lines) - 1 in rows else Text(node.text(), "code")
         elif tag == "table" and not _is_layout(node):
             yield from _table(node)
         else:

@@ -18,6 +18,7 @@ from mstack.text.documents.readers import html
 from mstack.text.documents.readers.blocks import Block, Text
 from mstack.text.documents.readers.main_content import remove_unseen
 from mstack.text.documents.readers.numbering import labels
+from mstack.text.documents.statements import is_a_table
 
 _STYLES = "p[style-name='Title'] => h1:fresh\np[style-name^='List'] => ul > li:fresh\n" + "".join(
     f"p[style-name^='toc {level}'] => !\n" for level in range(1, 10)
@@ -119,7 +120,7 @@ def _mend_tables(body: Part) -> None:
 
 
 def _tabulate(body: Part) -> None:
-    """Make tables of the paragraphs that were lined up with tabs, in three or more rows and columns."""
+    """Make tables of the paragraphs that were lined up with tabs, in three or more columns."""
     runs: list[list[Any]] = []
     for paragraph in body.find(_TABBED):
         if not runs or paragraph.getprevious() is not runs[-1][-1]:
@@ -130,7 +131,7 @@ def _tabulate(body: Part) -> None:
         if len(set(map(len, rows))) > 1 or len({sum(map(bool, row)) for row in rows}) == 1:
             rows = [[cell for cell in row if cell.strip()] for row in rows]  # short cells need more tabs
             rows[0] = [""] * (len(rows[0]) == len(rows[-1]) - 1) + rows[0]  # a blank corner
-        if len(rows) < 3 or len(set(map(len, rows))) > 1 or sum(map(any, zip(*rows, strict=True))) < 3:
+        if not is_a_table(rows) or len(set(map(len, rows))) > 1 or sum(map(any, zip(*rows, strict=True))) < 3:
             continue
         run[0].addprevious(table := body.new("tbl"))
         for paragraph, row in zip(run, rows, strict=True):
