@@ -50,6 +50,7 @@ def test_a_record_holds_the_claims_citations_moves_models_and_policy_and_no_text
             "start": start,
             "end": len(POLICY),
             "sha256": hashlib.sha256(LEEDS.encode()).hexdigest(),
+            "extraction": None,
         }
     ]
     assert [move["move"] for move in facts["moves"]] == ["check", "emit"]

@@ -124,6 +124,8 @@ def test_a_public_name_documents_each_argument_and_field(entry):
     fields = (
         [f.name for f in dataclasses.fields(entry)] if is_dataclass else getattr(entry, "model_fields", ())
     )
+    if is_dataclass and entry.__base__ in ENTRIES:  # which documents the inherited fields
+        fields = fields[len(dataclasses.fields(entry.__base__)) :]
     if fields:
         assert list(items(parsed(entry), "attribute")) == list(fields)
 

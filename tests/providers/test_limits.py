@@ -138,7 +138,7 @@ def test_a_prompt_that_just_fits_the_window_is_judged_on_an_excerpt(hosted, plac
 @pytest.mark.parametrize("way", ["openai", "gemini", "litellm-gemini"])
 def test_callers_share_the_wait_for_a_rate_limit_and_none_fails(hosted, way):
     fake = hosted(way)
-    same = stack(**fake.route, retries=1)
+    same = stack(**fake.route, retries=1, concurrency=2)  # calls that are in flight cannot be held back
     same.answer(QUESTION, context=POLICY)  # it learns what the service refuses
     fake.limit = (4, 0.25)
 

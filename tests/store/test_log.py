@@ -71,8 +71,8 @@ def test_bad_feedback(arguments, message):
 
 def test_a_newer_or_damaged_log_is_left_alone_and_nothing_is_spent(server, home):
     mstack.Stack().check("Hello!")
-    rows(home, "UPDATE meta SET value = '6' WHERE key = 'version'")
-    with pytest.raises(mstack.StoreError, match="format version 6"):
+    rows(home, "UPDATE meta SET value = '7' WHERE key = 'version'")
+    with pytest.raises(mstack.StoreError, match="format version 7"):
         mstack.Stack().answer("Hi")
     (home / "log.db").write_text("not a database, but somebody's file")
     with pytest.raises(mstack.StoreError, match="not a database"):
