@@ -179,12 +179,10 @@ def _anthropic(endpoint: Endpoint) -> tuple[Any, Any]:
         raise ConfigError(f"{endpoint.model} needs an API key: set {variable}.")
     url = endpoint.base_url or os.environ.get("ANTHROPIC_API_BASE") or os.environ.get("ANTHROPIC_BASE_URL")
     url = url and url.rstrip("/").removesuffix(MESSAGES.path)
-    return anthropic, _anthropic_client(anthropic, os.getpid()).with_options(api_key=key, base_url=url)
+    return anthropic, _anthropic_client(anthropic, key, url or None)
 
 
-@functools.cache  # for its connections
-def _anthropic_client(sdk: Any, pid: int) -> Any:
+@functools.lru_cache(maxsize=64)  # for its connections
+def _anthropic_client(sdk: Any, key: str, url: str | None) -> Any:
     # The request's clock is the only timeout, and `pacing` the only retry layer.
-    return sdk.AsyncAnthropic(
-        api_key="none", base_url="https://api.anthropic.com", max_retries=0, timeout=None
-    )
+    return sdk.AsyncAnthropic(api_key=key, base_url=url, max_retries=0, timeout=None)
