@@ -4,6 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.chance import seeded  # noqa: F401
 from tests.console.helpdesk import Running
 
 

@@ -2,7 +2,6 @@
 
 import random
 import re
-import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import yaml
 
 import mstack
 from mstack.learn.climb import Climb
+from mstack.loop.engine import Caller
 from mstack.store.outcomes import outcome_columns
 from mstack.store.tables import recorded, requests
 
@@ -46,12 +46,6 @@ def configure(checker="Reader", **changes):
     }
     Path("mstack.yaml").write_text(yaml.safe_dump({"routes": {"lockers": route | changes}}))
     return mstack.Stack.from_config()
-
-
-def seed_ids(monkeypatch, seed):
-    """Requests' ids set a ladder's order, so seeding them makes a test repeat."""
-    rng = random.Random(seed)
-    monkeypatch.setattr(uuid, "uuid4", lambda: uuid.UUID(int=rng.getrandbits(128)))
 
 
 def climb_of(stack):
@@ -91,7 +85,7 @@ def copy(stack, result, groups, **columns):
     row = stack.log.select(recorded(requests).filter_by(id=result.id))[0]._asdict()
     rows = []
     for group in groups:
-        id, request = uuid.uuid4().hex, row["request"] | ({"group": group} if group else {})
+        id, request = Caller().id, row["request"] | ({"group": group} if group else {})
         rows.append(row | {"id": id, "request": request} | outcome_columns(id, request) | columns)
     with stack.log.transaction() as db:
         db.execute(requests.insert(), rows)

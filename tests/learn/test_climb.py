@@ -16,18 +16,12 @@ from mstack.learn import identity
 from mstack.learn.climb import Agreement
 from mstack.learn.labels.examples import from_file
 from mstack.store.registry import Attempt
+from tests.chance import seed, seeded  # noqa: F401
 from tests.judges import edits
 from tests.learn import scored
 from tests.learn.scored import check, climb_of, configure, copy, label, question, verdict
 from tests.learn.test_calibrate import attempts
 from tests.server import choice, prompt_of
-
-pytestmark = pytest.mark.usefixtures("seeded_ids")
-
-
-@pytest.fixture
-def seeded_ids(monkeypatch):
-    scored.seed_ids(monkeypatch, 1)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +30,7 @@ def logged_once(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("MSTACK_HOME", str(folder / "home"))
-        scored.seed_ids(patch, 0)
+        seed(patch, 4)
         check(configure(mode="shadow"), range(100))
         shutil.copytree("home", "logged")
         done = label(climb_of(configure()), truth=by_score)

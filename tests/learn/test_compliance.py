@@ -17,6 +17,7 @@ from benchmarks import worlds
 from mstack.report import rates
 from mstack.report.compliance import compliance, compliance_page
 from tests.bench.test_report import page  # noqa: F401
+from tests.chance import seeded  # noqa: F401
 from tests.learn import test_calibrate
 from tests.learn.scored import check, climb_of, configure, label, verdict
 from tests.learn.test_climb import labelled, logged_once, stack  # noqa: F401

@@ -10,6 +10,7 @@ import pytest
 
 from mstack.learn.labels.examples import from_draws
 from mstack.store.tables import labels
+from tests.chance import seeded  # noqa: F401
 from tests.learn import scored
 from tests.learn.test_calibrate import ROUTE, attempts, configure
 from tests.world import World, code, labelled, question, transcripts, write
@@ -48,8 +49,7 @@ def typed(monkeypatch):
 FIT = ("--method", "fit")
 
 
-def test_a_ladders_sheet_and_terminal_share_labels_and_certify_the_route(cli, typed, monkeypatch):
-    scored.seed_ids(monkeypatch, 0)
+def test_a_ladders_sheet_and_terminal_share_labels_and_certify_the_route(cli, typed):
     stack = scored.configure(risk={"alpha": 0.3, "labels": 40})
     scored.copy(stack, scored.check(stack, [0])[0], [None] * 80)
     typed("y", "n", "u", "y", "?", "q")

@@ -10,17 +10,13 @@ import pytest
 from mstack.learn.labels.examples import from_draws
 from mstack.learn.labels.labelling import Labelling
 from tests import world
-from tests.learn import scored, test_calibrate
+from tests.chance import seeded  # noqa: F401
+from tests.learn import test_calibrate
 from tests.learn.scored import climb_of, configure, copy, label, question
 from tests.learn.test_calibrate import ROUTE, attempts
 
 REPLY = "It is in the hall."
 EARLIER = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hello!"}]
-
-
-@pytest.fixture(autouse=True)
-def seeded_ids(monkeypatch):
-    scored.seed_ids(monkeypatch, 0)
 
 
 @pytest.fixture

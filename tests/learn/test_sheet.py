@@ -12,6 +12,7 @@ import pytest
 
 from mstack.learn.labels import sheet_file
 from mstack.rows import read_rows
+from tests.chance import seeded  # noqa: F401
 from tests.learn.scored import check, climb_of, configure, question
 
 ODD = '=HYPERLINK("x") _x0041_ \x07 é😀'
