@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from mstack.audit.verify import latest
 from mstack.errors import InputError, StoreError
 from mstack.learn.certify.calibration import Calibration, Climbed
+from mstack.learn.certify.testing import is_fitting
 from mstack.learn.climb import Climb, Progress, SampleRow
 from mstack.learn.climb.progress import what_changed
 from mstack.learn.labels.labelling import draft_of
@@ -160,8 +161,13 @@ def _marked(rate: Json | None, basis: str) -> Json | None:
 
 
 def _drawn(climb: Climb) -> tuple[list[Sampled], Json]:
-    """The labelled draws that fit a policy, which are uniform too, with the decisions that the log has."""
-    draws, sample, times = Draws(climb.log, climb.name, climb.kind).all(), [], []
+    """The labelled draws that fit a policy, which are uniform too, with the decisions that the log has.
+
+    Certifying rows could guide a choice of settings, so they are held back until a test has paid for them.
+    """
+    tested = {row for one in climb.log.registry.attempts(climb.name, climb.kind) for row in one.rows}
+    made, sample, times = Draws(climb.log, climb.name, climb.kind).all(), [], []
+    draws = [draw for draw in made if is_fitting(draw.group) or draw.group in tested]
     for draw in draws:
         row = climb.log.get(draw.request_id)
         if (right := draw.answers.get(draft_of(row))) is not None or not draw.answers:
@@ -171,6 +177,7 @@ def _drawn(climb: Climb) -> tuple[list[Sampled], Json]:
         "count": sum(row.first_right is not None for row in sample),
         "period": (min(times), max(times)) if times else None,
         "left_out": len(draws) - len(sample),
+        "held_back": len(made) - len(draws),
         "policy": "logged",
     }
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import secrets
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -233,13 +233,24 @@ class Registry:
 
     def attempts(self, route: str, kind: str) -> list[Attempt]:
         """Return the attempts to certify a route and kind, oldest first."""
-        query = sql.select(*(attempts.c[name] for name in Attempt._fields)).filter_by(route=route, kind=kind)
-        return [Attempt(*row) for row in self._database.select(query.order_by(attempts.c.id))]
+        with self._database.transaction() as db:
+            return _attempts(db, route, kind)
 
-    def add_attempt(self, route: str, kind: str, attempt: Attempt) -> None:
-        """Store an attempt to certify a route and kind. If its test is stored already, add its rows."""
+    def add_attempt(
+        self, route: str, kind: str, attempt: Attempt, most: Callable[[list[Attempt]], float] | None = None
+    ) -> None:
+        """Store an attempt to certify a route and kind. If its test is stored already, add its rows.
+
+        `most` gives what it may spend after the attempts so far, which are read under the write lock. If it
+        spends more, this raises InputError.
+        """
         own = {"route": route, "kind": kind, "test": attempt.test}
         with self._database.writing() as db:
+            if most and attempt.spent > most(_attempts(db, route, kind)):
+                raise InputError(
+                    "Another test on the same requests has just taken this one's share of delta. Try again, "
+                    "and it gets half of what is left."
+                )
             if known := db.execute(sql.select(attempts.c.rows).filter_by(**own)).first():
                 db.execute(attempts.update().filter_by(**own).values(rows=sorted({*known[0], *attempt.rows})))
             else:
@@ -255,6 +266,11 @@ def withdraw(db: sql.Connection, key: Key, keys: Collection[str]) -> list[Change
         if one.state == "pending":
             _decide(db, key, one.id, "reject", "erasure")
     return found
+
+
+def _attempts(db: sql.Connection, route: str, kind: str) -> list[Attempt]:
+    query = sql.select(*(attempts.c[name] for name in Attempt._fields)).filter_by(route=route, kind=kind)
+    return [Attempt._make(row) for row in db.execute(query.order_by(attempts.c.id))]
 
 
 def _read(db: sql.Connection, *conditions: sql.ColumnElement[bool], **where: str) -> list[Change]:

@@ -21,7 +21,7 @@ from tests.judges import edits
 from tests.learn import scored
 from tests.learn.scored import check, climb_of, configure, copy, label, question, verdict
 from tests.learn.test_calibrate import attempts
-from tests.server import choice, prompt_of
+from tests.server import choice, error, prompt_of
 
 
 @pytest.fixture(scope="module")
@@ -495,6 +495,65 @@ def test_drift_ends_a_ladders_guarantee_and_tightens_its_threshold(certified):
         climb.label(task.id, "right")
     assert (climb.certify().id, stack.calibrate(scheduled=True).outcome) == (None, "not due")
     assert "--fresh" in climb.progress().message and ask(stack, 0.99).guarantee is None
+
+
+def test_an_alarm_holds_for_every_certificate_on_the_same_requests(stack, cli):
+    climb = climb_of(stack)
+    label(climb, 25, truth=by_score)
+    low = stack.calibrate().id
+    label(climb, truth=by_score)
+    assert low and stack.calibrate().id != low
+    drifting = (stack.check("It is in the hall.", query="Yak " * 90 + question(1, 0.99)) for _ in range(150))
+    assert not all(result.guarantee for result in drifting)
+    assert cli("policy", "rollback").status == 0 and stack.log.registry.active("lockers", "check") == low
+    assert "the traffic has drifted" in ask(configure(), 0.99).reason
+    cli("policy", "rollback")
+    assert climb_of(configure(risk={"alpha": 0.4, "labels": 60})).certify().id is None
+    assert cli("policy", "activate", low).status == 0 and ask(stack, 0.99).guarantee is None
+    climb.restart()
+    copy(stack, ask(stack, 0.95), [None] * 80)
+    label(climb, 25, truth=by_score)
+    assert stack.calibrate().outcome == "certified" and ask(stack, 0.95).guarantee
+
+
+def test_rungs_set_again_do_not_depend_on_how_far_the_pool_has_grown(stack):
+    climb = climb_of(stack)
+    plan, risk = climb.planner.begin(climb.route), {"alpha": 0.3, "labels": 100}
+    before = climb.planner.find(configure(risk=risk).config.route()[1]).rungs
+    label(climb, 1)
+    copy(stack, ask(stack, 0.95), [None] * 60)
+    assert climb.planner.extend(plan)
+    longer = climb.planner.find(configure(risk=risk).config.route()[1])
+    assert len(longer.pool) > 100 and longer.rungs.planned == before.planned
+    changed = configure("Stricter", risk=risk)
+    changed.calibrate()
+    again = climb_of(changed).planner.find(changed.config.route()[1])
+    assert len(again.pool) > len(plan.pool) == again.rungs.planned == again.size
+
+
+def test_of_two_tests_priced_at_once_only_one_gets_the_first_share(stack, home):
+    climbs = [climb_of(configure(risk={"alpha": alpha, "labels": 60})) for alpha in (0.2, 0.3)]
+    plans = [climb.planner.find(climb.route) for climb in climbs]
+    with ThreadPoolExecutor(2) as pool:
+        charged = [pool.submit(climb.planner.charge, plan) for climb, plan in zip(climbs, plans, strict=True)]
+    (refused,) = (one.exception() for one in charged if one.exception())
+    assert "share of delta" in str(refused) and attempts(home) == pytest.approx([0.08])
+    for climb in climbs:
+        label(climb, 1)
+    assert attempts(home) == pytest.approx([0.08, 0.01])
+
+
+def test_a_request_that_a_fallback_judge_scored_is_on_no_rung(server):
+    server.says(scored.SOURCE)
+    route = {"local_checks": False, "judge": ["openai/first", "openai/second"], "risk": {"alpha": 0.3}}
+    stack = mstack.Stack({"routes": {"hall": route | {"beliefs": {"hall": scored.SOURCE}}}})
+    usual = stack.answer("Where are the lockers?")
+    server.fault = lambda request: request["model"] == "first" and error(401, "revoked")
+    other = stack.answer("Where are all the lockers?")
+    assert (other.action, "stood in" in other.warnings[0]) == ("emit", True)
+    climb = climb_of(stack)
+    scores = {entry.id: entry.score for entry in climb.planner.find(climb.route).pool}
+    assert scores == {usual.id: usual.confidence, other.id: None}
 
 
 def batch(cli, count, out):

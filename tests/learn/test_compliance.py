@@ -14,8 +14,10 @@ import pypdf
 
 import mstack
 from benchmarks import worlds
+from mstack.learn.certify.testing import is_fitting
 from mstack.report import rates
 from mstack.report.compliance import compliance, compliance_page
+from mstack.store.registry import Attempt
 from tests.bench.test_report import page  # noqa: F401
 from tests.chance import seeded  # noqa: F401
 from tests.learn import test_calibrate
@@ -107,18 +109,24 @@ def test_a_fitted_certificate_has_a_report_too(cli):
     assert (measured["events"], measured["of"]) == (after.wrong, after.emitted)
 
 
-def test_the_draws_for_a_fitted_policy_give_the_rates_too(cli):
+def test_a_fits_draws_give_the_rates_too_but_its_certifying_rows_only_after_a_test(cli):
     stack = configure(min_confidence=0.8)
     results = check(stack, range(6))
     cli("review", "--method", "fit", "--export", "sheet.csv")
     said = "".join(f"{one.id},{one.action == 'emit'}\n" for one in results[:5])
     Path("sheet.csv").write_text(f"id,correct\n{said}")
     cli("review", "--method", "fit", "--import", "sheet.csv")
+    certifying = [one.id for one in results if not is_fitting(one.id)]
+    fitting = [one.action != "emit" for one in results[:5] if is_fitting(one.id)]
+    early = rates_of(compliance(climb_of(stack)))["wrong_without"]
+    assert (early["events"], early["of"]) == (sum(fitting), len(fitting)) and len(fitting) < 5
+    assert f"{len(certifying)} drawn requests are kept for a test" in compliance_page(climb_of(stack))
+
+    stack.log.registry.add_attempt("lockers", "check", Attempt("a fit", 0.08, 5, certifying))
     measured = rates_of(compliance(climb_of(stack)))
     counts = [(measured[name]["events"], measured[name]["of"]) for name in ("wrong_without", "wrong_with")]
-    assert counts == [(2, 5), (0, 3)] and "1 drawn requests have no verdict" in compliance_page(
-        climb_of(stack)
-    )
+    assert counts == [(2, 5), (0, 3)]
+    assert "1 drawn requests have no verdict" in compliance_page(climb_of(stack))
 
 
 def test_a_cap_on_claims_is_not_passed_off_as_one_on_answers():

@@ -11,6 +11,7 @@ from scipy.stats import binom
 import mstack
 from benchmarks import worlds
 from mstack.learn.certify import boundary
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.certify.outlook import outlook
 from mstack.learn.certify.rungs import Rungs
 
@@ -24,7 +25,7 @@ def is_within_delta(is_over):
 def world(seed=0, planned=150, kind=worlds.FIRST, size=2000):
     rng = np.random.default_rng(seed)
     reference, pool = kind.draw(rng, 1000), kind.draw(rng, size)
-    ladder = mstack.Ladder(reference.scores, pool.scores, alpha=kind.alpha, planned=planned)
+    ladder = OpenLadder(reference.scores, pool.scores, alpha=kind.alpha, planned=planned)
     return ladder, pool.scores, rng.random(size) >= pool.risks
 
 
@@ -123,7 +124,7 @@ def test_the_state_depends_only_on_the_labels_that_stand(kind, seed):
     ladder, scores, right = world(seed, kind=kind)
     asked = climb(ladder, right, 90)
     stored = json.dumps(dataclasses.asdict(ladder.rungs))
-    again = mstack.Ladder.resume(TypeAdapter(Rungs).validate_json(stored), [*scores, 0.99, None])
+    again = OpenLadder.resume(TypeAdapter(Rungs).validate_json(stored), [*scores, 0.99, None])
     for i in np.random.default_rng(seed).permutation([*asked, len(scores)]):
         again.label(i, True)
         assert again.threshold is None or again.labels > 20
@@ -131,6 +132,19 @@ def test_the_state_depends_only_on_the_labels_that_stand(kind, seed):
         again.label(i, right[i] or None)  # a skipped answer is a wrong one
     again.undo(len(scores))
     assert state(again) == state(ladder)
+
+
+def test_a_ladder_made_again_with_a_longer_pool_carries_on():
+    scores, claims = np.random.default_rng(0).beta(5, 1, 900), [1, 2, 3] * 300
+    first, again = (
+        mstack.Ladder(
+            scores[:300], scores[300:end], 0.3, reference_claims=claims[:300], pool_claims=claims[300:end]
+        )
+        for end in (700, 900)
+    )
+    for i in climb(first, [True] * 400, 30):
+        again.label(i, True)
+    assert first.threshold and state(again) == state(first)
 
 
 def test_a_label_counts_only_once_those_before_it_are_in():
@@ -192,7 +206,7 @@ def test_it_asks_only_for_answers_that_a_rung_would_emit():
 
 def test_with_a_cap_on_claims_a_reply_longer_than_the_reference_is_never_asked_for():
     claims = [2, 4] * 100
-    ladder = mstack.Ladder([1] * 200, [1] * 202, reference_claims=claims, pool_claims=[9, 0, *claims])
+    ladder = OpenLadder([1] * 200, [1] * 202, reference_claims=claims, pool_claims=[9, 0, *claims])
     asked = [claims[i - 2] for i in ladder.members(0)]
     assert ladder.max_claims == 4 and ladder.members(0).min() >= 2
     assert asked.count(4) == 100 and 35 < asked.count(2) < 65

@@ -72,6 +72,7 @@ class Climbed:
     agreed: int
     documents: str | None  # a hash of the route's documents when the ladder began
     usual: dict[str, Tally]  # each drift signal on the ladder's requests
+    start: int = 0  # the number of fresh starts before it. All ladders of one start share their requests
 
 
 @dataclass(frozen=True)

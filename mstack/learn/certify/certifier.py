@@ -129,7 +129,7 @@ class Certifier:
             advice = plan.advice(next_level, self.estimate() if self.estimate else None)
             return replace(report, reason=f"{verdict} {advice} The old policy stays.")
         if not again:  # stored before the test, so that its delta counts as spent even after a crash
-            self._registry.add_attempt(self.name, examples.kind, attempt)
+            testing.charge(self._registry, self.name, examples.kind, attempt, self.delta)
         # Figures from the certifying rows could guide a choice of settings, so only a test that is paid for
         # shows any.
         report = replace(report, before=self._figures_before(certifying))

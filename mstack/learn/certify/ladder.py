@@ -60,6 +60,10 @@ class Ladder:
     Example:
         >>> scores = [0.9, 0.9, 0.9, 0.4] * 100
         >>> ladder = mstack.Ladder(scores, scores, alpha=0.1, planned=100)
+        >>> ladder.upcoming(4)
+        [0, 1, 2, 4]
+        >>> ladder.label(0, correct=False)
+        >>> ladder.undo(0)
         >>> while (i := ladder.next()) is not None:
         ...     ladder.label(i, correct=scores[i] > 0.5)
         >>> ladder.threshold, ladder.coverage
@@ -86,15 +90,6 @@ class Ladder:
         claims = None if reference_claims is None else _claims(reference_claims, "reference_claims", scores)
         self._begin(place(scores, claims, alpha, delta, int(planned)), pool_scores, pool_claims)
 
-    @classmethod
-    def resume(
-        cls, rungs: Rungs, pool_scores: Iterable[float | None], pool_claims: Iterable[int] | None = None
-    ) -> Ladder:
-        """Return a ladder with an earlier one's `rungs` and no labels. The pool may have grown at its end."""
-        ladder = cls.__new__(cls)
-        ladder._begin(rungs, pool_scores, pool_claims)
-        return ladder
-
     def _begin(self, rungs: Rungs, scores: Iterable[float | None], claims: Iterable[int] | None) -> None:
         if (claims is None) != (rungs.max_claims is None):
             raise InputError("A cap on claims needs both reference_claims and pool_claims.")
@@ -112,7 +107,7 @@ class Ladder:
     def label(self, i: int, correct: bool | None = None, *, wrong_claims: int | None = None) -> None:
         """Record or change the label of answer `i` of the pool.
 
-        `correct=None` is a skipped answer, and counts as wrong. With a cap on claims, give the number of
+        If `correct` is None, it is skipped and counts as wrong. With a cap on claims, give the number of
         `wrong_claims`: without it, every claim of an answer that is not correct counts as wrong.
         """
         self._validate_index(i)
@@ -142,13 +137,13 @@ class Ladder:
         """
         if self._count >= self.rungs.planned and not past_plan:
             return None
-        if (front := self.front()) is None:
+        if (front := self._front()) is None:
             return None
-        members, counted = self.members(front[0]), len(self.losses(front[0]))
+        members, counted = self._members_of(front[0]), len(self._losses_of(front[0]))
         return int(members[counted]) if counted < len(members) else None
 
     def upcoming(self, n: int, past_plan: bool = False) -> list[int]:
-        """Return up to `n` answers to label next, for several reviewers or a sheet.
+        """Return up to `n` answers to label next, for several reviewers. `past_plan` is as in `next`.
 
         They are the ones that `next` would give if each were right, so a wrong one wastes few of the others.
         """
@@ -182,7 +177,7 @@ class Ladder:
     @property
     def status(self) -> Literal["climbing", "top", "spent", "out of answers"]:
         """`climbing`, or why `next` gives None: at the `top`, the plan `spent`, or the pool too small."""
-        if self.front() is None:
+        if self._front() is None:
             return "top"
         if self.next(past_plan=True) is None:
             return "out of answers"
@@ -197,37 +192,30 @@ class Ladder:
     @property
     def testing(self) -> Rung | None:
         """The rung that the next label is for, or None at the top."""
-        return self._rung(front[0]) if (front := self.front()) else None
+        return self._rung(front[0]) if (front := self._front()) else None
 
-    def members(self, rung: int) -> NDArray[np.intp]:
-        """Return the indices of the pool's answers that test a rung, in order."""
+    def _members_of(self, rung: int) -> NDArray[np.intp]:
+        """The indices of the pool's answers that test a rung, in order."""
         if rung not in self._members:
             self._members[rung] = np.flatnonzero(self._scores >= self.rungs.thresholds[rung])
         return self._members[rung]
 
-    def losses(self, rung: int) -> Floats:
-        """Return the losses, from 0 to 1, of a rung's answers before its first unlabelled one."""
-        losses = self._losses[self.members(rung)[: self._count + 1]]
+    def _losses_of(self, rung: int) -> Floats:
+        """The losses, from 0 to 1, of a rung's answers before its first unlabelled one."""
+        losses = self._losses[self._members_of(rung)[: self._count + 1]]
         gaps = np.isnan(losses)
         return losses[: gaps.argmax()] if gaps.any() else losses
 
-    def answers(self) -> tuple[NDArray[np.intp], Floats]:
-        """Return the lowest rung, and the loss or NaN, of each answer that tests any rung, in order."""
-        members = self.members(len(self.rungs.thresholds) - 1)
-        return np.searchsorted(-np.array(self.rungs.thresholds), -self._scores[members]), self._losses[
-            members
-        ]
-
-    def front(self) -> tuple[int, float] | None:
-        """Return the rung to work on and its share of delta, or None at the top."""
+    def _front(self) -> tuple[int, float] | None:
+        """The rung to work on and its share of delta, or None at the top."""
         best, fronts = self._climb()
         fronts = [front for front in fronts if front[0] > best]
         if len(fronts) < 2:
             return fronts[0] if fronts else None
         low, high = fronts
-        if len(self.losses(low[0])) == len(self.members(low[0])):
+        if len(self._losses_of(low[0])) == len(self._members_of(low[0])):
             return high
-        if len(self.losses(high[0])) == len(self.members(high[0])):
+        if len(self._losses_of(high[0])) == len(self._members_of(high[0])):
             return low
         chance = self._chance(*high)
         return high if chance >= _WORTH_TRYING or chance > self._chance(*low) else low
@@ -243,7 +231,7 @@ class Ladder:
                 share = 1.0 if share else self.rungs.high_share
             if not share:
                 continue
-            if (rung, share) in self._passed or self.rungs.passes(self.losses(rung), share).any():
+            if (rung, share) in self._passed or self.rungs.passes(self._losses_of(rung), share).any():
                 self._passed.add((rung, share))
                 best = rung
             else:
@@ -253,13 +241,13 @@ class Ladder:
 
     def _chance(self, rung: int, share: float) -> float:
         """Roughly how likely a rung is to pass on the labels that are left. It only steers the asking."""
-        losses, rungs = self.losses(rung), self.rungs
+        losses, rungs = self._losses_of(rung), self.rungs
         wrong, left = losses.sum(), max(rungs.planned - self._count, rungs.planned // 4, 1)
         room = min(int(rungs.most_errors(len(losses) + left, share)[-1]) - round(wrong), left)
         return boundary.chance_of_at_most(room, left, 1 + wrong, 1 / rungs.alpha + len(losses) - wrong)
 
     def _rung(self, rung: int) -> Rung:
-        losses, rungs = self.losses(rung), self.rungs
+        losses, rungs = self._losses_of(rung), self.rungs
         return Rung(rung, rungs.thresholds[rung], rungs.coverages[rung], len(losses), float(losses.sum()))
 
     def _validate_index(self, i: int) -> None:

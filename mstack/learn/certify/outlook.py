@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mstack.learn.certify.ladder import Ladder
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.certify.rungs import Floats
 
 _DRAWS = 200
@@ -53,7 +53,7 @@ class Outlook:
         return f"{more} have {odds} chance of certifying {'more' if self.coverage else 'anything'}."
 
 
-def outlook(ladder: Ladder, more: int = 50) -> Outlook:
+def outlook(ladder: OpenLadder, more: int = 50) -> Outlook:
     """Estimate the labels that a ladder still needs, and what `more` would buy. It is seeded."""
     if (front := ladder.front()) is None:
         return Outlook(ladder.coverage, 0, more, 0.0, ladder.coverage, is_top=True)
@@ -84,7 +84,7 @@ def outlook(ladder: Ladder, more: int = 50) -> Outlook:
 
 
 def _answers(
-    ladder: Ladder, first: int, horizon: int, rng: np.random.Generator
+    ladder: OpenLadder, first: int, horizon: int, rng: np.random.Generator
 ) -> tuple[NDArray[np.intp], Floats]:
     """The lowest rung and the loss, or NaN, of each answer that could matter. A small pool is extended."""
     bands, known = ladder.answers()
@@ -98,7 +98,7 @@ def _answers(
     return bands[matters], known[matters]
 
 
-def _made_up(ladder: Ladder, bands: NDArray[np.intp], known: Floats, rng: np.random.Generator) -> Floats:
+def _made_up(ladder: OpenLadder, bands: NDArray[np.intp], known: Floats, rng: np.random.Generator) -> Floats:
     """The answers' losses in each draw, from a Bayesian logistic regression of the loss on the score."""
     rungs, is_known = ladder.rungs, ~np.isnan(known)
     widths, scores = np.diff(rungs.coverages, prepend=0), np.array(rungs.thresholds)

@@ -17,7 +17,7 @@ from mstack.learn.certify.boundary import chance_of_at_most
 from mstack.learn.certify.threshold import fewest_emitted
 from mstack.learn.fit.replay import Board, Figures
 from mstack.learn.fit.solver import Solved
-from mstack.store.registry import Attempt
+from mstack.store.registry import Attempt, Registry
 
 FITTING_SHARE = 0.4
 _FIRST_ATTEMPT = 0.8  # of delta; each later one gets half of what is left
@@ -37,6 +37,18 @@ def overlapping(attempts: Sequence[Attempt], rows: Collection[str]) -> list[Atte
 def level(delta: float, earlier: Sequence[Attempt]) -> float:
     """The share of delta for the next attempt, so that the sum on overlapping rows stays within delta."""
     return (delta - sum(attempt.spent for attempt in earlier)) / 2 if earlier else _FIRST_ATTEMPT * delta
+
+
+def share(delta: float, test: str, rows: Collection[str], attempts: Sequence[Attempt]) -> float:
+    """The share of delta that a test has paid for, or else the one that it would get after these attempts."""
+    own = next((attempt for attempt in attempts if attempt.test == test), None)
+    return own.spent if own else level(delta, overlapping(attempts, rows))
+
+
+def charge(registry: Registry, route: str, kind: str, attempt: Attempt, delta: float) -> None:
+    """Store an attempt. Raise InputError if another process has taken its share since that was worked out."""
+    rows = set(attempt.rows)
+    registry.add_attempt(route, kind, attempt, lambda made: max(share(delta, attempt.test, rows, made), 0))
 
 
 def allowed_errors(m: int, alpha: float, level: float) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from mstack.hashing import hashed
-from mstack.learn.certify.ladder import Ladder
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.climb.journal import Journal
 from mstack.learn.climb.plan import Plan
 from mstack.learn.climb.tasks import Tasks
@@ -115,7 +115,7 @@ class Asking:
             yield from map(int, ladder.members(len(plan.rungs.thresholds) - 1))
 
 
-def count_as_wrong(ladder: Ladder, plan: Plan, tasks: Collection[str]) -> None:
+def count_as_wrong(ladder: OpenLadder, plan: Plan, tasks: Collection[str]) -> None:
     """Let tasks that have no label count as wrong, which can only hold a ladder back."""
     for task in tasks:
         if task in plan.places:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 from mstack.errors import StoreError
 from mstack.learn.certify import frozen, kinds
 from mstack.learn.certify.calibration import Calibration, Climbed
-from mstack.learn.certify.ladder import Ladder
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.certify.report import Report
 from mstack.learn.climb.plan import Plan
 from mstack.learn.climb.tasks import Row
 from mstack.learn.drift import martingale
+from mstack.learn.drift.watch import alarm_on
 from mstack.learn.fit.solver import Goal
 from mstack.learn.labels.graders import grader_name
 
@@ -27,7 +28,7 @@ AFRESH = "mstack review --fresh starts again on requests that no test has used."
 _BASELINE = 500  # rows of the pool that later traffic is compared with, for drift
 
 
-def issue(climb: Climb, plan: Plan, ladder: Ladder) -> Report:
+def issue(climb: Climb, plan: Plan, ladder: OpenLadder) -> Report:
     """Store the certificate of a ladder's highest passed rung, unless one is stored already."""
     registry = climb.engine.log.registry
     ids = [entry.id for entry in registry.entries(climb.name) if entry.kind == climb.kind]
@@ -51,16 +52,20 @@ def is_for(climb: Climb, id: str | None, plan: Plan, threshold: float | None) ->
 
 
 def drifted(climb: Climb, plan: Plan) -> str | None:
-    """Why this plan can certify no more, if the traffic has drifted under its active certificate.
+    """Why this plan can certify no more, if the traffic has drifted from its requests.
 
-    A new certificate would clear the alarm, and its labels would still be those of the old traffic.
+    A new certificate's labels would still be those of the old traffic.
     """
+    if not climb.route.watch_drift:
+        return None
     certificates, id = climb.engine.certificates, climb.log.registry.active(climb.name, climb.kind)
+    alarm = alarm_on(climb.log, climb.name, climb.kind, plan.start)
     with suppress(StoreError):
-        rung = certificates.load(id).ladder if id and climb.route.watch_drift else None
-        if id and rung and rung.test == plan.test and (alarm := certificates.alarm(id)):
-            return f"The traffic has drifted from these requests ({alarm}), so they certify no more. {AFRESH}"
-    return None
+        if not alarm and id and (rung := certificates.load(id).ladder) and rung.start == plan.start:
+            alarm = certificates.alarm(id)
+    return (
+        alarm and f"The traffic has drifted from these requests ({alarm}), so they certify no more. {AFRESH}"
+    )
 
 
 def answers_more(climb: Climb, id: str | None, coverage: float) -> bool:
@@ -73,7 +78,7 @@ def answers_more(climb: Climb, id: str | None, coverage: float) -> bool:
     return False
 
 
-def _certificate(climb: Climb, plan: Plan, ladder: Ladder) -> Calibration:
+def _certificate(climb: Climb, plan: Plan, ladder: OpenLadder) -> Calibration:
     journal, route, rung, terms = climb.journal, climb.route, ladder.certified, plan.terms
     assert rung is not None
     tasks = journal.labelled(plan)
@@ -104,6 +109,7 @@ def _certificate(climb: Climb, plan: Plan, ladder: Ladder) -> Calibration:
         agreed=agreement.agreed,
         documents=plan.documents,
         usual=_drift_baseline(rows, words, plan.traffic),
+        start=plan.start,
     )
     period = f"on {first[:10]}" if first[:10] == last[:10] else f"from {first[:10]} to {last[:10]}"
     by_grader = [label.source == "grader" for label in labels]

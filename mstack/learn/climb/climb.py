@@ -9,7 +9,7 @@ from typing import Any
 
 from mstack.config import Route
 from mstack.errors import InputError
-from mstack.learn.certify.ladder import Ladder
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.certify.report import Report
 from mstack.learn.certify.serving import RELABELLED
 from mstack.learn.climb import certificate
@@ -164,7 +164,7 @@ class Climb:
             self._note_the_change(task)
             return task
 
-    def standing(self, plan: Plan) -> Ladder:
+    def standing(self, plan: Plan) -> OpenLadder:
         """The plan's ladder as a certificate counts it: an answer that waits for its label is wrong."""
         ladder, lost = self.journal.ladder(plan), self._lost & plan.by_request.keys()
         erased = [task for id in lost if not self.journal.labels(task := plan.by_request[id].task)]
@@ -192,7 +192,7 @@ class Climb:
             plan = self.planner.find(self.route) or self.planner.last_labelled()
             return self.tasks.sample(plan) if plan else []
 
-    def ladder(self) -> Ladder | None:
+    def ladder(self) -> OpenLadder | None:
         """Return a copy of the route's ladder as a certificate counts it, or None if it has had no label."""
         with self._lock:
             plan = self.planner.find(self.route)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from mstack.learn.certify.ladder import Ladder
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.climb.plan import Entry, Plan
 from mstack.store.ladders import UNDONE, Hold, Label, Ladders
 
@@ -94,7 +94,7 @@ class Journal:
         said = {label.verdict for label in self.labels(task).values()}
         return next((verdict for verdict in ("wrong", "right", "unsure") if verdict in said), None)
 
-    def ladder(self, plan: Plan) -> Ladder:
+    def ladder(self, plan: Plan) -> OpenLadder:
         """A plan's ladder with all the labels that count on it."""
         ladder = plan.ladder()
         for task in self._given:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from mstack.config import Route
 from mstack.errors import StoreError
 from mstack.learn.certify import frozen, kinds
-from mstack.learn.certify.ladder import Ladder
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.certify.rungs import Rungs
 from mstack.learn.certify.threshold import fewest_emitted
 from mstack.learn.identity import manifest, recordings_id
@@ -85,6 +85,7 @@ class Plan:
     reference: list[Entry]
     pool: list[Entry]
     rungs: Rungs | None = None  # None while the log is too small. Such a plan is not stored
+    size: int | None = None  # the pool's length that set the rungs. Its later lengths depend on the labels
     version: Literal[1] = 1
 
     @cached_property
@@ -118,31 +119,32 @@ class Plan:
         """About how many answers a rung needs in the pool to have a fair chance."""
         return _ROOM * fewest_emitted(self.terms.alpha, self.level)
 
-    def ladder(self) -> Ladder:
+    def ladder(self) -> OpenLadder:
         """The ladder of these rungs and this pool, with no labels."""
         assert self.rungs is not None
         claims = [entry.claims for entry in self.pool] if self.terms.cap == "claims" else None
-        return Ladder.resume(self.rungs, [entry.score for entry in self.pool], claims)
+        return OpenLadder.resume(self.rungs, [entry.score for entry in self.pool], claims)
 
     def with_rungs(self) -> Plan:
         """The plan with its rungs set, or with none if the pool is too small for any.
 
-        The pool's size and the reference decide, and no label does. A rung that would have too few answers to
+        The pool's first size and the reference decide, and no label does. A rung with too few answers to
         pass would stop the climb for good, so the ladder starts above it.
         """
         if len(self.reference) < LEAST_REFERENCE or self.level <= 0:
             return replace(self, rungs=None)
         terms, counts = self.terms, [entry.claims for entry in self.reference]
+        size = self.size or len(self.pool)
         claims: dict[str, Any] = (
             {"reference_claims": counts, "pool_claims": []} if terms.cap == "claims" else {}
         )
-        scores, planned = [entry.score for entry in self.reference], min(terms.labels, len(self.pool) or 1)
-        rungs = Ladder(scores, [], terms.alpha, self.level, planned, **claims).rungs
+        scores, planned = [entry.score for entry in self.reference], min(terms.labels, size or 1)
+        rungs = OpenLadder(scores, [], terms.alpha, self.level, planned, **claims).rungs
         used = min(sum(counts) / len(counts) / rungs.max_claims, 1) if rungs.max_claims else 1
-        sizes = [coverage * used * len(self.pool) for coverage in rungs.coverages]
+        sizes = [coverage * used * size for coverage in rungs.coverages]
         if not sizes or sizes[-1] < self.fewest * 0.75:
             return replace(self, rungs=None)
-        if first := min(sum(size < self.fewest for size in sizes), len(sizes) - 1):
+        if first := min(sum(one < self.fewest for one in sizes), len(sizes) - 1):
             high = max(rungs.high_start - first, 0)
             rungs = replace(
                 rungs,
@@ -151,7 +153,7 @@ class Plan:
                 high_start=high,
                 high_share=rungs.high_share * bool(high),
             )
-        return replace(self, rungs=rungs)
+        return replace(self, rungs=rungs, size=size)
 
     def requests_lacking(self) -> int | None:
         """About how many more requests the log needs for a first rung, or None if it has emitted nothing."""

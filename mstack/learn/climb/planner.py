@@ -92,10 +92,7 @@ class Planner:
         return self._log.registry.attempts(self._name, self._kind)
 
     def _level(self, plan: Plan) -> float:
-        attempts = self._attempts()
-        if own := next((one for one in attempts if one.test == plan.test), None):
-            return own.spent
-        return testing.level(plan.terms.delta, testing.overlapping(attempts, plan.by_group))
+        return testing.share(plan.terms.delta, plan.test, plan.by_group, self._attempts())
 
     def is_charged(self, plan: Plan) -> bool:
         """Whether the plan's whole share of delta has been taken from the account."""
@@ -114,7 +111,7 @@ class Planner:
         """
         if plan.level > 0 and self._noted.get(plan.test) != len(plan.pool):
             attempt = Attempt(plan.test, plan.spent, 0, sorted(plan.by_group))
-            self._log.registry.add_attempt(self._name, self._kind, attempt)
+            testing.charge(self._log.registry, self._name, self._kind, attempt, plan.terms.delta)
             self._noted[plan.test] = len(plan.pool)
 
     def charge_for(self, route: Route, request_id: str) -> Plan | None:

@@ -69,10 +69,13 @@ class Rescoring:
         moved = changed(old.fingerprint, frozen.fingerprint(self._route))
         has_new_weights = self._route.model.startswith("local/") and any("revision" in one for one in moved)
         self._keeps_replies = not (_WRITER.intersection(moved) or has_new_weights)
-        # The new ladder may need rows a little further down than the last that has a label.
+        # The new rungs are set for a number of rows that no label decides. The new ladder may also need rows
+        # a little further down than the last that has a label.
+        self._size = min(old.size or len(old.pool), self._terms.batch // 3)
         labelled = {task.partition("-")[0] for task in climb.journal.labelled(old)}
         reach = max((i + 1 for i, entry in enumerate(old.pool) if entry.id in labelled), default=0)
-        self._reference, self._pool = old.reference[:_REFERENCE], old.pool[: reach * 3 // 2 + 2 * SAMPLE]
+        self._reference = old.reference[:_REFERENCE]
+        self._pool = old.pool[: max(self._size, reach * 3 // 2 + 2 * SAMPLE)]
         self._rows = climb.tasks.rows([*self._reference, *self._pool])
         kept = self._log.kept(rescored_key(self._version, id) for id in self._rows)
         self._done = {id: kept[key] for id in self._rows if (key := rescored_key(self._version, id)) in kept}
@@ -165,6 +168,7 @@ class Rescoring:
             traffic=traffic,
             reference=self._entries(self._reference, traffic),
             pool=self._entries(self._pool, traffic),
+            size=self._size,
         )
         planner.journal.refresh()
         if not (plan := planner.priced(plan, old)).rungs:

@@ -49,6 +49,12 @@ def tightened(calibration: Calibration) -> LagrangianPolicy:
     return replace(policy, rule=replace(policy.rule, threshold=(1 + 2 * policy.rule.threshold) / 3))
 
 
+def alarm_on(log: Log, route: str, kind: str, start: int) -> str | None:
+    """What has drifted from the requests of a start's ladders, if any of their certificates had an alarm."""
+    raised = (event.facts for event in log.history.events(route, "drift"))
+    return next((facts["reason"] for facts in raised if facts.get("ladder") == [kind, start]), None)
+
+
 class Watch:
     """One certificate's detectors. They are fed from the log, so all processes see one stream."""
 
@@ -59,14 +65,18 @@ class Watch:
         self._alarm: str | None = None
 
     def alarm(self) -> str | None:
-        """What has drifted, if anything. An alarm is permanent: only another certificate clears it."""
-        history, route = self._log.history, self._calibration.route
+        """What has drifted, if anything. An alarm is permanent, and holds for all ladders of one start."""
+        history, route, kind = self._log.history, self._calibration.route, self._calibration.kind
+        rung = self._calibration.ladder
         with self._lock:
             if self._alarm is None and (raised := history.events(route, "drift", self._id, 1)):
                 self._alarm = raised[0].facts["reason"]
+            if self._alarm is None and rung:
+                self._alarm = alarm_on(self._log, route, kind, rung.start)
             if self._alarm is None and (found := self._traffic_drift() or self._risk_drift()):
+                shared = {"ladder": [kind, rung.start]} if rung else {}
                 try:
-                    history.add(route, "drift", self._id, {"reason": found})
+                    history.add(route, "drift", self._id, {"reason": found, **shared})
                 except StoreError:  # an auditor, who cannot write, sees the alarm too
                     return found
                 self._alarm = found
