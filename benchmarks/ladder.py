@@ -15,6 +15,7 @@ from mstack.config.sections import Budget
 from mstack.control.confidence import PRIOR
 from mstack.control.states import State
 from mstack.learn.certify import testing
+from mstack.learn.certify.open_ladder import OpenLadder
 from mstack.learn.certify.outlook import outlook
 from mstack.learn.fit.planning import HOPELESS, Plan
 from mstack.learn.fit.replay import Board
@@ -66,7 +67,7 @@ def forecast() -> Lines:
         found = []
         for labels in (20, 100) * 50:
             pool = world.draw(rng, 8000)
-            ladder = mstack.Ladder(world.draw(rng, worlds.REFERENCE).scores, pool.scores, planned=LABELS)
+            ladder = OpenLadder(world.draw(rng, worlds.REFERENCE).scores, pool.scores, planned=LABELS)
             right = rng.random(8000) >= pool.risks
             _label(ladder, right, labels)
             told = outlook(ladder)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mstack import Ladder
+from mstack.learn.certify.open_ladder import OpenLadder
 
 Rng = np.random.Generator
 REFERENCE = 1000
@@ -122,7 +123,7 @@ def trial(
 
     for night in range(1, nights + 1):
         logged = slice(night * size)
-        ladder = Ladder.resume(rungs, pool.scores[logged], pool.claims[logged] if by_claims else None)
+        ladder = OpenLadder.resume(rungs, pool.scores[logged], pool.claims[logged] if by_claims else None)
         for i in given:
             label(i)
         while ladder.labels < night * planned and (i := ladder.next(past_plan=night > 1)) is not None:

@@ -20,6 +20,7 @@ from mstack.store import moving
 from mstack.store.draws import Draws
 from mstack.store.tables import requests, schema
 from tests import world
+from tests.chance import seeded  # noqa: F401
 from tests.conftest import POLICY, stack
 from tests.learn import scored
 from tests.learn.test_calibrate import ROUTE, configure
