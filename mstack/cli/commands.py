@@ -11,8 +11,8 @@ from pathlib import Path
 from mstack.cli import audit as audits
 from mstack.cli import bench as benches
 from mstack.cli import chat as chats
-from mstack.cli import doctor as doctors
 from mstack.cli import compliance, health, labelling, show
+from mstack.cli import doctor as doctors
 from mstack.cli import policy as policies
 from mstack.cli.batch import Batch
 from mstack.cli.progress import progress
