@@ -196,7 +196,7 @@ def test_it_asks_only_for_answers_that_a_rung_would_emit():
     asked = climb(ladder, [score == 0.9 for score in scores])
     assert {scores[i] for i in asked[:20]} == {0.9} and None not in {scores[i] for i in asked}
     assert (ladder.threshold, ladder.coverage) == (0.9, 0.4)
-    never = mstack.Ladder([None] * 5, [None] * 5)
+    never = OpenLadder([None] * 5, [None] * 5)
     assert (never.next(), never.threshold, outlook(never).needed_text) == (
         None,
         None,
