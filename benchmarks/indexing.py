@@ -22,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import openai
+import psutil
 
 import mstack
 from mstack.runtime.threads import start
@@ -80,7 +81,8 @@ def timed(work: Callable[[], object]) -> dict[str, float]:
 
     def cpu() -> float:
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.process_time() + children.ru_utime + children.ru_stime
+        living = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+        return time.process_time() + children.ru_utime + children.ru_stime + living
 
     began = time.perf_counter(), cpu()
     work()
