@@ -6,6 +6,8 @@ import json
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from mstack.cli import audit as audits
@@ -113,23 +115,26 @@ def calibrate(args: Namespace) -> int:
     return {"not passed": 3 if args.scheduled else 1, "not due": 4, "proposed": 5}.get(found.outcome, 0)
 
 
-def serve(args: Namespace) -> None:
+@contextmanager
+def _needing_the_serve_extra(command: str) -> Iterator[None]:
+    """Turn a failed import into an InputError that says what to install."""
     try:
-        from mstack.serve.process import run
+        yield
     except ModuleNotFoundError as error:
         raise InputError(
-            f"mstack serve needs {error.name}: run pip install '.[serve]' in M-Stack's folder."
+            f"mstack {command} needs {error.name}: run pip install '.[serve]' in M-Stack's folder."
         ) from None
+
+
+def serve(args: Namespace) -> None:
+    with _needing_the_serve_extra("serve"):
+        from mstack.serve.process import run
     run(Stack.from_config(args.config), args.host, args.port, args.queue, show.notice)
 
 
 def console(args: Namespace) -> None:
-    try:
+    with _needing_the_serve_extra("console"):
         from mstack.console.process import run
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"mstack console needs {error.name}: run pip install '.[serve]' in M-Stack's folder."
-        ) from None
     opens = sys.stderr.isatty() and not args.no_browser
     run(Stack.from_config(args.config), args.host, args.port, opens, show.notice)
 

@@ -1,14 +1,12 @@
 """The report, in a real browser."""
 
 import json
-import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
+from tests.browser import launched
 from tests.health.test_health import agreed, configure
 from tests.server import choice, prompt_of
 from tests.world import write
@@ -18,14 +16,8 @@ MARKUP = '</script></summary><img src="pixel.png" onerror="document.title=1"><b>
 
 @pytest.fixture
 def page():
-    found = os.environ.get("CHROMIUM") or next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    assert found, "This test needs Chromium or Chrome on the PATH, or named in CHROMIUM."
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=found)
+    with launched() as browser:
         yield browser.new_context(offline=True).new_page()
-        browser.close()
 
 
 def test_the_report_works_offline_and_markup_stays_text(server, cli, page, few_draws):

@@ -1,9 +1,6 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
+from tests.browser import launched
 from tests.chance import seeded  # noqa: F401
 from tests.console.helpdesk import Running
 
@@ -24,14 +21,8 @@ def console():
 
 @pytest.fixture(scope="module")
 def chromium():
-    found = os.environ.get("CHROMIUM") or next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    assert found, "This test needs Chromium or Chrome on the PATH, or named in CHROMIUM."
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=found)
+    with launched() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture
