@@ -5,20 +5,15 @@ python -m benchmarks.publish REPORT.json
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.targets.table import table
 from mstack.report import charts
 from mstack.report.wording import decimal, p_text, percent
 
 DOCS = Path(__file__).parent.parent / "docs" / "results"
 MARK = "<!-- scripts/metabench writes all that follows. -->\n"
-
-
-def table(header: str, rows: Iterable[Iterable[object]]) -> str:
-    names = header.split("; ")
-    first, *rest = (f"| {' | '.join(map(str, line))} |" for line in (names, *rows))
-    return "\n".join([first, "|---" * len(names) + "|", *rest])
 
 
 def value(estimate: dict | None) -> float | None:

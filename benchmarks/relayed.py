@@ -5,6 +5,7 @@ import json
 import os
 import urllib.error
 import urllib.request
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from mstack.hashing import hashed
@@ -19,11 +20,10 @@ class Relayed(Server):
     def __init__(self, name: str, url: str | None = None, model: str = "judge") -> None:
         super().__init__()
         self._file, self._url, self._model = RECORDINGS / f"{name}.jsonl.gz", url, model
-        lines = gzip.decompress(self._file.read_bytes()).splitlines() if self._file.exists() else []
-        self._recorded = {row["key"]: row for row in map(json.loads, lines)}
+        self._recorded = read_keyed(self._file)
         self._used: set[str] = set()
         self.first: str | None = None  # a stored reply, to give to the next request
-        self.keeps_words = True  # false for a public set, whose text the judge's reasons may repeat
+        self.scrub: Callable[[str], str] = str  # takes a public set's words out of a reply before it is kept
         self.missing = 0
         self.fault = self._reply
 
@@ -55,20 +55,25 @@ class Relayed(Server):
             return False
         text, usage = reply["choices"][0]["message"]["content"], reply["usage"]
         tokens = [usage["prompt_tokens"], usage["completion_tokens"]]
-        self._recorded[key] = {
-            "key": key,
-            "text": text if self.keeps_words else _wordless(text),
-            "tokens": tokens,
-        }
+        self._recorded[key] = {"key": key, "text": self.scrub(text), "tokens": tokens}
         return True
 
-    def save(self) -> None:
-        """Write the replies that this run used."""
-        lines = "".join(
-            json.dumps(self._recorded[key], ensure_ascii=False) + "\n" for key in sorted(self._used)
-        )
-        self._file.parent.mkdir(exist_ok=True)
-        self._file.write_bytes(gzip.compress(lines.encode(), mtime=0))
+    def save(self, prunes: bool = True) -> None:
+        """Write the replies that this run used, or with `prunes` false all that it holds."""
+        write_keyed(self._file, self._recorded, self._used if prunes else self._recorded)
+
+
+def read_keyed(file: Path) -> dict[str, dict]:
+    """A recording's lines by their keys. A file that is missing has none."""
+    lines = gzip.decompress(file.read_bytes()).splitlines() if file.exists() else []
+    return {row["key"]: row for row in map(json.loads, lines)}
+
+
+def write_keyed(file: Path, rows: dict[str, dict], keys: Iterable[str]) -> None:
+    """Write the lines with these keys, so that the same lines always give the same bytes."""
+    if lines := "".join(json.dumps(rows[key], ensure_ascii=False) + "\n" for key in sorted(keys)):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(gzip.compress(lines.encode(), mtime=0))
 
 
 def _completion(text: str, read: int, written: int) -> Raw:
@@ -76,7 +81,7 @@ def _completion(text: str, read: int, written: int) -> Raw:
     return Raw(200, {"id": "1", "object": "chat.completion", "choices": [choice(text)], "usage": usage})
 
 
-def _wordless(text: str) -> str:
+def wordless(text: str) -> str:
     """A verdict without its reasons. They do not change a decision."""
     try:
         verdict = json.loads(text)

@@ -15,7 +15,7 @@ from pathlib import Path
 import openai
 
 import mstack
-from benchmarks.relayed import Relayed
+from benchmarks.relayed import Relayed, wordless
 from benchmarks.replies import answering, checking
 from benchmarks.replies.rows import rows
 from benchmarks.replies.startup import startup
@@ -28,7 +28,7 @@ def measured(task: str, args: argparse.Namespace, home: str) -> Iterable[tuple[s
     if task == "startup":
         return startup()
     server = Relayed(f"replies/{task}", args.record, args.model)
-    server.keeps_words, generates = task not in PUBLIC, task in ("answer", "wrap")
+    server.scrub, generates = wordless if task in PUBLIC else str, task in ("answer", "wrap")
     endpoint = {"model": "openai/judge", "base_url": server.url}
     stack, done = mstack.Stack({"defaults": endpoint if generates else {"judge": endpoint}}, home=home), []
     for row in rows("assistant" if generates else task, args.data, args.part):
