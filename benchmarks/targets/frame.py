@@ -1,4 +1,4 @@
-"""What each task is given: its data, a capable judge that replays, and the recorded results of local models."""
+"""What a task is given: its data, a capable judge that replays, and the recorded results of local models."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
