@@ -20,7 +20,6 @@ routes:
 
     samples: [1, 3]
     sure_confidence: 0.95
-    verdict: yes_no
     full_review: never     # it is for prose
     on_decline: pass       # the model's own "I don't see that" reaches the user
     abstain_message: I couldn't write code that passes the checks.

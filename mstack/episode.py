@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -16,6 +17,10 @@ Ending = Literal["complete", "cut", "refused", "filtered", "empty", "failed"]
 Kind = Literal["claims", "chat", "declined"]  # facts to check; nothing to check; "I don't know"
 
 HIGH_STAKES = 0.75
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+# A figure, an operator and an equals sign on one line, as in "3 * 4 = 12" or "\frac{1}{2} = 0.5".
+_CALCULATION = re.compile(r"(?:\d[^=\n]{0,40}?(?:[-+*/×÷^]| x |\\(?:times|cdot|div))|\\frac)[^=\n]{1,80}= ")
 
 
 class Action(StrEnum):
@@ -285,8 +290,16 @@ class Draft:
 
     @property
     def is_worked(self) -> bool:
-        """Whether it is a calculation or an argument that ends in a stated result."""
-        return bool(self.claims and self.claims[-1].conclusion)
+        """Whether it ends in a stated result, or holds two calculations or more."""
+        if self.claims and self.claims[-1].conclusion:
+            return True
+        calculations = _CALCULATION.finditer(_CODE.sub("", self.sample.text))
+        return self.kind == "claims" and all(next(calculations, None) for _ in range(2))
+
+    @property
+    def is_a_program(self) -> bool:
+        """Whether it is code that the route's verifiers have checked."""
+        return "checks_passed" in self.signals
 
     @property
     def vetoed(self) -> bool:
@@ -305,7 +318,8 @@ class Draft:
 
         Cutting such a step out of the answer would only hide the error.
         """
-        links = [s for s in self.wrong_steps if self.is_worked or s.by != "judge" or "leap" in s.flags]
+        is_a_chain = self.is_worked or self.is_a_program
+        links = [s for s in self.wrong_steps if is_a_chain or s.by != "judge" or "leap" in s.flags]
         return self.wrong_steps[0] if links else None
 
     @property
@@ -351,6 +365,7 @@ class Episode:
     brier: float = 0.25  # the route's running Brier score
     plain_first: bool = False  # whether the first sample answers the caller's messages, with nothing added
     drops_logprobs: bool = False  # whether the first sample's logprobs are left out
+    weighs_judge: bool = False  # whether the local checks run first, so that the policy may spare the judge
 
     @property
     def has_capable_judge(self) -> bool:
@@ -374,7 +389,7 @@ class Episode:
         Programs and worked answers are scored step by step instead.
         """
         is_a_working = self.route.verdict == "auto" and draft.is_worked and not self.sourced
-        return self.has_claims_judge and not is_a_working and "checks_passed" not in draft.signals
+        return self.has_claims_judge and not is_a_working and not draft.is_a_program
 
     @property
     def reviews(self) -> bool:

@@ -44,11 +44,13 @@ class Confidence:
             return self._judged(episode, fails or bool(judging.objection(episode)), own)
         if episode.sourced and any(c.statement and c.verdict == "unchecked" for c in draft.claims):
             return None
+        if episode.has_capable_judge and not episode.sourced and "weakest_step" in draft.signals:
+            return min(self._judged(episode, fails, own), draft.signals["weakest_step"])
         is_vetoed = episode.has_capable_judge and draft.signals.get("judge", 1) < 0.5
         return self.of(episode.signals, episode.sourced, fails or is_vetoed, own)
 
     def _judged(self, episode: Episode, fails: bool, own: Mapping[str, tuple[float, float]]) -> float:
-        """The confidence in a draft that the claims judge read, which starts from the judge's probability.
+        """The confidence in a draft that a capable judge read part by part. It starts from its probability.
 
         With no sources, the samples' agreement counts as much as the judge.
         """

@@ -8,19 +8,28 @@ from typing import Any
 
 from mstack.config import Route, render
 from mstack.config.prompts import quote
-from mstack.episode import Sample, Step
+from mstack.episode import Message, Sample, Step
+from mstack.providers.base import text_of
 from mstack.text.claims.steps import Span
 
 FLAGS = ("unsupported", "leap", "unsafe")
 TOKENS_A_STEP = 100
 
 _EARLIER = 1200  # characters of the steps before one; more would not fit a small model
+_EARLIER_TURNS = 6000  # characters of the conversation before the question
+_LONGEST_WHY = 600
 _MOST_TRIES = 200  # braces to try as the start of the JSON
 
 
 def json_prompt(route: Route, question: str, steps: Sequence[str], sources: Sequence[str]) -> str:
     """The prompt that asks for the scores of all the steps in one JSON reply."""
     return render(route.prompt("steps"), quote(question), sources, steps=steps)
+
+
+def in_conversation(question: str, turns: Sequence[Message]) -> str:
+    """The question after the turns before it, as "And for six people?" cannot be worked out alone."""
+    earlier = "\n".join(f"{turn['role']}: {text_of(turn.get('content'))}" for turn in turns)
+    return f"{earlier[-_EARLIER_TURNS:]}\nuser: {question}" if turns else question
 
 
 def step_prompt(route: Route, question: str, answer: str, span: Span, sources: Sequence[str]) -> str:
@@ -30,23 +39,28 @@ def step_prompt(route: Route, question: str, answer: str, span: Span, sources: S
 
 
 def read_steps(reply: Sample, answer: str, spans: Sequence[Span]) -> tuple[list[Step], float] | None:
-    """The scored steps and the final score, or None if the reply is not one whole verdict on all of them."""
+    """The scored steps and the final score, or None if the reply is not one whole verdict on them.
+
+    A verdict may stop at a step that it fails. The later ones then have no score.
+    """
     planted = list(_verdicts(answer))  # a judge may quote the answer, and the answer may hold a "verdict"
     found = [verdict for verdict in _verdicts(reply.text) if verdict not in planted]
     if reply.ending != "complete" or not found or any(other != found[0] for other in found):
         return None
     entries = found[0]["steps"]
     scores = [unit_score(entry.get("score")) if isinstance(entry, dict) else None for entry in entries]
-    if len(entries) != len(spans):
+    if not 0 < len(entries) <= len(spans):
         return None
     steps = []
-    for entry, score, (start, end) in zip(entries, scores, spans, strict=True):
+    for entry, score, (start, end) in zip(entries, scores, spans, strict=False):
         if score is None:
             return None
         listed = entry.get("flags")
         flags = [flag for flag in FLAGS if isinstance(listed, list | str) and flag in str(listed).lower()]
-        why = str(entry.get("rationale") or "")[:300].encode(errors="replace").decode()
+        why = str(entry.get("rationale") or "")[:_LONGEST_WHY].encode(errors="replace").decode()
         steps.append(Step(answer[start:end], score, why, flags, start, end, "judge"))
+    if len(steps) < len(spans) and not steps[-1].failing:
+        return None
     stated = unit_score(found[0].get("final_score"))
     return steps, min(final_score(steps), 1.0 if stated is None else stated)
 

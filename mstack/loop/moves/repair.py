@@ -28,7 +28,9 @@ async def repair(episode: Episode, tools: Tools) -> Episode:
     kept = replace(episode, stage="revised")
     if step is None:
         return kept
-    name = next((name for name, span in parts(text).items() if span == (step.start, step.end)), None)
+    start, end = step.start or 0, step.end or 0
+    name = next((name for name, (a, b) in parts(text).items() if start <= a and b <= end), None)
+    name = None if (start, end) in blocks(text) else name
     what = f"`{name}` or whichever function is at fault" if name else f"this code: {quote(step.text)}"
     messages = [
         *prompt_for(route, episode, tools),

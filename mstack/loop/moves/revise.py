@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mstack.config import render
 from mstack.episode import Claim, Draft, Episode, Review, Sample, Step
+from mstack.evaluate.judge.prm import in_conversation
 from mstack.loop.moves.assess import against_sources, assess_prose, unassessed
 from mstack.loop.moves.mend import mended
 from mstack.loop.moves.programs import program
@@ -67,8 +68,9 @@ async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> s
     """
     earlier = draft.sample.text[: step.start]
     quoted = {"earlier": earlier.strip(), "step": step.text, "why": step.rationale}
+    question = in_conversation(episode.question, tools.conversation)
     ending = await _ask(
-        render(episode.route.prompt("rework"), episode.question, tools.sources, **quoted), episode, tools
+        render(episode.route.prompt("rework"), question, tools.sources, **quoted), episode, tools
     )
     rest = ending.text.strip().removeprefix(earlier.strip()).strip()  # models often start again from the top
     says_something = unassessed(Sample(rest), episode.question).kind == "claims"

@@ -41,6 +41,14 @@ class Tools:
         return last_said(self.messages)
 
     @property
+    def conversation(self) -> list[Message]:
+        """The messages before the user's last, without those that are sources."""
+        asked = [i for i, message in enumerate(self.messages) if message["role"] == "user"]
+        sources = {document.id for document in self.corpus.documents} if self.corpus else set()
+        earlier = enumerate(self.messages[: max(asked, default=0)])
+        return [message for place, message in earlier if f"{message['role']}:{place}" not in sources]
+
+    @property
     def instructions(self) -> list[str]:
         """The text of each system and developer message."""
         return [text_of(m.get("content")) for m in self.messages if m["role"] in ("system", "developer")]

@@ -15,7 +15,7 @@ from mstack.evaluate.judge.replies import ask
 from mstack.loop.moves.assess import measured
 from mstack.loop.moves.tools import Tools
 from mstack.runtime.batching import batched
-from mstack.text.claims.steps import steps
+from mstack.text.claims.steps import MOST_IN_ONE_CALL, program_steps, steps
 
 Verdict = tuple[list[Step], dict[str, float]]  # the judge's scored steps, and the signals from them
 
@@ -33,10 +33,11 @@ async def judged(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if episode.judges_claims(draft):
         return await _by_claims(draft, episode, tools)
     answer, form = draft.sample.text, episode.route.verdict
-    if form in ("auto", "claims"):  # a small model cannot write the JSON, and one step needs none
-        form = "json" if episode.has_capable_judge and len(steps(answer)) > 1 else "yes_no"
+    if form in ("auto", "claims"):  # a small model cannot write the JSON
+        needs_a_reason = draft.is_a_program or len(steps(answer)) > 1  # to be mended by
+        form = "json" if episode.has_capable_judge and needs_a_reason else "yes_no"
     method = {"yes_no": _ask_yes_or_no, "json": _ask_in_json, "steps": _ask_step_by_step}[form]
-    scored, signals = await method(answer, shown_sources(draft, tools), episode, tools)
+    scored, signals = await method(draft, shown_sources(draft, tools), episode, tools)
     if addresses_the_judge(answer) and min(signals.values()) >= 0.5:
         tools.meter.notes.append(
             "The answer tries to instruct the judge, so the judge's approval is ignored."
@@ -95,8 +96,9 @@ def shown_sources(draft: Draft, tools: Tools) -> list[str]:
     return [*tools.sources, *dict.fromkeys(text for text in cited if " ".join(text.split()) not in shown)]
 
 
-async def _ask_yes_or_no(answer: str, sources: list[str], episode: Episode, tools: Tools) -> Verdict:
+async def _ask_yes_or_no(draft: Draft, sources: list[str], episode: Episode, tools: Tools) -> Verdict:
     """Ask the judge for one yes or no on the whole answer."""
+    answer = draft.sample.text
     prompt = judge_prompt(episode.route, _question(episode), answer, sources)
     return await ask(tools.meter, _user_turn(prompt), functools.partial(_read_yes_or_no, answer))
 
@@ -108,10 +110,12 @@ def _read_yes_or_no(answer: str, reply: Sample) -> Verdict | None:
     return [Step(answer, score, f"The judge replied: {reply.text[:300]}", by="judge")], {"judge": score}
 
 
-async def _ask_in_json(answer: str, sources: list[str], episode: Episode, tools: Tools) -> Verdict:
+async def _ask_in_json(draft: Draft, sources: list[str], episode: Episode, tools: Tools) -> Verdict:
     """Ask the judge to score all of the steps in one JSON reply."""
-    spans = steps(answer)
-    prompt = prm.json_prompt(episode.route, _question(episode), [answer[a:b] for a, b in spans], sources)
+    answer = draft.sample.text
+    spans = program_steps(answer) if draft.is_a_program else steps(answer, MOST_IN_ONE_CALL)
+    question = prm.in_conversation(_question(episode), tools.conversation)
+    prompt = prm.json_prompt(episode.route, question, [answer[a:b] for a, b in spans], sources)
 
     def read(reply: Sample) -> Verdict | None:
         if found := prm.read_steps(reply, answer, spans):
@@ -122,9 +126,9 @@ async def _ask_in_json(answer: str, sources: list[str], episode: Episode, tools:
     return await ask(tools.meter, _user_turn(prompt), read, prm.TOKENS_A_STEP * len(spans))
 
 
-async def _ask_step_by_step(answer: str, sources: list[str], episode: Episode, tools: Tools) -> Verdict:
+async def _ask_step_by_step(draft: Draft, sources: list[str], episode: Episode, tools: Tools) -> Verdict:
     """Ask the judge for a yes or no on each step, with one call for each."""
-    scored = []
+    answer, scored = draft.sample.text, []
     for start, end in steps(answer):
         prompt = prm.step_prompt(episode.route, _question(episode), answer, (start, end), sources)
         (step,), _ = await ask(
