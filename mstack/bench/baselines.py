@@ -57,10 +57,15 @@ def self_consistency(sheet: Sheet) -> Answers:
 
 
 def judge_gate(sheet: Sheet) -> Answers:
-    """Answer with the first sample, whose confidence is the judge's score."""
+    """Answer with the first sample, whose confidence is the judge's plain yes or no.
+
+    A run from before that was recorded has the score of the route's own verdict in its place.
+    """
 
     def judged(row: int, first: RecordedAnswer, tokens: float) -> BestAnswer:
         recording = sheet.entries[row].recording
+        if gate := sheet.entries[row].gate:
+            return BestAnswer(first, gate.score, tokens + gate.tokens)
         if "1v" not in recording.states:
             return BestAnswer(first, None, tokens)
         verdict = sheet.entries[row].verdict_tokens or recording.costs["1"]["1v"].tokens

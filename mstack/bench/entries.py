@@ -8,6 +8,8 @@ from typing import NamedTuple
 from mstack.control.states import State
 from mstack.learn.recordings import Cost, Recording
 
+RouteSettings = dict[str, str | float | list[int]]
+
 
 class Cited(NamedTuple):
     """A span of a document and the hash of its text."""
@@ -53,6 +55,24 @@ class Grounded(NamedTuple):
     seconds: float
 
 
+class Gated(NamedTuple):
+    """The judge's plain yes or no on the first sample, as a probability, and its tokens."""
+
+    score: float | None  # None if it gave no verdict
+    tokens: float
+
+
+class Trial(NamedTuple):
+    """Where the threshold policy ends under some settings of the route, and what it spends on the way."""
+
+    settings: RouteSettings
+    node: str
+    emits: bool
+    confidence: float | None
+    answering_tokens: float
+    judging_tokens: float  # with those of any revision
+
+
 @dataclass(frozen=True)
 class Entry:
     """Everything recorded of one question, from which each system's answer and cost can be replayed."""
@@ -64,7 +84,9 @@ class Entry:
     retrieved: list[Cited]
     rewrite: Rewrite | None = None
     quotes: dict[str, str] = field(default_factory=dict)  # cited text by its hash, for a user's own file
-    verdict_tokens: float | None = None  # the judge's own cost on the first sample, if a review followed
+    verdict_tokens: float | None = None  # in runs with no `gate`, the cost of a verdict without its review
     grounded: Grounded | None = None  # only where M-Stack left the first sample to the claims judge
     is_judged_first: bool = False  # whether the most samples need the judge before a rewrite or an answer
     places: dict[str, str] = field(default_factory=dict)  # of the quotes, by `DOC_ID:START`
+    gate: Gated | None = None
+    trials: list[Trial] = field(default_factory=list)  # the first has the route's own settings

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from mstack.bench.entries import Entry
+from mstack.bench.entries import Entry, RouteSettings
 from mstack.bench.sources import LIMIT, unzipped
 from mstack.errors import InputError, StoreError
 from mstack.files import read_bytes, read_text, write_whole
@@ -35,6 +35,8 @@ class Settings(BaseModel):
     notes: list[str] = []
     mixes_code: bool = False  # whether the signal code changed between two of its rows
     failed: dict[str, int] = {}  # how many rows of each suite failed when it last ran
+    route: str = "default"
+    own: RouteSettings | None = None  # the route's values of the settings that the trials vary
 
 
 class RunFile(BaseModel):

@@ -16,6 +16,7 @@ from mstack.bench.shifts import DERIVED, PUBLIC
 from mstack.bench.sources import Data
 from mstack.bench.suites import FILE, LEAST_ROWS, Suite
 from mstack.bench.tasks import TASKS, Task, loaded
+from mstack.bench.trials import settings_of
 from mstack.config import Route
 from mstack.errors import InputError, did_you_mean
 from mstack.files import user_path
@@ -52,7 +53,7 @@ class Plan:
     rows: list[list[Question]]  # those of each suite that this job records
 
 
-def planned(route: Route, job: Job) -> list[Plan]:
+def planned(name: str, route: Route, job: Job) -> list[Plan]:
     """Validate a job, and return a plan for each of its tasks."""
     for shift in set(job.shifts) - {*DERIVED, *PUBLIC}:
         raise InputError(f"Unknown shift '{shift}'. Use {', '.join([*DERIVED, *PUBLIC])}.")
@@ -61,7 +62,7 @@ def planned(route: Route, job: Job) -> list[Plan]:
     if job.out.exists() and not (job.out / "run.json").exists() and _holds_other_files(job.out):
         raise InputError(f"{job.out} is not a run of mstack bench. Name a new folder with --out.")
     data = Data(job.data, job.fetch)
-    plans = [_plan(task, route, job, data) for task in job.tasks]
+    plans = [_plan(task, name, route, job, data) for task in job.tasks]
     if len({plan.suites[0].name for plan in plans}) < len(plans):
         raise InputError("Two of the tasks have one name. Rename one of the files.")
     return plans
@@ -71,7 +72,7 @@ def _holds_other_files(out: Path) -> bool:
     return not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())
 
 
-def _plan(wanted: str, route: Route, job: Job, data: Data) -> Plan:
+def _plan(wanted: str, route_name: str, route: Route, job: Job, data: Data) -> Plan:
     """The plan for one task, where `wanted` is a built-in task's name or the path of a question file."""
     changes: dict[str, object] = {"samples": tuple(sorted({1, VOTERS, *route.samples}))}
     changes |= {"docs": (), "beliefs": {}}  # each question brings its own sources
@@ -111,8 +112,8 @@ def _plan(wanted: str, route: Route, job: Job, data: Data) -> Plan:
             raise InputError(
                 f"The shift {shift} fits no row of {wanted}. docs/reference/bench.md says what each needs."
             )
-    route = route.model_copy(update=changes)
     is_given = bool(fitting[0].request.given)
+    own, route = settings_of(route, not is_given), route.model_copy(update=changes)
     settings = Settings(
         task=wanted if task else FILE,
         model="given responses"
@@ -128,6 +129,8 @@ def _plan(wanted: str, route: Route, job: Job, data: Data) -> Plan:
         mstack=__version__,
         shifts=list(dict.fromkeys(job.shifts)),
         notes=notes,
+        route=route_name,
+        own=own,
     )
     most = 0 if job.test == 0 else job.shift_rows
     wanted_rows = [fitting[: job.fit] + testing[: job.test], *(shift.questions[:most] for shift in shifts)]
@@ -143,6 +146,9 @@ def register_task(folder: Folder, plan: Plan) -> None:
     name, settings = plan.suites[0].name, plan.settings
     if (before := folder.manifest.tasks.get(name)) and (entries := folder.entries(name)):
         differences = set(changed(before.fingerprint, settings.fingerprint))
+        differences |= {
+            key for key, value in (before.own or {}).items() if value != (settings.own or {}).get(key)
+        }
         if not any(question.key in entries for question in plan.suites[0].questions):
             differences.add("questions or documents")
         if refused := sorted(differences - {"grader", *BEHAVIOUR}):

@@ -20,6 +20,7 @@ from mstack.learn.recordings import Cost, Rows
 
 _DRIFT = 0.01  # how far spending may stray from the other system's, as a share of the whole cost
 _CORRECTION = 0.35  # how much cheaper or dearer the policies that correct it are, as a share of the mean cost
+_FAR, _CATCHING_UP = 0.03, 10.0  # past this drift it spends the least it can, or this many times the mean
 _STEPS = 9  # the number of steps in a bisection
 # The prices of a token to try. They lie closest near zero, where most of the spending is decided.
 _PRICES = np.sinh(np.linspace(-4, 12, 129)) / 300
@@ -85,14 +86,12 @@ class FittedPolicies:
         drifted from the other's.
         """
         tokens = other(self._fitting).tokens.mean()
-        systems = [self.system(self.solve(tokens * share)) for share in (1, 1 - _CORRECTION, 1 + _CORRECTION)]
+        at_share = functools.cache(lambda share: self.system(self.solve(tokens * share)))
 
         def run(sheet: Sheet) -> Answers:
-            (usual, thrifty, lavish), chosen, lead = (system(sheet) for system in systems), [], 0.0
+            chosen, lead = [], 0.0
             for row, theirs in enumerate(other(sheet).tokens):
-                chosen.append(
-                    usual if abs(lead) <= _DRIFT * len(sheet) * tokens else thrifty if lead > 0 else lavish
-                )
+                chosen.append(at_share(_correction(lead, len(sheet) * tokens))(sheet))
                 lead += chosen[-1].tokens[row] - theirs
             found = sheet.answers(did.given[row] for row, did in enumerate(chosen))
             return replace(found, emitted=np.array([did.emitted[row] for row, did in enumerate(chosen)]))
@@ -166,3 +165,15 @@ class FittedPolicies:
 
     def _confidence(self, node: str, state: State) -> float:
         return float(self.estimates.outlook(node, Table([state])).confidence[0])
+
+
+def _correction(lead: float, whole: float) -> float:
+    """The multiple of the mean cost to spend next, when spending is `lead` ahead and should come to `whole`.
+
+    A judge that costs many answers is bought on few rows, so a small correction may never catch up.
+    """
+    if abs(lead) <= _DRIFT * whole:
+        return 1.0
+    if abs(lead) <= _FAR * whole:
+        return 1 - _CORRECTION if lead > 0 else 1 + _CORRECTION
+    return 0.0 if lead > 0 else _CATCHING_UP

@@ -6,22 +6,22 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mstack.bench.entries import Cited, Entry, Grounded, Part, RecordedAnswer, Rewrite
+from mstack.bench import trials
+from mstack.bench.entries import Cited, Entry, Grounded, Part, RecordedAnswer, Rewrite, RouteSettings
 from mstack.bench.questions import Question
 from mstack.config import Endpoint, Route, render
 from mstack.control import judging
 from mstack.control.confidence import PRIOR
 from mstack.control.states import DRAFTED, START, node_of, observe, sample_sizes
 from mstack.episode import Citation, Draft, Episode, Message, Sample
-from mstack.errors import InputError, NoVerdict, OutOfTime
+from mstack.errors import InputError, NoVerdict
 from mstack.learn.engine import LearningEngine
 from mstack.learn.recorder import Recorder
 from mstack.learn.recordings import Cost
-from mstack.loop.moves.assess import against_sources, unassessed
+from mstack.loop.moves.assess import unassessed
 from mstack.loop.moves.programs import program
 from mstack.loop.moves.revise import adopt
 from mstack.loop.moves.tools import Tools
-from mstack.loop.moves.verify import verify
 from mstack.loop.settings import TrafficStats
 from mstack.monitor.tokens import token_signals
 from mstack.providers.base import Call, Completion, Provider
@@ -80,11 +80,17 @@ class _Prefetcher:
 
 
 async def record(
-    engine: LearningEngine, route: Route, traffic: TrafficStats, question: Question, keeps_text: bool
+    engine: LearningEngine,
+    route: Route,
+    traffic: TrafficStats,
+    question: Question,
+    keeps_text: bool,
+    own: RouteSettings | None,
 ) -> Entry:
     """Run a question through every state, and return what the systems need in order to be replayed on it.
 
-    With `keeps_text`, the entry also keeps the text of each citation.
+    With `keeps_text`, the entry also keeps the text of each citation. `own` has the route's settings as the
+    user wrote them. It is None for a shift, whose report needs neither trials nor Judge-Gate.
     """
     is_batch_work.set(True)
     request, providers = question.request, dict[Endpoint, Provider]()
@@ -111,6 +117,9 @@ async def record(
     is_due = last.generates and len(last.samples) == sample_sizes(last)[-1]
     waits = judging.is_due(last, PRIOR(last))
     judged = episodes.get(node_of(last) + "v", last) if waits else last
+    node = "1" if last.sourced else node_of(last)  # with no sources, other samples are all the evidence
+    alone = await trials.without_a_judge(episodes[node], tools) if own and node in episodes else None
+    is_an_answer = bool(own and (samples or [drafts["1"]])[0].claims)
     return Entry(
         question.key,
         replace(recording, texts={}),
@@ -119,42 +128,23 @@ async def record(
         await compute(_retrieved, first, tools, request.question or request.given[0]),
         await _rewritten(judged, tools) if is_due else None,
         {c.sha256: c.text for claim in claims for c in claim.citations if keeps_text},
-        await _verdict_tokens(episodes, tools),
-        await _grounded(episodes["1"], tools) if "1" in episodes else None,
+        None,
+        _grounded(episodes[node], *alone) if alone else None,
         judged is not last,
         {f"{c.doc_id}:{c.start}": c.place for claim in claims for c in claim.citations if keeps_text},
+        await trials.judge_gate(last, tools) if is_an_answer else None,
+        trials.trials(own, recorder.episodes, recording.costs, alone and (node, alone[0])) if own else [],
     )
 
 
-async def _grounded(episode: Episode, tools: Tools) -> Grounded | None:
+def _grounded(served: Episode, alone: Episode, seconds: float) -> Grounded | None:
     """The local checks' result for a first sample that M-Stack left to the claims judge, else None.
 
     Conformal RAG gates on the local checks, which M-Stack skips where only the judge can decide.
     """
-    draft, route = episode.draft, episode.route
-    if not (draft and episode.sourced and route.local_checks and episode.judges_claims(draft)):
+    if not (alone.sourced and alone.draft) or alone.draft is served.draft:
         return None
-    if draft.checked_by or observe(episode).status not in DRAFTED:
-        return None
-    clock = Clock(route.budget.timeout_s)
-    try:
-        found = await clock.within(against_sources(_as_drawn(draft.sample, episode), episode, tools))
-    except OutOfTime:
-        return None
-    return Grounded(found.signals.get("citation_coverage"), clock.charged())
-
-
-async def _verdict_tokens(episodes: dict[str, Episode], tools: Tools) -> float | None:
-    """The tokens of the judge's verdict alone on the first sample, or None if no review followed it.
-
-    Judge-Gate must not pay for M-Stack's review. The recorder already has the verdict, so asking for it again
-    costs nothing.
-    """
-    if not ("1v" in episodes and (draft := episodes["1v"].draft) and draft.review):
-        return None
-    tools.meter.restart(clock := Clock(episodes["1"].route.budget.timeout_s))
-    await clock.within(verify(episodes["1"], tools))
-    return tools.meter.usage.total_tokens
+    return Grounded(alone.draft.signals.get("citation_coverage"), seconds)
 
 
 def _as_drawn(sample: Sample, episode: Episode) -> Draft:

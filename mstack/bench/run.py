@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mstack.bench.entries import Entry
+from mstack.bench.entries import Entry, RouteSettings
 from mstack.bench.folder import Folder
 from mstack.bench.jobs import Job, planned, register_task
 from mstack.bench.questions import Question
@@ -27,7 +27,7 @@ _FAILURES_IN_A_ROW = 5
 async def bench(engine: LearningEngine, name: str, route: Route, job: Job, watch: Watch) -> list[str]:
     """Record and grade a job's tasks in its folder, and return their names in the run."""
     route = await asyncio.to_thread(engine.changes.applied, name, route)
-    plans = await asyncio.to_thread(planned, route, job)
+    plans = await asyncio.to_thread(planned, name, route, job)
     try:
         job.out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -43,7 +43,8 @@ async def bench(engine: LearningEngine, name: str, route: Route, job: Job, watch
             for note in plan.settings.notes:
                 watch.tell(note)
             for suite, rows in zip(plan.suites, plan.rows, strict=True):
-                failed = await _SuiteRunner(engine, name, plan.route, suite, folder, watch).run(rows)
+                own = plan.settings.own if suite is plan.suites[0] else None
+                failed = await _SuiteRunner(engine, name, plan.route, suite, folder, watch).run(rows, own)
                 settings = folder.manifest.tasks[plan.suites[0].name]
                 settings.failed = {of: n for of, n in (settings.failed | {suite.name: failed}).items() if n}
                 folder.save()
@@ -59,7 +60,7 @@ class _SuiteRunner:
         self._engine, self._name, self._route = engine, name, route
         self._suite, self._folder, self._watch = suite, folder, watch
 
-    async def run(self, rows: Sequence[Question]) -> int:
+    async def run(self, rows: Sequence[Question], own: RouteSettings | None) -> int:
         """Record and grade the rows that are not done yet, and return how many failed."""
         suite, folder = self._suite, self._folder
         folder.pack(suite.name)
@@ -75,7 +76,8 @@ class _SuiteRunner:
             nonlocal in_a_row
             try:
                 if question.key not in entries:
-                    entry = await record(self._engine, self._route, traffic, question, bool(suite.own_grader))
+                    keeps_text = bool(suite.own_grader)
+                    entry = await record(self._engine, self._route, traffic, question, keeps_text, own)
                     folder.add_entry(suite.name, entries.setdefault(question.key, entry))
                 for key, answer in self._ungraded(question, entries, verdicts).items():
                     folder.add_verdict(suite.name, key, await self._grade(question, answer))

@@ -78,6 +78,10 @@ class Sheet:
     def is_right(self, row: int, said: RecordedAnswer) -> bool:
         return bool(said.claims) and self._right[row][self.text(row, said)]
 
+    def label(self, row: int, said: RecordedAnswer) -> bool | None:
+        """Whether an answer's text was marked right, or None if no system took it for an answer."""
+        return self._right[row].get(self.text(row, said))
+
     def hallucinations(self, row: int, said: RecordedAnswer) -> int:
         """The number of hallucinations in an answer, as the task defines them."""
         question, task = self.questions[row], self.task

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mstack.bench import examples, targets
+from mstack.bench import advice, examples, targets
 from mstack.bench.baselines import base, judge_gate
 from mstack.bench.compare import Comparison
 from mstack.bench.figures import Json
@@ -142,6 +142,7 @@ def _task_figures(comparison: Comparison, settings: Settings, shifts: dict[str, 
         "worst_shift": {measure: _worst(by_shift, measure) for measure in ("ece", "aurc", "risk")},
         "citations": examples.citations(test, full),
         "examples": examples.examples(test, full),
+        "route": advice.route_figures(comparison.fitting, test, settings.route),
     }
 
 

@@ -176,6 +176,7 @@ def parser() -> argparse.ArgumentParser:
     )
     bench.add_argument("--shift-rows", type=_count, default=100, metavar="N", help="for each; default: 100")
     bench.add_argument("--run-code", action="store_true", help="run model-written code; no security boundary")
+    bench.add_argument("--dry-run", action="store_true", help="only estimate what recording would cost")
     bench.add_argument("--fetch", action="store_true", help="download missing sets from their publishers")
     bench.add_argument(
         "--note", metavar="TEXT", help="a remark for the report, such as that test rows ran twice"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from mstack.bench.cost import GUESSED_ANSWER, dry_run
 from mstack.bench.figures import Json
 from mstack.bench.jobs import Job
 from mstack.bench.run import bench
@@ -17,24 +18,28 @@ from mstack.cli import show
 from mstack.cli.pages import validated_page_path, write_page
 from mstack.cli.progress import progress
 from mstack.learn.collect import Watch
+from mstack.report.advice import recommendation, route_findings, route_table
 from mstack.report.wording import decimal, percent, table, verdict
 from mstack.runtime.threads import wait
 from mstack.stack import Stack
 
 
 def run(args: Namespace) -> None:
-    """Run `mstack bench`: record the tasks, and print their figures."""
+    """Run `mstack bench`: record the tasks and print their figures, or only estimate the cost."""
     stack = Stack.from_config(args.config)
     names = ("tasks", "out", "data", "fit", "test", "shift_rows", "run_code", "fetch", "note")
     job = Job(context=args.docs, shifts=args.shift or (), **{name: getattr(args, name) for name in names})
-    recorded = wait(
-        bench(stack.engine, *stack.config.route(args.route, args.model), job, Watch(show.notice, progress))
-    )
-    _print(summarise(args.out, args.data, recorded, args.test == 0), args.json)
+    name, route = stack.config.route(args.route, args.model)
+    if args.dry_run:
+        _print_costs(dry_run(name, stack.engine.changes.applied(name, route), job), args.json)
+        return
+    recorded = wait(bench(stack.engine, name, route, job, Watch(show.notice, progress)))
+    summary = summarise(args.out, args.data, recorded, args.test == 0)
     if args.test != 0:
         show.notice(
             f"For the whole report, run: mstack report {args.out}" + f" --data {args.data}" * bool(args.data)
         )
+    _print(summary, args.json)
 
 
 def report(args: Namespace) -> None:
@@ -65,6 +70,30 @@ def _print(summary: Json, as_json: bool) -> None:
         )
     for note in summary["notes"]:
         console.print(show.inert(note))
+    for task in (task for task in summary["tasks"].values() if task["route"]):
+        console.print(show.inert(f"\nYour route on {task['title']}, with no fitted policy"), style="bold")
+        print(table(route_table(task), figures_from=1), *route_findings(task), "", sep="\n")
+        print(recommendation(task), end="")
+
+
+def _print_costs(estimate: Json, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(estimate))
+        return
+    for name, task in estimate["tasks"].items():
+        print(f"{name}: {task['to_record']:,} of {task['rows']:,} rows are to be recorded.")
+        lines = [("", "", "calls", "tokens", "dollars")]
+        for payer, cost in task["costs"].items():
+            counts = ("{:,} to {:,}".format(*cost[key]) for key in ("calls", "tokens"))
+            dollars = "{:,.2f} to {:,.2f}".format(*cost["dollars"]) if cost["dollars"] else "set its price"
+            lines.append((payer, show.inert(cost["model"]), *counts, dollars))
+        if not task["costs"]:
+            print("That takes no provider call.")
+            continue
+        print(table(lines, figures_from=2))
+        print("The first figure is for answers that pass, and the second for ones that all differ and fail.")
+        guess = f"An answer is taken to be at most {GUESSED_ANSWER} tokens. " * task["guesses_answers"]
+        print(f"{guess}A model's hidden reasoning is not counted.")
 
 
 def _table(task: Json) -> str:

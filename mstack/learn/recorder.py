@@ -84,7 +84,7 @@ class Recorder:
             for node, episode in episodes.items()
             if episode.draft and states[node].status in DRAFTED
         }
-        return Recording(states, costs, texts, _usual_path(episodes, costs))
+        return Recording(states, costs, texts, usual_path(episodes, costs))
 
     async def _make(self, to: str, episode: Episode, tools: Tools) -> _MoveResult | None:
         """Make the move to the node `to`, or return None if it cannot be made on this request.
@@ -162,7 +162,7 @@ class _RecordedProvider:
         return await self._recorder.ask(self._endpoint, call, clock)
 
 
-def _usual_path(episodes: dict[str, Episode], costs: dict[str, dict[str, Cost]]) -> list[str]:
+def usual_path(episodes: dict[str, Episode], costs: dict[str, dict[str, Cost]]) -> list[str]:
     """The nodes that the threshold policy would visit, then "emit" or "abstain"."""
     policy, path, tokens = ThresholdPolicy(), [START], 0.0
     while True:

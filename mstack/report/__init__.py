@@ -6,7 +6,7 @@ import base64
 import hashlib
 from importlib import resources
 
-from mstack.report import charts, wording
+from mstack.report import advice, charts, wording
 from mstack.report.wording import Json
 
 
@@ -33,6 +33,7 @@ def page(summary: Json, template: str = "report.html") -> str:
         summary,
         summary=summary,
         state_of=wording.state_of,
+        advice=advice,
         charts=charts,
         verdict=wording.verdict,
         style=_read("report.css"),

@@ -177,6 +177,10 @@ def test_documents_are_cited_revised_and_swapped(server, cli, coarse_search):
     assert task["overhead"]["tokens"]["fixed"] > task["pairs"]["Judge-Gate"]["theirs"]["tokens"]
     assert "before the judge reads them" in " ".join(task["notes"])
     assert task["ablations"]["citations"] and task["ablations"]["revision"]
+    systems = task["route"]["systems"]
+    assert list(systems)[:3] == ["no judge", "your route", "Judge-Gate"]
+    assert value(systems["no judge"], "right_withheld") > 0 == systems["no judge"]["judging_tokens"]
+    assert value(systems["your route"], "right_out") == 1
     swapped = task["shifts"]["entity_swap"]
     assert (swapped["Base"]["emitted"], swapped["Base"]["right"], swapped["M-Stack"]["emitted"]) == (4, 0, 0)
     entries = Folder(Path("bench-run")).entries("questions_jsonl").values()

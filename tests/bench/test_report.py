@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.browser import launched
 from tests.health.test_health import agreed, configure
@@ -63,6 +64,12 @@ def test_the_report_works_offline_and_markup_stays_text(server, cli, page, few_d
     ]
     assert [chart.bounding_box()["width"] > 300 for chart in page.locator("svg").all()] == [True] * 4
     assert f"{100 * task['full']['coverage']['value']:.1f}%" in page.locator(".systems tr").last.inner_text()
+
+    ending = page.locator("section").last
+    assert ending.locator("thead th").all_inner_texts()[1:4] == ["no judge", "your route", "Judge-Gate"]
+    assert yaml.safe_load(ending.locator("pre").inner_text()) == {
+        "routes": {"default": task["route"]["recommended"]}
+    }
 
     slider, shown = page.get_by_role("slider"), page.locator(".cap output:visible")
     assert shown.inner_text().startswith("α = 0.1:")
