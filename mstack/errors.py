@@ -58,6 +58,18 @@ class OutOfTime(MStackError):
     """The route's time cap passed before the first reply."""
 
 
+class Overloaded(OutOfTime):
+    """The local checks cannot finish within the time cap, so they stop now. That is a failed checker.
+
+    Attributes:
+        retry_after: About how many seconds the work in its way will take.
+    """
+
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class StoreError(MStackError):
     """The log or the document index cannot be read or written."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from mstack.errors import (
     MStackError,
     NoVerdict,
     OutOfTime,
+    Overloaded,
     ProviderError,
 )
 from mstack.loop.moves.assess import unassessed
@@ -91,7 +93,9 @@ async def _try_step(
             episode, is_checking_samples = reached, move.action == Action.SAMPLE
     except (InputError, OutOfTime, ProviderError) as error:
         if is_checking_samples and isinstance(error, CheckerError | OutOfTime):
-            return _after_a_failed_check(_rule_out(episode, move.action, error, tools))
+            # A plug-in that was stopped for overload reports that as its own failure.
+            episode = _rule_out(episode, move.action, clock.refusal or error, tools)
+            return await asyncio.to_thread(_after_a_failed_check, episode)  # a long reply is slow to split
         if episode.draft is None or type(error) is ConfigError:
             raise
         if isinstance(error, ProviderError):
@@ -131,7 +135,11 @@ def _rule_out(episode: Episode, failed: Action, error: MStackError, tools: Tools
         cause = str(error).rstrip(".").replace("The", "the", 1) if isinstance(error, NoVerdict) else ""
         closed = dict.fromkeys(_PAID, cause or "a checker failed")
     elif isinstance(error, OutOfTime):
-        closed = dict.fromkeys(_PAID, f"the time cap of {episode.route.budget.timeout_s:g} s was reached")
+        cap = f"the time cap of {episode.route.budget.timeout_s:g} s"
+        is_early = isinstance(error, Overloaded)
+        closed = dict.fromkeys(
+            _PAID, f"the checks could not finish within {cap}" if is_early else f"{cap} was reached"
+        )
     elif isinstance(error, ProviderError):
         closed = dict.fromkeys(_PAID, "the provider failed before the checks were done")
     elif isinstance(error, OverBudget):

@@ -25,6 +25,8 @@ async def step(move: Move, episode: Episode, tools: Tools, clock: Clock) -> Asyn
         if episode.generates:  # `check` is given its samples
             episode = await clock.within(sample(episode, tools, move.k))
         yield episode
+        if clock.refusal:  # what a check would rest on was prepared without the models
+            raise clock.refusal
         yield await clock.within(assess(episode, tools))
     elif move.action in (Action.VERIFY, Action.REVISE):
         make = verify if move.action == Action.VERIFY else revise

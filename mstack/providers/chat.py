@@ -77,7 +77,7 @@ class ChatProvider(ABC):
         """
         import openai
 
-        await self._prepare()
+        await self.prepare()
         scrubber = ChunkScrubber(self.key())
         try:
             with self._span(is_parent=False) as describe:
@@ -103,7 +103,8 @@ class ChatProvider(ABC):
         vendor = vendor_of(self.endpoint)
         return model_span(vendor, self.name.removeprefix(f"{vendor}/"), is_parent)
 
-    async def _prepare(self) -> None:
+    async def prepare(self) -> None:
+        """Import the provider's library, off the clock, unless that is done."""
         if not self._ready:
             await compute(setup()(collector_paused()(self.load)))
             self._ready = True
@@ -140,7 +141,7 @@ class ChatProvider(ABC):
 
     async def complete(self, call: Call, clock: Clock) -> Completion:
         """Make a call, with retries, and without whatever the server refuses. Each adaptation is noted."""
-        await self._prepare()
+        await self.prepare()
         notes: list[str] = []
         # An error may merely mention a parameter, so a refusal is remembered for other calls only once a
         # call without that parameter has worked.

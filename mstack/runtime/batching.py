@@ -1,53 +1,47 @@
 """Batching the local model work of concurrent requests, so that they share passes through a model.
 
-A job is ordinary blocking code, run as a greenlet on the model thread. It pauses where it needs a model. Once
-all have paused, their inputs go through together. A job that is alone waits for nobody.
+A job pauses where it needs a model. When its turn comes, other small jobs that wait for the same
+model go through with it. A job that is alone waits for nobody.
 """
 
 from __future__ import annotations
 
-import asyncio
-import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from greenlet import getcurrent, greenlet
-
 from mstack.errors import CheckerError, MStackError
-from mstack.runtime import threads
-from mstack.runtime.clock import excused, is_batch_work, setup_seconds
+from mstack.runtime import threads, turns
+from mstack.runtime.jobs import Job
 
 T = TypeVar("T")
 R = TypeVar("R")
-Pass = Callable[[str, list[Any]], list[Any]]
+Way = tuple[Callable[[str, list[Any]], list[Any]], str]  # a function that runs a model, and the model's name
 
-MOST_JOBS = 16  # jobs at once, which bounds memory and how long the first of them waits
+MOST_JOBS = 16  # in one pass
+_SHARED_S = 0.5  # the longest that a shared pass may be expected to take, as each job in it waits for all
+_ALIKE = 8  # inputs this many times as large as a job's own never hold it up, even before there is a rate
 _KEPT = 20_000  # outputs in a cache, after which it is emptied
 
-
-class _Job:
-    def __init__(self, work: Callable[[], Any]) -> None:
-        self.work, self.outcome, self.is_abandoned = work, Future[Any](), False
+_timed = defaultdict[Way, deque[tuple[float, int]]](lambda: deque(maxlen=20))  # passes: seconds and size
 
 
-class _Running(greenlet):  # type: ignore[misc]
-    def __init__(self, job: _Job) -> None:
-        super().__init__(self._run)
-        self.job = job
+@dataclass(eq=False)
+class _Ask:
+    """The inputs that a job needs a model for, and their outputs once a pass has made them."""
 
-    def _run(self, _: None) -> None:
-        try:
-            self.job.outcome.set_result(self.job.work())
-        except BaseException as error:
-            self.job.outcome.set_exception(error)
+    way: Way
+    inputs: list[Any]
+    size: int
+    outputs: list[Any] | None = None
 
-
-_waiting = deque[_Job]()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_waiting.clear)
+    def seconds(self) -> float:
+        """The time that its pass should take, at the model's measured rate. It is 0 until there is one."""
+        seconds, sizes = zip(*_timed[self.way] or [(0.0, 1)], strict=True)
+        return float(self.size * sum(seconds) / sum(sizes))
 
 
 async def batched(function: Callable[..., T], *args: Any) -> T:
@@ -61,40 +55,86 @@ async def batched(function: Callable[..., T], *args: Any) -> T:
         except Exception as error:  # out of memory, say: each library fails in its own way
             raise CheckerError(f"A checker failed: {type(error).__name__}: {error}") from error
 
-    # Batch work runs alone: a recording's timing and last digits must not depend on other jobs.
-    if is_batch_work.get():
-        return await threads.compute(work)
-    _waiting.append(mine := _Job(work))
-    threads.enqueue(_drain)
-    try:
-        with excused(setup_seconds):
-            found: T = await asyncio.wrap_future(mine.outcome)
-            return found
-    finally:
-        mine.is_abandoned = True
+    return await threads.compute(work, may_share=True)
 
 
-def together(run: Callable[[str, list[T]], list[R]], model: str, inputs: list[T]) -> list[R]:
+def together(
+    run: Callable[[str, list[T]], list[R]],
+    model: str,
+    inputs: list[T],
+    size: Callable[[T], int] | None = None,
+) -> list[R]:
     """Return `run(model, inputs)`, which has an output for each input.
 
-    Inside `batched`, other jobs' inputs may go through the model with these.
+    Inside `batched`, other jobs' inputs may go through the model with these. `size` gives an input's length,
+    in any unit, from which the time is foretold. Without it all inputs count alike.
     """
     if not inputs:
         return []
-    if not isinstance(running := getcurrent(), _Running):
+    if not (job := turns.current_job()) or job.is_in_a_pass:
         return run(model, inputs)
-    assert running.parent is not None
-    outputs: list[R] = running.parent.switch(run, model, inputs)
-    return outputs
+    job.seconds()
+    job.ask = ask = _Ask((run, model), inputs, max(sum(map(size, inputs)), 1) if size else len(inputs))
+    job.expect(ask, ask.seconds())
+    try:
+        turns.pause()
+        if ask.outputs is None and (riders := _riders(job, ask)):
+            with suppress(Exception):  # each then runs alone, so that a bad input fails only its own job
+                _run(job, ask, riders)
+            turns.checkpoint()
+        if ask.outputs is None:
+            _run(job, ask, [])
+    finally:
+        job.ask = None
+        job.forget(ask)
+    assert ask.outputs is not None
+    return ask.outputs
+
+
+def _riders(job: Job, ask: _Ask) -> list[Job]:
+    """The other jobs whose inputs are to go through the model with this one's."""
+    found, seconds = list[Job](), ask.seconds()
+    for other in turns.waiting() if job.may_share else ():
+        if other is job or not (other.may_share and other.ask) or other.is_riding or other.error:
+            continue
+        is_alike = other.ask.way == ask.way and other.ask.size <= _ALIKE * ask.size
+        if is_alike and seconds + other.ask.seconds() <= _SHARED_S and len(found) + 1 < MOST_JOBS:
+            found.append(other)
+            seconds += other.ask.seconds()
+    return found
+
+
+def _run(job: Job, ask: _Ask, riders: list[Job]) -> None:
+    """Make one pass for a job and its riders, give each its outputs, and note the rate."""
+    asks, (run, model), began = [ask, *(rider.ask for rider in riders)], ask.way, job.seconds()
+    job.ask, job.riders, job.is_in_a_pass, job.account.has_begun = None, riders, True, True
+    for rider in riders:
+        rider.is_riding = True
+    try:
+        outputs = iter(run(model, [one for each in asks for one in each.inputs]))
+        for each in asks:
+            each.outputs = [next(outputs) for _ in each.inputs]
+        _timed[ask.way].append(((job.seconds() - began) * len(asks), sum(each.size for each in asks)))
+    finally:
+        job.riders, job.is_in_a_pass = [], False
+        for rider, each in zip(riders, asks[1:], strict=True):
+            rider.is_riding = False
+            if each.outputs is not None:
+                rider.ask, rider.account.has_begun = None, True
+                rider.forget(each)
 
 
 def remembered(
-    cache: dict[tuple[str, T], R], run: Callable[[str, list[T]], list[R]], model: str, inputs: Sequence[T]
+    cache: dict[tuple[str, T], R],
+    run: Callable[[str, list[T]], list[R]],
+    model: str,
+    inputs: Sequence[T],
+    size: Callable[[T], int] | None = None,
 ) -> list[R]:
     """As `together`, but outputs are kept in `cache`, and only new inputs go through the model."""
     found = {one: cache[model, one] for one in inputs if (model, one) in cache}
     new = [one for one in dict.fromkeys(inputs) if one not in found]
-    found.update(zip(new, together(run, model, new), strict=True))
+    found.update(zip(new, together(run, model, new, size), strict=True))
     if len(cache) > _KEPT:
         cache.clear()
     cache.update(((model, one), found[one]) for one in new)
@@ -110,40 +150,3 @@ def by_size(inputs: Iterable[T], size: Callable[[T], int], most: int) -> Iterato
             batch = []
         batch.append(one)
     yield from filter(None, [batch])
-
-
-def _drain() -> None:
-    """Run the waiting jobs to their ends, with one pass for all that pause for the same model."""
-    taken = [_waiting.popleft() for _ in range(min(len(_waiting), MOST_JOBS))]
-    ready: dict[_Running, Any] = {
-        _Running(one): None for one in taken if one.outcome.set_running_or_notify_cancel()
-    }
-    while ready:
-        asked = defaultdict[tuple[Pass, str], dict[_Running, list[Any]]](dict)
-        for running, reply in ready.items():
-            _work_for([running])
-            reply = CancelledError() if running and running.job.is_abandoned else reply
-            ask = running.throw(reply) if isinstance(reply, BaseException) else running.switch(reply)
-            if not running.dead:
-                asked[ask[:2]][running] = ask[2]
-        ready = {one: reply for way, group in asked.items() for one, reply in _replies(*way, group)}
-
-
-def _replies(run: Pass, model: str, group: dict[_Running, list[Any]]) -> list[tuple[_Running, Any]]:
-    """Each job's outputs, or its error. An input that breaks the pass fails only its own job."""
-    _work_for(list(group))
-    if len(group) > 1:
-        with suppress(Exception):
-            outputs = iter(run(model, [one for inputs in group.values() for one in inputs]))
-            return [(running, [next(outputs) for _ in inputs]) for running, inputs in group.items()]
-        return [reply for one in group for reply in _replies(run, model, {one: group[one]})]
-    ((running, inputs),) = group.items()
-    try:
-        return [(running, run(model, inputs))]
-    except Exception as error:
-        return [(running, error)]
-
-
-def _work_for(group: list[_Running]) -> None:
-    """Let the model work that follows be given up once all of these jobs are abandoned."""
-    threads.give_up_when(lambda: all(running.job.is_abandoned for running in group))

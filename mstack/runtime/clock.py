@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from mstack.errors import OutOfTime
+from mstack.errors import OutOfTime, Overloaded
 
 T = TypeVar("T")
 
@@ -41,6 +41,11 @@ def setup() -> Iterator[None]:
         _setup = (done + time.monotonic() - since, None)
 
 
+def is_in_setup() -> bool:
+    """Whether the model thread is in a `setup` block."""
+    return _setup[1] is not None
+
+
 def setup_seconds() -> float:
     """The total time that this process has spent in `setup` blocks, including one in progress."""
     done, since = _setup
@@ -61,13 +66,18 @@ def excused(seconds: Callable[[], float]) -> Iterator[None]:
         yield
     finally:
         if clock:
+            clock.deadline += credit()  # first, as the model thread may read the clock in between
             clock.credits.remove(credit)
-            clock.deadline += credit()
 
 
 def off_the_clock() -> AbstractContextManager[None]:
     """Do not charge the current request for this block, in which it waits for one-off work."""
     return excused(time.monotonic)
+
+
+def current_clock() -> Clock | None:
+    """The current request's clock, or None outside a request."""
+    return _current.get()
 
 
 def seconds_left() -> float | None:
@@ -83,6 +93,7 @@ class Clock:
         self._started = time.monotonic()
         self.deadline = self._started + limit
         self.credits: list[Callable[[], float]] = []
+        self.refusal: Overloaded | None = None  # why the model thread gave up on some of the request's work
 
     def left(self) -> float:
         """The seconds until the cap. It is negative once the cap has passed."""
@@ -96,12 +107,12 @@ class Clock:
         """Wall time so far, set-up included."""
         return time.monotonic() - self._started
 
-    async def within(self, work: Awaitable[T]) -> T:
-        """The result of `work`. At the cap it is cancelled, and this raises OutOfTime."""
+    async def within(self, work: Awaitable[T], reserve: float = 0.0) -> T:
+        """The result of `work`. At the cap, less `reserve`, it is cancelled and this raises OutOfTime."""
         _current.set(self)
         task = asyncio.ensure_future(work)
         try:
-            while (left := self.left()) > 0:
+            while (left := self.left() - reserve) > 0:
                 await asyncio.wait([task], timeout=max(left, 0.01))
                 if task.done():
                     return task.result()

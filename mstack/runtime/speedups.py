@@ -10,7 +10,12 @@ import functools
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from greenlet import getcurrent
+
 from mstack.runtime.linear import KNOWN, quicken_linear
+from mstack.runtime.turns import checkpoint
+
+_BLOCK = 64  # tokens
 
 
 def quickened(model: Any, int8: bool = False) -> Any:
@@ -19,14 +24,25 @@ def quickened(model: Any, int8: bool = False) -> Any:
 
     with torch.no_grad():
         if model.config.model_type == "deberta-v2":
-            _quicken_attention(model.base_model.encoder)
+            quicken_attention(model.base_model.encoder)
         quicken_linear(model, int8)
     if model.can_generate() and (model.device.type, model.dtype) == ("cpu", torch.bfloat16):
         _quicken_decoding(model)
     for module in model.modules():
         if type(module).__name__ == "NewGELUActivation":  # the same formula, in one pass in place of eight
             module.forward = functools.partial(torch.nn.functional.gelu, approximate="tanh")
+    _make_pausable(model)
     return model
+
+
+def _make_pausable(model: Any) -> None:
+    """Let other requests take a turn in a pass: before each block, and in an encoder each linear layer."""
+    import torch
+
+    blocks = {block for stack in model.modules() if isinstance(stack, torch.nn.ModuleList) for block in stack}
+    for module in model.modules():
+        if module in blocks or (isinstance(module, torch.nn.Linear) and not model.can_generate()):
+            module.register_forward_pre_hook(lambda *_: checkpoint())
 
 
 def first_token_only(model: Any) -> AbstractContextManager[Any]:
@@ -36,9 +52,10 @@ def first_token_only(model: Any) -> AbstractContextManager[Any]:
     """
     if model.config.model_type != "deberta-v2":
         return nullcontext()
+    caller = getcurrent()  # another job may use the model while this one is paused
     after_attention = model.base_model.encoder.layer[-1].attention.output
     hook: AbstractContextManager[Any] = after_attention.register_forward_pre_hook(
-        lambda _, states: tuple(one[:, :1] for one in states)
+        lambda _, states: tuple(one[:, :1] for one in states) if getcurrent() is caller else None
     )
     return hook
 
@@ -66,7 +83,7 @@ def _quicken_decoding(model: Any) -> None:
             part.set_attn_implementation("mstack_sdpa")
 
 
-def _quicken_attention(encoder: Any) -> None:
+def quicken_attention(encoder: Any) -> None:
     """Project DeBERTa's 512 position vectors once.
 
     It would do so in each call, and that is most of the work on a short text.
@@ -103,16 +120,25 @@ def _attend(
     q, k, v = (_by_head(own, project(states)) for project in (own.query_proj, own.key_proj, own.value_proj))
     buckets = torch.cat([relative_pos[0, 0].flip(0), relative_pos[0, 1:, 0]])  # of each distance, rising
     places = (buckets + own.pos_ebd_size).clamp(0, own.pos_ebd_size * 2 - 1)
-    scores = (q @ k.mT).mul_(scale)
-    scores += _by_token(q @ keys.index_select(2, places.flip(0)).mT)
-    scores += _by_token(k @ queries.index_select(2, places).mT).mT
+    bias = _by_token(q, keys.index_select(2, places.flip(0)))
+    bias += _by_token(k, queries.index_select(2, places)).mT
     if not mask.all():
-        scores.masked_fill_(~mask.bool(), torch.finfo(scores.dtype).min)
-    return (scores.softmax(-1) @ v).transpose(1, 2).flatten(2), None
+        bias.masked_fill_(~mask.bool(), torch.finfo(bias.dtype).min)
+    attended = torch.nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=scale)
+    return attended.transpose(1, 2).flatten(2), None
 
 
-def _by_token(by_distance: Any) -> Any:
-    """Return a view with [i, j] = by_distance[i, j - i + n - 1], which is far quicker than gathering."""
-    *outer, n, width = by_distance.shape
-    whole = by_distance.contiguous()
-    return whole.as_strided((*outer, n, n), (*whole.stride()[:-2], width - 1, 1), n - 1)
+def _by_token(states: Any, distances: Any) -> Any:
+    """Return a matrix with [i, j] = the product of states[i] and distances[j - i + n - 1].
+
+    A block of tokens meets only about half of the distances, and a skewed view is quicker than gathering.
+    """
+    import torch
+
+    n, blocks = states.shape[2], []
+    for start in range(0, n, _BLOCK):
+        stop = min(start + _BLOCK, n)
+        found = states[:, :, start:stop] @ distances[:, :, n - stop : 2 * n - 1 - start].mT
+        *outer, rows, width = found.shape
+        blocks.append(found.as_strided((*outer, rows, n), (*found.stride()[:2], width - 1, 1), rows - 1))
+    return torch.cat(blocks, 2)

@@ -3,20 +3,25 @@
 Every entry point hands its coroutine to the same background loop. So the sync calls work inside a
 running loop, connections outlive the caller's loop, and a provider's limits hold across threads.
 Models run one at a time because each already uses every core, and tokenizers are not thread-safe.
+Their jobs take turns, as turns.py describes.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
 import os
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
-from mstack.runtime.clock import excused, is_batch_work, setup, setup_seconds
+from mstack.runtime import turns
+from mstack.runtime.clock import Clock, current_clock, excused, is_batch_work, setup, setup_seconds
+from mstack.runtime.jobs import Account, Job
 
 T = TypeVar("T")
 
@@ -28,8 +33,6 @@ class _Threads:
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.loop: asyncio.AbstractEventLoop | None = None
-        self.worker = ThreadPoolExecutor(1, thread_name_prefix="mstack-models")
-        self.last: Future[Any] | None = None  # jobs run in order, so the thread is idle once this is done
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self.lock:
@@ -40,7 +43,8 @@ class _Threads:
 
 
 _threads = _Threads()
-_job = threading.local()
+_own = threading.local()
+_accounts = WeakKeyDictionary[Clock, Account]()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.reset)  # a child inherits no threads
 
@@ -64,48 +68,49 @@ async def hand_over(work: Coroutine[Any, Any, T]) -> T:
     return await asyncio.wrap_future(_threads.submit(work))
 
 
-async def compute(function: Callable[..., T], *args: Any) -> T:
-    """Run blocking work on the model thread. Once cancelled, it ends at its next `checkpoint`."""
-    cancelled, spares_queue = threading.Event(), is_batch_work.get()
-    begun: tuple[float, float] | None = None  # the time, and the set-up so far, when its turn came
+async def compute(function: Callable[..., T], *args: Any, may_share: bool = False) -> T:
+    """Run blocking work on the model thread, in turns with other requests' work.
 
-    def job() -> T:
-        nonlocal begun
-        begun = time.monotonic(), setup_seconds()
-        give_up_when(cancelled.is_set)
-        return function(*args)
-
-    def free_seconds() -> float:
-        """A running total of the time not to charge: set-up, and for batch work the queue too."""
-        if not spares_queue:
-            return setup_seconds()
-        return begun[0] + setup_seconds() - begun[1] if begun else time.monotonic()
-
+    Once cancelled, it ends at its next `checkpoint`. There too it raises Overloaded, if it cannot finish
+    within the request's cap. With `may_share`, its passes through a model may hold other jobs' inputs.
+    """
+    job = Job(functools.partial(function, *args), _account(), current_clock(), is_batch_work.get())
+    # A recording's timing and last digits must not depend on other jobs.
+    job.may_share = may_share and not job.is_batch
     try:
-        with excused(free_seconds):
-            return await asyncio.wrap_future(enqueue(job))
+        with excused((lambda: time.monotonic() - job.served) if job.is_batch else setup_seconds):
+            found: T = await asyncio.wrap_future(turns.submit(job))
+            return found
     finally:
-        cancelled.set()
+        turns.abandon(job)
 
 
-def enqueue(job: Callable[[], T]) -> Future[T]:
-    """Queue a job for the model thread, which runs its jobs in order."""
-    _threads.last = queued = _threads.worker.submit(job)
-    return queued
+def _account() -> Account:
+    """The current request's account, so that its jobs count as one. Outside a request it is a new one."""
+    return _accounts.setdefault(clock, Account()) if (clock := current_clock()) else Account()
+
+
+def enqueue(work: Callable[[], T]) -> Future[T]:
+    """Queue work that belongs to no request for the model thread."""
+    return turns.submit(Job(work, Account()))
 
 
 def on_model_thread(function: Callable[..., T], *args: Any) -> T:
     """From another thread, run a short step of one-off work on the model thread, and wait for it.
 
-    Requests that queue behind it are not charged for that.
+    Requests that queue behind it are not charged for that. A thread's steps take their turns as one request.
     """
+    account = vars(_own).setdefault("account", Account())
 
-    def job() -> T:
-        give_up_when(lambda: False)
+    def step() -> T:
+        began = time.monotonic()
         with setup():
-            return function(*args)
+            found = function(*args)
+        account.weight += time.monotonic() - began
+        return found
 
-    return enqueue(job).result()
+    found: T = turns.submit(Job(step, account)).result()
+    return found
 
 
 def in_own_thread(function: Callable[..., T], *args: Any) -> Future[T]:
@@ -129,23 +134,19 @@ def in_own_thread(function: Callable[..., T], *args: Any) -> Future[T]:
 def in_spare_time(function: Callable[..., object], *args: Any) -> None:
     """Run work that only fills a cache, if the model thread is idle.
 
-    An error is ignored, as whoever needs the result meets it again.
+    An error is ignored, as whoever needs the result meets it again. The request's later jobs come after it.
     """
-
-    def job() -> None:
-        give_up_when(lambda: False)
-        function(*args)
-
-    if _threads.last is None or _threads.last.done():
-        enqueue(job)
+    if not turns.waiting():
+        turns.submit(Job(functools.partial(function, *args), _account(), is_batch=is_batch_work.get()))
 
 
 def give_up_when(is_abandoned: Callable[[], bool]) -> None:
-    """Set the test by which `checkpoint` ends the work on this thread."""
-    _job.is_abandoned = is_abandoned
+    """Set a test by which `checkpoint` ends the work on this thread, which is not the model thread."""
+    _own.is_abandoned = is_abandoned
 
 
 def checkpoint() -> None:
-    """End the current `compute` job if nobody waits for it any more."""
-    if hasattr(_job, "is_abandoned") and _job.is_abandoned():
+    """Let other requests take a turn, and end the current work if nobody waits for it any more."""
+    if hasattr(_own, "is_abandoned") and _own.is_abandoned():
         raise CancelledError
+    turns.checkpoint()

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from mstack.runtime.batching import remembered
 from mstack.runtime.hub import batch_size, folder, loading, placement
 from mstack.runtime.speedups import quickened
-from mstack.runtime.threads import checkpoint
+from mstack.runtime.turns import paced
 
 Vectors = NDArray[np.float32]
 
 _BATCH = 16  # texts
+_LONGEST = 1000  # characters; the model reads about that much of a text
 _cache: dict[tuple[str, str], Vectors] = {}
 
 
@@ -39,8 +40,7 @@ def embed(name: str, texts: Sequence[str], alone: bool = False) -> Vectors:
     """
     model, batches = _model(name), []
     size = batch_size(model, 1 if alone else _BATCH)
-    for start in range(0, len(texts), size):
-        checkpoint()
+    for start in paced(range(0, len(texts), size)):
         batch = list(texts[start : start + size])
         batches.append(model.encode(batch, batch_size=size, show_progress_bar=False))
     vectors = np.concatenate(batches, dtype=np.float32)
@@ -58,7 +58,7 @@ def embed_each(name: str, texts: Sequence[str]) -> Vectors:
 
     Only the model thread may call it.
     """
-    return np.stack(remembered(_cache, _shortest_first, name, texts))
+    return np.stack(remembered(_cache, _shortest_first, name, texts, lambda text: min(len(text), _LONGEST)))
 
 
 def _shortest_first(name: str, texts: list[str]) -> list[Vectors]:

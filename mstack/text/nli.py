@@ -13,13 +13,14 @@ from mstack.errors import ConfigError
 from mstack.runtime.batching import by_size, remembered, together
 from mstack.runtime.hub import batch_size, pretrained
 from mstack.runtime.speedups import first_token_only
-from mstack.runtime.threads import checkpoint
+from mstack.runtime.turns import paced
 from mstack.text.embeddings import Vectors
 from mstack.text.quantities import respell, standard_dates
 from mstack.text.words import is_english
 
 _WINDOW = 512
 _BATCH = 384  # tokens
+_LONGEST = 4 * _WINDOW  # characters; a longer pair costs no more, as it is not read
 _TASK = "SequenceClassification"
 
 Pair = tuple[str, str]  # a premise and a hypothesis
@@ -61,10 +62,14 @@ def infer_all(name: str, pairs: Sequence[Pair], question: str = "") -> list[Infe
     dated = [(_readable(premise), _readable(hypothesis)) for premise, hypothesis in pairs]
     respelt = [respell(hypothesis, premise, question) for premise, hypothesis in dated]
     asked = [(premise, new or old) for (premise, old), new in zip(dated, respelt, strict=True)]
-    found = remembered(_known, _inferences, name, asked)
+    found = remembered(_known, _inferences, name, asked, _size)
     return [
         one._replace(entails=0.0) if new is None else one for one, new in zip(found, respelt, strict=True)
     ]
+
+
+def _size(pair: Pair) -> int:
+    return min(len(pair[0]) + len(pair[1]), _LONGEST)
 
 
 def _readable(text: str) -> str:
@@ -75,7 +80,7 @@ def _readable(text: str) -> str:
 
 def read(name: str, pair: Pair, layers: Sequence[int]) -> Reading | None:
     """A pair's inference and the hidden states of these layers, or None if it does not fit the model."""
-    return together(_readings, name, [(pair, layers)])[0]
+    return together(_readings, name, [(pair, layers)], lambda asked: _size(asked[0]))[0]
 
 
 def _readings(name: str, asked: list[tuple[Pair, Sequence[int]]]) -> list[Reading | None]:
@@ -105,8 +110,7 @@ def _batches(name: str, pairs: list[Pair]) -> Iterator[tuple[list[int], Any, lis
     premises, hypotheses = map(list, zip(*pairs, strict=True))
     encoded = tokenizer(premises, hypotheses, split_special_tokens=True, verbose=False)
     sizes = {i: len(ids) for i, ids in enumerate(encoded["input_ids"]) if len(ids) <= _WINDOW}
-    for batch in by_size(sizes, sizes.__getitem__, batch_size(model, _BATCH)):
-        checkpoint()
+    for batch in paced(list(by_size(sizes, sizes.__getitem__, batch_size(model, _BATCH)))):
         chosen = {key: [rows[i] for i in batch] for key, rows in encoded.items()}
         inputs = tokenizer.pad(chosen, padding_side="right", return_tensors="pt", verbose=False)
         yield batch, inputs, [encoded.encodings[i] for i in batch]

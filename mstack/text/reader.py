@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from mstack.runtime.batching import by_size, together
 from mstack.runtime.hub import batch_size, pretrained
-from mstack.runtime.threads import checkpoint, in_spare_time
+from mstack.runtime.threads import in_spare_time
+from mstack.runtime.turns import paced
 
 _WINDOW, _OVERLAP = 512, 96
 _LONGEST_SPAN, _SPANS = 40, 20
@@ -49,7 +50,7 @@ def read(name: str, question: str, text: str) -> tuple[Span, ...]:
     best: tuple[Span, ...] = ()
     names = [key for key in tokenizer.model_input_names if key in windows]
     inputs = [{key: windows[key][w] for key in names} for w in range(len(windows["input_ids"]))]
-    for w, (starts, ends) in enumerate(together(_logits, name, inputs)):
+    for w, (starts, ends) in enumerate(together(_logits, name, inputs, lambda one: len(one["input_ids"]))):
         offsets, scores = windows["offset_mapping"][w], (starts[:, None] + ends[None, :]).float()
         inside = torch.tensor([part == 1 for part in windows.sequence_ids(w)])
         allowed = (inside[:, None] & inside[None, :]).triu().tril(_LONGEST_SPAN)
@@ -70,8 +71,7 @@ def _logits(name: str, windows: list[dict[str, list[int]]]) -> list[tuple[Any, A
     import torch
 
     sizes, found = [len(window["input_ids"]) for window in windows], {}
-    for batch in by_size(range(len(windows)), sizes.__getitem__, batch_size(model, _BATCH)):
-        checkpoint()
+    for batch in paced(list(by_size(range(len(windows)), sizes.__getitem__, batch_size(model, _BATCH)))):
         chosen = [windows[w] for w in batch]
         inputs = tokenizer.pad(chosen, padding_side="right", return_tensors="pt", verbose=False)
         with torch.inference_mode():

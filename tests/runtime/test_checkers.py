@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import mstack
 from mstack.errors import CheckerError
 from mstack.loop.moves.assess import against_sources, assess, unassessed
-from mstack.runtime import batching, threads
+from mstack.runtime import batching, threads, turns
 from mstack.text import nli, reader
 from tests import world
 from tests.conftest import POLICY, local_stack, moves, notes, stack
@@ -32,7 +32,7 @@ def at_once(works):
     threads.enqueue(free.wait)
     future = threads.start(run())
     try:
-        eventually(lambda: len(batching._waiting) == len(works))
+        eventually(lambda: len(turns.waiting()) == len(works) + 1)
     finally:
         free.set()
     return future.result()
@@ -72,7 +72,7 @@ def test_a_check_that_nobody_waits_for_ends_at_its_next_pass():
     future = threads.start(batching.batched(work))
     eventually(lambda: passes)
     future.cancel()
-    assert threads.enqueue(lambda: "free").result(30) == "free"
+    eventually(lambda: not turns.waiting())
 
 
 def test_the_real_models_decide_the_same_in_shared_passes(monkeypatch):

@@ -32,6 +32,24 @@ def test_a_quickened_model_gives_the_same_results_without_projecting_positions_a
     assert torch.allclose(brief.logits, before.logits, atol=1e-3) and brief.hidden_states[-1].shape[1] == 1
 
 
+@pytest.mark.parametrize("tokens", [3, 64, 65, 150])
+def test_quickened_attention_is_debertas_own_across_its_blocks_and_with_padding(tokens):
+    sizes = {"vocab_size": 96, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    positions = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 32}
+    config = transformers.DebertaV2Config(
+        **sizes, **positions, share_att_key=True, intermediate_size=32, initializer_range=0.3
+    )
+    torch.manual_seed(tokens)
+    plain, ids = transformers.DebertaV2Model(config).eval(), torch.randint(3, 96, (2, tokens))
+    mask = torch.arange(tokens) < torch.tensor([[tokens], [tokens // 2]])
+    quick = quickened(copy.deepcopy(plain))
+    with torch.inference_mode():
+        found, wanted = (model(ids, mask.long()).last_hidden_state[mask] for model in (quick, plain))
+    assert "forward" in vars(quick.encoder.layer[0].attention.self) and torch.allclose(
+        found, wanted, atol=1e-4
+    )
+
+
 def tiny(kind, dtype):
     torch.manual_seed(0)
     sizes = {"vocab_size": 96, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}

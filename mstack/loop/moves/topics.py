@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from pydantic import BaseModel
@@ -11,6 +12,7 @@ from mstack.config.prompts import instructed, quote
 from mstack.episode import Sample
 from mstack.errors import NoVerdict
 from mstack.evaluate.judge.replies import ask, object_schema, read_json
+from mstack.loop.overload import computed_or
 from mstack.monitor.limitations import Match, nearest
 from mstack.providers.meter import Meter
 from mstack.runtime.batching import batched
@@ -25,9 +27,10 @@ async def limitation(message: str, route: Route, meter: Meter, generates: bool) 
     topics = route.known_limitations
     if not (topics and message.strip()):
         return None
-    match = (
-        await batched(nearest, message, topics, route.checkers) if route.local_checks else Match(None, True)
-    )
+    match = undecided = Match(None, True)
+    if route.local_checks:
+        search = functools.partial(nearest, message, topics, route.checkers)
+        match = await computed_or(route, search, lambda: undecided, batched)
     topic, by = match.topic, "local models"
     if match.is_close and route.has_judge(generates) and route.has_capable_judge:
         try:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from mstack.runtime.turns import checkpoint
 from mstack.text.documents.statements import is_json, plain, row_in_words, statements
 from mstack.text.references import without_marks
 from mstack.text.sentences import sentences
@@ -60,6 +61,7 @@ def _parsed(reply: str, lines: list[Span], tokens: list[Token]) -> Iterator[Part
     lists: list[bool] = []  # for each open list, whether it is numbered
     header: list[str] = []
     for i, token in enumerate(tokens):
+        checkpoint()
         if token.type in ("bullet_list_open", "ordered_list_open"):
             lists.append(token.type == "ordered_list_open")
         elif token.type in ("bullet_list_close", "ordered_list_close"):

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from mstack.runtime.turns import checkpoint
 from mstack.text import questions
 from mstack.text.claims import declines, labels, smalltalk
 from mstack.text.claims.parts import Part, parts
@@ -37,6 +38,7 @@ def roles(reply: str, query: str) -> list[tuple[Part, Role]]:
     uses = Counter(term for text in (query, *(part.text for part in found)) for term in set(terms(text)))
     assigned: list[tuple[Part, Role]] = []
     for part, following in zip(found, [*found[1:], None], strict=False):
+        checkpoint()
         repeated = {term for term in terms(part.text) if uses[term] > 1}
         if part.form == "code":
             assigned.append((part, "code"))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mstack.episode import Claim, Kind
+from mstack.runtime.turns import checkpoint
 from mstack.text import questions
 from mstack.text.claims import declines, smalltalk
 from mstack.text.claims.clauses import clauses
@@ -103,6 +104,7 @@ def _claims(reply: str, assigned: list[tuple[Part, Role]], question: str) -> Ite
     lead_ins: list[Part] = []  # those that the part lies under, the outermost first
     is_alone = sum(role in ("claim", "code") for _, role in assigned) == 1
     for (part, role), following in zip(assigned, [*(part for part, _ in assigned[1:]), None], strict=False):
+        checkpoint()
         lead_ins = [one for one in lead_ins if one.depth < part.depth]
         text = " ".join([*(one.text[:-1] for one in lead_ins), _bare(part.text)])
         is_cited = has_a_reference(reply[part.start : part.end], question)

@@ -1,0 +1,53 @@
+"""Loading all that a route needs before its first request, and first measuring each model's rate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from mstack.config import Endpoint, Route
+from mstack.evaluate import plugins
+from mstack.evaluate.own_checker import own_checker
+from mstack.providers.base import Provider
+from mstack.providers.chat import ChatProvider
+from mstack.runtime.clock import setup
+from mstack.runtime.threads import compute
+from mstack.text import embeddings, nli, reader
+from mstack.text.claims.splitting import split
+from mstack.text.words import is_english
+
+_QUESTION, _CLAIM = "When does the library close?", "The library closes at six on weekdays."
+_SOURCE = (
+    "The library opens at nine and closes at six from Monday to Friday. Members may borrow up to ten books "
+    "for three weeks, and may renew each of them twice unless another member has asked for it."
+)
+
+
+async def warm(route: Route, provider_for: Callable[[Endpoint], Provider]) -> None:
+    """Load the route's models, plug-ins and libraries. What is loaded already costs nothing."""
+    for endpoint in (route.endpoint(), *route.judges, *(path.endpoint() for path in route.paths)):
+        provider = provider_for(endpoint)
+        if isinstance(provider, ChatProvider):
+            await provider.prepare()
+        else:
+            await provider.count([{"role": "user", "content": _QUESTION}])  # which loads a local model
+    for step in _steps(route):
+        await compute(step)
+
+
+def _steps(route: Route) -> Iterator[Callable[[], object]]:
+    """A small piece of work for each checker that a request of this route may use."""
+    checkers = route.checkers
+    yield partial(plugins.load_all, route)
+    yield setup()(partial(split, _SOURCE, _QUESTION))
+    if checkers.grounding:
+        yield setup()(partial(own_checker, checkers.grounding))
+    if not route.local_checks:
+        return
+    yield setup()(partial(is_english, "La biblioteca cierra a las seis."))  # loads both language detectors
+    for name in filter(None, (checkers.nli, checkers.multilingual)):
+        yield partial(nli.infer, name, _SOURCE, _CLAIM)
+    if checkers.reader:
+        yield partial(reader.read, checkers.reader, _QUESTION, _SOURCE)
+    for name in filter(None, (checkers.embedder, route.tiny_prm and route.tiny_prm.embedder)):
+        yield partial(embeddings.embed_each, name, [_SOURCE])

@@ -1,0 +1,151 @@
+"""Turns on the model thread. The work sleeps in place of a model, and the tests read orders and not times."""
+
+import asyncio
+import random
+import time
+
+import pytest
+import torch
+import transformers
+
+from mstack.errors import Overloaded
+from mstack.runtime import batching, threads, turns
+from mstack.runtime.clock import Clock, is_batch_work
+from mstack.runtime.speedups import first_token_only, quickened
+from tests.doors import eventually
+
+
+def request(*jobs, cap=60, is_batch=False):
+    """Start a request that runs these jobs one after another, and gives their results."""
+
+    async def work():
+        is_batch_work.set(is_batch)
+        return [await batching.batched(job) for job in jobs]
+
+    return threads.start(Clock(cap).within(work()))
+
+
+def steps(count, done, name, seconds=0.005):
+    def job():
+        for _ in turns.paced(range(count)):
+            time.sleep(seconds)
+            done.append(name)
+
+    return job
+
+
+@pytest.fixture(autouse=True)
+def idle():
+    yield
+    eventually(lambda: not turns.waiting())
+
+
+@pytest.mark.parametrize("is_batch", [False, True])
+def test_a_small_request_passes_a_large_one_and_its_jobs_count_as_one(monkeypatch, is_batch):
+    monkeypatch.setattr(turns, "_LINGER_S", 0.5)  # so that a busy machine's loop is in time too
+    done = []
+    large = request(steps(4000, done, "large"), is_batch=is_batch)
+    eventually(lambda: len(done) > 5)
+    request(*[steps(2, done, "small")] * 3).result(30)
+    first = done.index("small")
+    assert done[first : first + 6] == ["small"] * 6 and not large.done()
+    large.cancel()
+    eventually(lambda: not turns.waiting())
+    assert len(done) < 2000
+
+
+def test_a_request_of_many_small_jobs_is_a_large_one():
+    done = []
+    many = request(*[steps(1, done, "many", 0.02)] * 500)
+    eventually(lambda: len(done) > 20)
+    request(steps(10, done, "few", 0.002)).result(30)
+    first = done.index("few")
+    assert done[first : first + 10] == ["few"] * 10
+    many.cancel()
+
+
+def test_work_that_cannot_finish_is_refused_long_before_its_cap():
+    done = []
+    with pytest.raises(Overloaded, match=r"time cap of 60 s .* Send less text") as refused:
+        request(steps(100_000, done, "huge")).result(30)
+    assert len(done) < 200 and refused.value.retry_after >= 500
+
+
+def test_a_crowd_is_thinned_from_the_back_and_the_front_finishes_in_order():
+    ran = []
+
+    def model(name, inputs):
+        time.sleep(0.3 * len(inputs))
+        ran.extend(inputs)
+        return inputs
+
+    async def crowd():
+        works = (Clock(2).within(batching.batched(batching.together, model, "slow", [n])) for n in range(12))
+        return await asyncio.gather(*works, return_exceptions=True)
+
+    request(lambda: batching.together(model, "slow", [-1])).result(30)  # which measures the rate
+    found = threads.wait(crowd())
+    served = [one[0] for one in found if isinstance(one, list)]
+    assert 2 <= len(served) < 7 and ran[1:] == served == list(range(len(served)))
+    assert all(isinstance(one, Overloaded) and one.retry_after >= 1 for one in found[len(served) :])
+
+
+def test_a_stale_rate_refuses_nothing_on_an_idle_thread():
+    pace = [0.2]
+
+    def model(name, inputs):
+        time.sleep(pace[0])
+        return inputs
+
+    request(lambda: batching.together(model, "uneven", [0])).result(30)
+    pace[0] = 0
+    assert request(lambda: batching.together(model, "uneven", [0] * 1000), cap=5).result(30) == [[0] * 1000]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_jobs_that_are_cancelled_at_any_point_leave_the_others_their_own_outputs(seed):
+    rng = random.Random(seed)
+
+    def doubled(name, numbers):
+        for _ in numbers:
+            time.sleep(0.0005)
+            turns.pause()
+        return [2 * n for n in numbers]
+
+    asked = [[rng.sample(range(1000), rng.randint(1, 4)) for _ in range(3)] for _ in range(30)]
+    started = [
+        request(lambda own=own: [batching.together(doubled, "m", one) for one in own]) for own in asked
+    ]
+    for future in rng.sample(started, 12):
+        time.sleep(rng.random() * 0.005)
+        future.cancel()
+    for own, future in zip(asked, started, strict=True):
+        assert future.cancelled() or future.result(30) == [[[2 * n for n in one] for one in own]]
+
+
+def test_a_pass_is_paused_between_layers_and_the_next_job_inherits_nothing_from_it():
+    sizes = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.DebertaV2Config(**sizes, intermediate_size=32)
+    model, ids = quickened(transformers.DebertaV2Model(config).eval()), torch.arange(3, 12)[None]
+    seen = []
+
+    def whole():
+        was_inferring = torch.is_inference_mode_enabled()
+        with torch.inference_mode():
+            seen.append((was_inferring, model(ids).last_hidden_state))
+
+    def interrupt(*_):
+        hook.remove()
+        turns.current_job().account.weight += 100
+        threads.enqueue(whole)
+
+    def brief():
+        with torch.inference_mode(), first_token_only(model):
+            return model(ids).last_hidden_state, len(seen), torch.is_inference_mode_enabled()
+
+    whole()
+    hook = model.encoder.layer[0].register_forward_hook(interrupt)
+    ((first, others, is_inferring),) = request(brief).result(30)
+    (_, alone), (inherited, beside) = seen
+    assert (others, is_inferring, inherited) == (2, True, False) and torch.equal(alone, beside)
+    assert torch.allclose(first, alone[:, :1], atol=1e-5)
