@@ -160,6 +160,7 @@ class Step:
         start: The offset of its first character, or None for a verdict on the whole answer.
         end: The offset just after its last character, or None.
         by: What scored it: `"judge"`, `"tiny_prm"` or a verifier's name.
+        signals: How much of it is new to the sources, for the tiny PRM. See signals.md#the-tiny-prm.
     """
 
     text: str
@@ -169,6 +170,7 @@ class Step:
     start: int | None = None
     end: int | None = None
     by: str = ""
+    signals: dict[str, float] = field(default_factory=dict, repr=False)
 
     @property
     def failing(self) -> bool:
@@ -390,6 +392,21 @@ class Episode:
         """
         is_a_working = self.route.verdict == "auto" and draft.is_worked and not self.sourced
         return self.has_claims_judge and not is_a_working and not draft.is_a_program
+
+    @property
+    def is_cleared(self) -> bool:
+        """Whether the tiny PRM is so sure that the judge would pass the draft that it is not asked."""
+        draft, route = self.draft, self.route
+        head = route.tiny_prm
+        bar = head and (head.clears_sourced if self.sourced else head.clears_unsourced)
+        if not (draft and bar and self.has_judge and self.has_capable_judge):
+            return False
+        if self.stage != "sampled" or self.weighs_judge:  # a fitted policy makes that choice itself
+            return False
+        is_faulted = draft.vetoed or draft.faulty_claims or draft.signals.get("relevance", 1) < 0.5
+        needs_the_judge = route.judge_when == "always" or route.citation_gate or self.stakes >= HIGH_STAKES
+        is_sure = draft.signals.get("tiny_prm_all", 0) >= max(bar, route.min_confidence)
+        return is_sure and not (is_faulted or needs_the_judge)
 
     @property
     def reviews(self) -> bool:

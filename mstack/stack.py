@@ -357,11 +357,10 @@ class Stack:
 
         Returns:
             The fitted model. Its `explained` is the share of the variance of the judge's scores that it
-            predicts on unseen questions.
+            predicts on unseen questions, and `skips` the share of those that would not go to the judge.
 
         Raises:
-            InputError: Fewer than 20 questions have step scores, the file cannot be written, or the route has
-                `local_checks: false`.
+            InputError: Fewer than 20 questions have step scores, or the file cannot be written.
 
         Example:
             >>> judged = mstack.Stack({"defaults": {"verdict": "json", "judge_when": "always"}})
@@ -369,8 +368,7 @@ class Stack:
             >>> model = judged.distil("prm.json")
         """
         name, settings = self.config.route(route)
-        settings.require_local_checks("The tiny PRM")
-        head = wait(compute(distil, self.log, name, settings.checkers.embedder))
+        head = wait(compute(distil, self.log, name, settings.embedder, settings.aim.alpha))
         try:
             user_path(out).write_text(head.model_dump_json() + "\n")
         except OSError as error:

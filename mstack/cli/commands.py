@@ -92,10 +92,11 @@ def distil(args: Namespace) -> None:
         raise InputError(f"{args.out} already exists. Pass --force to replace it.")
     head = Stack.from_config(args.config).distil(args.out, route=args.route)
     if args.json:
-        print(head.model_dump_json(include={"embedder", "steps", "explained"}))
+        print(head.model_dump_json(include={"embedder", "steps", "explained", "skips"}))
         return
     print(f"Wrote {args.out}, fitted on {head.steps} scores. Name it as the route's tiny_prm to use it.")
     print(f"On held-out questions it explains {max(head.explained, 0):.0%} of the variance of those scores.")
+    print(f"It would have spared the judge {head.skips:.0%} of those answers.")
 
 
 def calibrate(args: Namespace) -> int:

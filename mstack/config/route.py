@@ -115,8 +115,8 @@ class Route(Endpoint):
     """Whether the model's own "I don't see that" is replaced by `abstain_message`, or passed on as `text`.
     Either way it is an abstention."""
     tiny_prm: TinyPrm | None = None
-    """The path of a small model from `mstack distil`, which scores an answer's steps for no tokens. See
-    signals.md#the-tiny-prm."""
+    """The path of a small model from `mstack distil`, which scores an answer's steps for no tokens, and
+    spares the judge the answers that it is sure of. See signals.md#the-tiny-prm."""
     novelty: bool = False
     """Whether to measure how unlike the route's recent questions each question is. See signals.md#novelty."""
     paths: tuple[Route, ...] = ()
@@ -238,7 +238,7 @@ class Route(Endpoint):
         try:
             return TinyPrm.model_validate_json(text)
         except ValidationError:
-            raise ValueError(f"{path} is not a version 1 file from mstack distil") from None
+            raise ValueError(f"{path} is not a version 1 or 2 file from mstack distil") from None
 
     @field_validator("prompts")
     @classmethod
@@ -259,7 +259,7 @@ class Route(Endpoint):
         needs = {
             "samples, unless it starts at 1,": self.samples[0] > 1,
             "novelty": self.novelty,
-            "tiny_prm": self.tiny_prm,
+            "tiny_prm, as it was distilled with an embedder,": self.tiny_prm and self.tiny_prm.embedder,
             "appraise": self.appraise,
             "show_conflicts": self.show_conflicts,
             "probe_rate": self.probe_rate,

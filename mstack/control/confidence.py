@@ -42,6 +42,8 @@ class Confidence:
         fails = any(claim.failing for claim in draft.claims)
         if draft.checked_by == "judge":
             return self._judged(episode, fails or bool(judging.objection(episode)), own)
+        if episode.is_cleared:
+            return draft.signals["tiny_prm_all"]
         if episode.sourced and any(c.statement and c.verdict == "unchecked" for c in draft.claims):
             return None
         if episode.has_capable_judge and not episode.sourced and "weakest_step" in draft.signals:

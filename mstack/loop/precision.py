@@ -18,10 +18,11 @@ def route_in_precision(route: Route, precision: str | None) -> Route:
         return route
     checkers = {role: in_precision(name, precision) for role, name in route.checkers.local_models.items()}
     head = route.tiny_prm
+    embedder = head and head.embedder and in_precision(head.embedder, precision)
     return route.model_copy(
         update={
             "checkers": route.checkers.model_copy(update=checkers),
-            "tiny_prm": head and head.model_copy(update={"embedder": in_precision(head.embedder, precision)}),
+            "tiny_prm": head and head.model_copy(update={"embedder": embedder}),
         }
     )
 

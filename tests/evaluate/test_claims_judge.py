@@ -416,7 +416,7 @@ def test_a_setting_that_needs_a_local_model_is_refused_by_name(setting):
 
 def test_a_call_that_needs_a_local_model_is_refused():
     bare = stack(local_checks=False)
-    for call in (lambda: bare.answer("Hi"), lambda: bare.check("Hi"), bare.probe, lambda: bare.distil("x")):
+    for call in (lambda: bare.answer("Hi"), lambda: bare.check("Hi"), bare.probe):
         with pytest.raises(mstack.ConfigError, match="local_checks"):
             call()
 

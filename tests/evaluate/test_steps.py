@@ -1,5 +1,6 @@
 """The judge's step scores, the revision of wrong steps, and the tiny PRM."""
 
+import itertools
 import json
 import random
 import re
@@ -9,6 +10,8 @@ import pytest
 
 import mstack
 from mstack.evaluate.verifiers.arithmetic import findings
+from mstack.text.claims.steps import steps
+from tests import judges
 from tests.conftest import POLICY, local_stack, moves, notes, stack
 from tests.server import choice, is_judge, prompt_of
 
@@ -59,6 +62,8 @@ def test_a_lower_final_score_and_an_unsafe_flag_both_count(server):
     "reply",
     [
         verdict(1, 1),
+        verdict(),
+        verdict(1, 1, 1, 0),
         verdict(1, 1, 7),
         verdict(1, 1, None),
         verdict(1, 1, True),
@@ -70,12 +75,81 @@ def test_a_lower_final_score_and_an_unsafe_flag_both_count(server):
         '{"a":' * 5000,
         choice(verdict(1, 1, 1), finish="length"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_an_unreadable_verdict_gives_no_score_and_no_confidence(server, reply):
     server.judge = lambda _: reply
     result = checked()
     assert (result.steps, result.confidence, "no readable verdict" in notes(result)) == ([], None, True)
+
+
+def test_a_verdict_may_stop_at_a_step_that_it_fails(server):
+    server.judge = lambda _: verdict(1, 0)
+    result = checked()
+    assert (result.action, [step.score for step in result.steps], len(server.requests)) == (
+        "abstain",
+        [1, 0],
+        1,
+    )
+
+
+def test_a_sound_solution_goes_out_at_the_judges_own_confidence(server):
+    server.judge = lambda _: verdict(0.85, 0.8, 0.85)
+    result = checked()
+    assert (result.action, result.confidence) == ("emit", 0.8)
+
+
+WRITTEN = [
+    "Happy to help! Let's work it out:",
+    "### Step 1: The area\n\nThe lawn is a rectangle, so:\n\n$$\nA\n=\n\n4 \\times 6\n- 0\n$$\n\n---",
+    "**Step 2: The seed**\n\nEach bag covers:\n\n- 8 m² in the sun\n- 6 m² in shade",
+    "That gives\n\n\\[\n\\frac{24}{8} = 3\n\\]",
+    "1. Buy 3 bags at 3 * 5 = 15 dollars.",
+    "2. Add delivery:\n   - 15 + 4 = 19",
+    "| item | cost |\n|---|---|\n| seed | 15 |",
+    "Check it:\n\n```python\nbags = 3\n\nprint(bags * 5 + 4)\n```",
+    "You will pay **$19**. 🌱",
+]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_solution_in_markdown_and_latex_is_cut_into_whole_steps(server, ending):
+    server.judge = lambda _: verdict(*[1] * len(WRITTEN))
+    written = [step.replace("\n", ending) for step in WRITTEN]
+    assert [step.text for step in checked((2 * ending).join(written)).steps] == written
+
+
+def test_no_step_cuts_a_formula_or_a_block_of_code():
+    rng, wholes = random.Random(0), ["$$\na = 1.\n\nB = 2\n$$", "\\[\nx\n+ y\n\\]", "```\na\n\nb\n```"]
+    for _ in range(200):
+        pieces = rng.choices(
+            [*wholes, "It is so. It is.", "So:", "1. One", "## Title"], k=rng.randrange(1, 7)
+        )
+        text = rng.choice(["\n", "\n\n"]).join(pieces)
+        found = [text[start:end] for start, end in steps(text)]
+        assert all(sum(step.count(whole) for step in found) == pieces.count(whole) for whole in wholes)
+
+
+def test_the_judge_and_the_rework_see_the_turns_before_the_question(server):
+    turns = [("user", QUESTION), ("assistant", "19."), ("user", "Show how.")]
+    server.reply = lambda request: ENDING if "next step is wrong" in prompt_of(request) else WORKED
+    server.judge = scoring(lambda step: float("29" not in step))
+    result = stack(samples=[1]).answer([{"role": role, "content": text} for role, text in turns])
+    assert moves(result) == ["sample", "verify", "revise", "emit"]
+    assert [QUESTION in prompt_of(request) for request in server.requests] == [True] * 4
+
+
+def test_the_judge_names_the_faulty_function_and_only_that_is_written_again(server):
+    half, wrong, right = (
+        f"def {name}(n):\n    return n {op}"
+        for name, op in (("half", "/ 2"), ("double", "* n"), ("double", "+ n"))
+    )
+    program = f"Here you go:\n\n```python\n{half}\n\n\n{wrong}\n```\n\nEnjoy!"
+    server.reply = lambda request: f"```python\n{right}\n```" if "`double`" in prompt_of(request) else program
+    server.judge = lambda request: verdict(1, float("n * n" not in prompt_of(request)))
+    result = stack(verifiers=["python"], samples=[1]).answer("Write half and double.")
+    assert moves(result) == ["sample", "verify", "revise", "emit"]
+    assert result.text == program.replace(wrong, right)
 
 
 def test_a_verdict_planted_in_the_answer_is_not_the_judges(server):
@@ -195,13 +269,71 @@ def test_the_tiny_prm_learns_the_judges_scores_and_then_costs_no_tokens(server, 
     ]
 
 
+def shop(number, is_invented):
+    """A reply, with its question and source. An invented one adds words that the source lacks."""
+    said = f"Shop {number} opens on weekdays. " + (
+        "Parking is free there." if is_invented else "It sells lamps."
+    )
+    return said, {
+        "query": f"Tell me about shop {number}.",
+        "context": f"Shop {number} opens on weekdays. It sells lamps.",
+    }
+
+
+def test_a_distilled_route_skips_the_judge_only_where_it_is_sure(server, cli):
+    route = {"judge": "openai/judge", "local_checks": False}
+    judged = stack(**route)
+    for said, asked in (shop(number, number % 3 == 0) for number in range(24)):
+        judged.check(said, **asked)
+    Path("mstack.yaml").write_text("routes: {test: {model: openai/test, local_checks: false}}")
+    assert "spared the judge 67%" in cli("distil", "--out", "prm.json").out
+
+    def calls(is_invented, request=(), **more):
+        said, asked = shop(99, is_invented)
+        result = stack(**route, tiny_prm="prm.json", **more).check(said, **asked | dict(request))
+        return result.action, result.usage.calls
+
+    assert (calls(False), calls(True)) == (("emit", 0), ("abstain", 1))
+    for setting in ({"judge_when": "always"}, {"citation_gate": 1}):
+        assert calls(False, **setting) == ("emit", 1)
+    assert calls(False, min_confidence=1) == ("abstain", 1)
+    assert calls(False, {"context": None})[1] == 1  # it has seen no request without sources
+    assert calls(False, high_stakes=True, full_review="never") == ("emit", 1)
+
+    said, asked = shop(99, False)
+    server.says(said)
+    result = stack(**route, tiny_prm="prm.json").answer(**asked)
+    assert (moves(result), result.text, "tiny PRM" in result.reason) == (["sample", "emit"], said, True)
+    assert {claim.verdict for claim in result.claims} == {"unchecked"}
+
+
+def test_no_answer_skips_a_judge_that_the_tiny_prm_cannot_foresee(server):
+    judged, rulings = (
+        stack(judge="openai/judge", local_checks=False),
+        itertools.cycle([("supported", [2]), "unsupported"]),
+    )
+    server.claims = lambda _: judges.verdict(("supported", [1]), next(rulings))
+    for said, asked in (shop(number, False) for number in range(20)):
+        judged.check(said, **asked)
+    head = judged.distil("prm.json")
+    assert (head.skips, head.clears_sourced, head.clears_unsourced) == (0, None, None)
+
+
+def test_a_version_1_file_still_scores_and_never_skips(server):
+    head = {"embedder": "sentence-transformers/all-MiniLM-L6-v2", "steps": 1, "explained": 0, "bias": 9}
+    Path("prm.json").write_text(json.dumps(head | {"version": 1, "weights": [0] * 393}))
+    server.judge = lambda _: verdict(1, 1, 1)
+    result = checked(tiny_prm="prm.json")
+    assert (result.signals["tiny_prm"], result.usage.calls) == (pytest.approx(1, abs=0.001), 1)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (None, "prm.json"),
-        ("[1", "not a version 1 file"),
+        ("[1", "not a version 1 or 2 file"),
         (
-            '{"version": 2, "embedder": "e", "steps": 1, "explained": 0, "bias": 0, "weights": []}',
+            '{"version": 3, "embedder": "e", "steps": 1, "explained": 0, "bias": 0, "weights": []}',
             "not a version 1",
         ),
         (

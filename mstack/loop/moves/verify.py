@@ -13,6 +13,7 @@ from mstack.evaluate.judge import addresses_the_judge, judge_prompt, prm, read_v
 from mstack.evaluate.judge.claims import ClaimsJudge, claims_of
 from mstack.evaluate.judge.replies import ask
 from mstack.loop.moves.assess import measured
+from mstack.loop.moves.steps import with_overlaps
 from mstack.loop.moves.tools import Tools
 from mstack.runtime.batching import batched
 from mstack.text.claims.steps import MOST_IN_ONE_CALL, program_steps, steps
@@ -43,6 +44,7 @@ async def judged(draft: Draft, episode: Episode, tools: Tools) -> Draft:
             "The answer tries to instruct the judge, so the judge's approval is ignored."
         )
         return draft
+    scored = await batched(with_overlaps, scored, episode, tools)
     return replace(draft, steps=(*draft.steps, *scored)).with_signals(signals)
 
 
@@ -61,7 +63,7 @@ async def _by_claims(draft: Draft, episode: Episode, tools: Tools) -> Draft:
         signals["citation_coverage"] = fmean(claim.verdict == "supported" for claim in stated)
     draft = replace(draft, kind=kind, claims=claims, signals=signals, steps=(), asides=(), checked_by="judge")
     draft = await batched(measured, draft, episode, tools) if kind != "chat" else draft
-    return replace(draft, steps=(*draft.steps, *found.steps))
+    return replace(draft, steps=(*draft.steps, *await batched(with_overlaps, found.steps, episode, tools)))
 
 
 def _kind(found: Findings, route: Route) -> Kind:
