@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ablation, detection, reasoning, revision
+from benchmarks import ablation, detection, reasoning
 from benchmarks.peers import PEERS
 from benchmarks.timing import peak_gb
 
@@ -28,7 +28,6 @@ TASKS = {
         detection.novelty,
         reasoning.gsm8k,
         reasoning.processbench,
-        revision.revision,
         ablation.ablation,
         ablation.selection,
     )

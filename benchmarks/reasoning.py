@@ -1,6 +1,5 @@
 """Worked answers: choosing among several systems' solutions, and finding the first wrong step."""
 
-import random
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,10 @@ import mstack
 from benchmarks import responses
 from benchmarks.detection import Lines
 from benchmarks.measures import interval
-from mstack.config.sections import DEFAULT_MODEL
+from benchmarks.targets.processbench import f1
 from tests.server import Server, prompt_of
 
 SYSTEMS = ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"]
-JUDGED = 80  # solutions of each split that the judge scores, as it takes a call for each step
 
 
 def gsm8k(data: Path, home: str) -> Lines:
@@ -47,12 +45,6 @@ def _voted(row: dict) -> float:
     return np.mean([row[name]["is_correct"] for name in SYSTEMS if counts[name] == max(counts.values())])
 
 
-def _harmonic(label: np.ndarray, guess: np.ndarray) -> float:
-    """ProcessBench's own F1: the harmonic mean of the accuracy on sound solutions and on flawed ones."""
-    sound, flawed = ((label == guess)[part].mean() for part in (label < 0, label >= 0))
-    return 2 * sound * flawed / (sound + flawed) if sound + flawed else 0.0
-
-
 def _by_chance(labels: np.ndarray, sizes: np.ndarray, rate: float) -> float:
     """The F1 to expect from flagging this share of solutions blindly, each at any of its steps."""
     sound, flawed = 1 - rate, rate * np.mean(1 / sizes[labels >= 0])
@@ -65,42 +57,24 @@ def _step_at(solution: responses.Response, offsets: list[int]) -> int:
 
 
 def processbench(data: Path, home: str) -> Lines:
-    """The tiny PRM is distilled from the judge's scores on even rows. No label is fitted on."""
-    rng, head = random.Random(0), Path(home) / "prm.json"
-    teaching, solutions = responses.processbench("fit", data), responses.processbench("report", data)
-    judge = mstack.Stack({"defaults": {"judge": DEFAULT_MODEL, "verdict": "steps"}}, home=home)
-    for solution in rng.sample(teaching, JUDGED):
-        judge.check(solution.text, query=solution.query)
-    yield "variance of the judge's scores that the tiny PRM explains", f"{judge.distil(head).explained:.2f}"
-
-    def measured(name: str, stack: mstack.Stack, part: list[responses.Response]) -> Lines:
-        results = [stack.check(s.text, query=s.query) for s in part]
-        rows = [
-            (
-                _step_at(s, [a for a, _ in s.bad]),
-                _step_at(s, [t.start for t in r.steps if t.failing and t.start is not None]),
-            )
-            for s, r in zip(part, results, strict=True)
-        ]
-        yield f"F1, {name}", interval(rows, _harmonic)
-        labels, guesses = np.array(rows).T
-        rate, sizes = np.mean(guesses >= 0), np.array([len(s.parts) for s in part])
-        yield f"F1 of random steps at the same flag rate, {name}", f"{_by_chance(labels, sizes, rate):.3f}"
-        flagged = guesses[guesses >= 0] == labels[guesses >= 0]
-        yield f"solutions flagged; at the first wrong step, {name}", f"{len(flagged)}; {flagged.sum()}"
-        alarms = np.mean(guesses[labels < 0] >= 0)
-        seconds = np.median([result.usage.seconds for result in results])
-        yield f"false alarms; median seconds, {name}", f"{alarms:.3f}; {seconds:.2f}"
-
-    yield from measured(
-        "arithmetic", mstack.Stack({"defaults": {"verifiers": ["arithmetic"]}}, home=home), solutions
-    )
-    yield from measured("judge", judge, rng.sample(solutions, JUDGED))
-    yield from measured("tiny PRM", mstack.Stack({"defaults": {"tiny_prm": head}}, home=home), solutions)
-    labels = [_step_at(s, [a for a, _ in s.bad]) for s in solutions]
-    yield 'F1, always "no error"', interval([(label, -1) for label in labels], _harmonic)
-    guesses = [rng.randrange(-1, len(s.parts)) for s in solutions]
-    yield "F1, a random step or none", interval(np.c_[labels, guesses], _harmonic)
-    sizes = np.array([len(s.parts) for s in solutions])
-    best = max(_by_chance(np.array(labels), sizes, rate) for rate in np.linspace(0, 1, 101))
+    """The arithmetic verifier alone, beside blind guesses. benchmarks/targets has the judge."""
+    stack = mstack.Stack({"defaults": {"verifiers": ["arithmetic"]}}, home=home)
+    solutions = responses.processbench("report", data)
+    results = [stack.check(s.text, query=s.query) for s in solutions]
+    rows = [
+        (
+            _step_at(s, [a for a, _ in s.bad]),
+            _step_at(s, [t.start for t in r.steps if t.failing and t.start is not None]),
+        )
+        for s, r in zip(solutions, results, strict=True)
+    ]
+    yield "F1", interval(rows, f1)
+    labels, guesses = np.array(rows).T
+    rate, sizes = np.mean(guesses >= 0), np.array([len(s.parts) for s in solutions])
+    yield "F1 of random steps at the same flag rate", f"{_by_chance(labels, sizes, rate):.3f}"
+    best = max(_by_chance(labels, sizes, rate) for rate in np.linspace(0, 1, 101))
     yield "F1 of random steps at the best flag rate", f"{best:.3f}"
+    flagged = guesses[guesses >= 0] == labels[guesses >= 0]
+    yield "solutions flagged; at the first wrong step", f"{len(flagged)}; {flagged.sum()}"
+    seconds = np.median([result.usage.seconds for result in results])
+    yield "false alarms; median seconds", f"{np.mean(guesses[labels < 0] >= 0):.3f}; {seconds:.2f}"
