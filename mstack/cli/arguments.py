@@ -203,6 +203,9 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=_count, default=8000, help="default: 8000; 0 takes a free one")
     serve.add_argument("--host", default="127.0.0.1", help="any other than loopback needs MSTACK_API_KEYS")
     serve.add_argument("--queue", type=_count, default=256, metavar="N", help="the most requests in progress")
+    serve.add_argument(
+        "--lazy", action="store_true", help="load each local model only when it is first needed"
+    )
 
     console = command("console", "label answers, read the log and activate certificates in a browser", config)
     console.add_argument("--port", type=_count, default=8100, help="default: 8100; 0 takes a free one")
