@@ -77,7 +77,7 @@ _GRAPH = ("agreement", "consistent_share", "semantic_entropy")
 ABLATIONS = {
     "the claim graph": Ablation(_GRAPH, lambda node, most: size_at(node) > 1, shared=("vote",)),
     "the judge": Ablation(("judge", "weakest_step"), lambda node, most: "v" in node),
-    "the PRM": Ablation(("weakest_step", "tiny_prm")),
+    "the PRM": Ablation(("weakest_step", "tiny_prm", "tiny_prm_all")),
     "citations": Ablation(("support", "citation_coverage"), lambda node, most: "r" in node, lifts_bar=True),
     "revision": Ablation(drops=lambda node, most: "r" in node),
     "dynamic K": Ablation(drops=lambda node, most: size_at(node) < most),
