@@ -1,4 +1,4 @@
-"""The first answers that MetaBench recorded, put to `check` with and without a judge, and to Judge-Gate."""
+"""The first answers that MetaBench recorded, with their local checks, put to a judge and to Judge-Gate."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from mstack.bench.sheet import Answers, Sheet
 from mstack.bench.sources import Data
 from mstack.bench.suites import Suite
 from mstack.bench.tasks import TASKS, loaded
+from mstack.config import Route
 
 _DEVELOP = 12, 18  # right and wrong answers
 
@@ -108,18 +109,22 @@ def compared(run: Run, task: str, most: int) -> Compared:
         said = run.gate(one["query"], one["response"], [each["text"] for each in one["context"] or ()])
         return [said.passes, said.passes, said.tokens]
 
-    def checked(name: str, stack: mstack.Stack):
-        return lambda row: run.kept(
-            [name, sheet.questions[row].key], lambda: _numbers(stack.check(**case(row)))
-        )
+    def alone(row: int) -> list[float]:
+        """The threshold policy's decision on the local checks' recorded scores."""
+        state = sheet.entries[row].recording.states["1"]
+        confidence = state.signals.get("prior", 0.0)
+        return [state.status == "open" and confidence >= Route().min_confidence, confidence, 0]
 
-    stacks = checked("alone", run.stack()), checked("judged", run.stack(judge=run.endpoint))
-    gated, alone, judged = (np.array(found, float).T for found in run.each(rows, gate, *stacks))
+    def judged(row: int) -> list[float]:
+        return run.kept(sheet.questions[row].key, lambda: _numbers(stack.check(**case(row))))
+
+    stack = run.stack(judge=run.endpoint)
+    columns = [np.array(found, float).T for found in run.each(rows, alone, judged, gate)]
     return Compared(
         first.right[rows],
         first.hallucinations[rows],
         first.score[rows],
-        *(Decisions(out > 0, confidence, tokens) for out, confidence, tokens in (alone, judged, gated)),
+        *(Decisions(out > 0, confidence, tokens) for out, confidence, tokens in columns),
     )
 
 
