@@ -21,7 +21,7 @@ from mstack.runtime.clock import Clock, excused
 # The methods of `Log` that a worker may call. Each takes and returns data, and builds its SQL on the driver.
 # A hook that needs another query while it serves a request gets a method in the store, and an entry here.
 LOG_METHODS = frozenset(
-    {"ready", "add", "keep", "kept", "questions", "served", "votes"}
+    {"exists", "ready", "add", "keep", "kept", "questions", "served", "votes"}
     | {
         f"history.{name}"
         for name in ("add", "count", "events", "latest_regime", "news", "outcomes", "traces")
