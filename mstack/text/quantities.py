@@ -20,7 +20,7 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: i for i, word in enumerate(_SMALL.split())} | {
     w: 20 + 10 * i for i, w in enumerate(_TENS.split())
 }
-_SCALES = {
+SCALES = {
     "dozen": 12,
     "hundred": 100,
     "thousand": 10**3,
@@ -91,9 +91,20 @@ def _any(words: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
 
+_DIGIT, _SCALE = (rf"(?:{_any(words)})\b" for words in (_SMALL.split()[1:10], SCALES))
+_UNDER_100 = rf"(?:(?:{_any(_TENS.split())})(?:[ -]{_DIGIT})?|{_any(_SMALL.split())})\b"
+# A year is said in two halves, as in "nineteen eighty-four". "Twelve fifteen-minute breaks" is no year.
+_YEAR = (
+    rf"({_any(list(_WORDS)[11:21])})[ -](?!{_DIGIT}|zero|{_UNDER_100}(?:[ ]{_SCALE}|-(?!{_DIGIT})))"
+    rf"(oh[ -]{_DIGIT}|{_UNDER_100})"
+)
+# "And" joins the parts of one number, but not the ends of "between one hundred and two hundred".
+_AND = (
+    rf"(?:(?<=hundred)[ ]and(?![ ]{_UNDER_100}[ ]hundred)|(?<=thousand)[ ]and(?![ ]{_UNDER_100}[ ]{_SCALE}))"
+)
 _SPELT = (
-    rf"(?:{_any(_WORDS)}|(?:half[ ])?a(?=[ ](?:{_any(_SCALES)})\b))\b"
-    rf"(?:(?:[ -]|(?<=hundred)[ ]and[ ])(?:{_any(_WORDS | _SCALES)})\b)*"
+    rf"{_YEAR}|(?:{_UNDER_100}|(?:half[ ])?a(?=[ ]{_SCALE}))"
+    rf"(?:[ -]{_SCALE}(?:(?<!dozen){_AND}?[ -]{_UNDER_100})?)*"
 )
 _QUANTITY = re.compile(
     rf"""(?<![\d.,:])(?P<hour>\d{{1,2}})(?:[:.](?P<minute>\d\d))?\ ?(?P<half>[ap])\.?m\b(?:\.(?=\s*\S))?
@@ -103,13 +114,13 @@ _QUANTITY = re.compile(
       (?:(?<![\d,])(?P<comma>(?:\d{{1,3}}(?:[.\u00a0\u202f]\d{{3}})+|\d+),\d\d?)(?![.,]?\d)  # as in "7,50 €"
          (?(sign)|(?=[\ \u00a0]?(?:{_any(_UNITS)})s?(?![a-z\d])))
        | (?P<digits>\d{{1,3}}(?:,\d{{3}})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)(?:st|nd|rd|th)?
-         (?:\ (?P<scale>{_any(_SCALES)})\b|(?P<short>k|bn|(?(sign)m|(?!)))\b)?
+         (?:\ (?P<scale>{_any(SCALES)})\b|(?P<short>k|bn|(?(sign)m|(?!)))\b)?
        | \b(?P<spelt>{_SPELT}))
       (?:[\ \u00a0-]?(?P<unit>{_any(_UNITS)})s?(?![a-z]))?""",
     re.IGNORECASE | re.VERBOSE,
 )
-_MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
-_MONTH = rf"(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in _MONTHS)}|Sept)\b"
+MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+_MONTH = rf"(?P<month>{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in MONTHS)}|Sept)\b"
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
 _DATES = [
     re.compile(r"\b(?P<year>\d{4})[-/](?P<month>0[1-9]|1[0-2])[-/](?P<day>\d\d)(?!\d)"),
@@ -145,7 +156,7 @@ def standard_dates(text: str) -> str:
 
     def spell(date: re.Match[str]) -> str:
         month = date["month"]
-        name = _MONTHS[int(month) - 1] if month.isdigit() else next(m for m in _MONTHS if m.startswith(month))
+        name = MONTHS[int(month) - 1] if month.isdigit() else next(m for m in MONTHS if m.startswith(month))
         return f"{int(date['day'])} {name} {date['year'] or ''}".rstrip()
 
     for pattern in _DATES:
@@ -169,7 +180,7 @@ def _value(found: re.Match[str]) -> tuple[Decimal, str | None, Decimal]:
     if found["comma"]:
         number = Decimal(re.sub(r"[^\d,]", "", found["comma"]).replace(",", "."))
     elif found["digits"]:
-        scale = _SCALES.get((found["scale"] or "").lower(), 1)
+        scale = SCALES.get((found["scale"] or "").lower(), 1)
         scale *= {"k": 10**3, "m": 10**6, "bn": 10**9}.get((found["short"] or "").lower(), 1)
         number = Decimal(found["digits"].replace(",", "")) * scale
     else:
@@ -180,9 +191,11 @@ def _value(found: re.Match[str]) -> tuple[Decimal, str | None, Decimal]:
 
 def _spelt(words: str) -> int:
     """Return the value of a number in words, such as "two hundred and five"."""
+    if year := re.fullmatch(_YEAR, words):
+        return 100 * _spelt(year[1]) + _spelt(year[2])
     total = group = 0
     for word in re.split(r"[ -]", words):
-        scale = _SCALES.get(word, 1)
+        scale = SCALES.get(word, 1)
         group = group * scale + (1 if word == "a" else _WORDS.get(word, 0))
         if scale >= 1000:
             total, group = total + group, 0

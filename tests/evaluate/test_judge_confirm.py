@@ -72,6 +72,52 @@ def test_a_sum_is_worked_again_from_the_evidence(audited, claim, sums, expected)
     assert audited(claim, ("supported", [1, 2, 3], *sums)) == expected
 
 
+REPORT = "In thousands, assets fell from 70,426 to 38,993. Sales were 987,796, and income was 73,597."
+FALL = "70426 - 38993 = 31433", "31433 / 70426 * 100 = 44.633"
+
+
+@pytest.mark.parametrize(
+    ("claim", "sums", "expected"),
+    [
+        ("Assets fell by 44.63%.", [*FALL, "44.633 ≈ 44.63"], "supported"),
+        ("Assets fell by 44.64%.", [*FALL, "44.633 ≈ 44.64"], "unchecked"),
+        ("Assets fell by 46.1%.", [*FALL, "44.633 ≈ 46.1"], "unchecked"),
+        ("Assets fell by about 44.5%.", [*FALL, "44.633 ≈ 44.5"], "supported"),
+        ("Assets fell by about 45%.", [*FALL, "44.633 ≈ 45"], "supported"),
+        ("The margin is 7.5%.", ["73597 / 987796 = 7.45%", "7.45% ≈ 7.5%"], "supported"),
+        ("The margin is 7.4%.", ["73597 / 987796 = 7.45%", "7.45% ≈ 7.4%"], "unchecked"),
+        ("The margin is 7.4%.", ["73597 / 987796 * 100 = 7.4"], "unchecked"),
+        ("The margin is about 7%.", ["73597 / 987796 = 0.074", "0.074 * 100 ≈ 7"], "supported"),
+        ("Income was $73.6 million.", ["73597 / 1000 = 73.6"], "supported"),
+        ("Income was $73.6 million.", ["73597 ≈ 73.6"], "unchecked"),
+        ("Income was $75.6 million.", ["73597 / 1000 = 75.6"], "contradicted"),
+    ],
+)
+def test_each_decimal_place_of_a_result_must_be_right(audited, claim, sums, expected):
+    assert audited(claim, ("supported", [1, 2], *sums), context=REPORT) == expected
+
+
+@pytest.mark.parametrize("start", ["September 2024", "Sept. 2024", "9/2024", "septiembre de 2024"])
+@pytest.mark.parametrize(
+    ("claim", "written", "expected"),
+    [
+        ("It ends in September 2026.", "2024-09-01 + 24 months = 2026-09-01", "supported"),
+        ("It ends in September 2026.", "2024-09 + 2 years = 2026-09", "supported"),
+        ("It ends in October 2026.", "2024-09 + 24 months = 2026-10", "contradicted"),
+        ("It ends in October 2026.", "2024-09 + 24 months = 2026-09", "unchecked"),
+        ("It ends in September 2025.", "2023-09 + 24 months = 2025-09", "unchecked"),
+        ("It ends on 1 September 2026.", "2024-09-01 + 24 months = 2026-09-01", "unchecked"),
+        ("It ends in October 2024.", "2024-09 + 5 weeks = 2024-10", "unchecked"),
+        ("It has run for 18 months.", "2026-03-27 - 2024-09-01 = 18 months", "supported"),
+        ("It has run for 17 months.", "2026-03 - 2024-09 = 17 months", "contradicted"),
+    ],
+)
+def test_a_sum_of_months_needs_no_day_and_gives_none(audited, start, claim, written, expected):
+    assert (
+        audited(claim, ("supported", [1], written), context=f"Bought in {start}, for 24 months") == expected
+    )
+
+
 def test_a_total_may_come_before_its_working(audited):
     total, discount = ("supported", [1], "35.70 + 6.50 = 42.20"), ("supported", [1], "42 - 42 * 15% = 35.70")
     assert audited("You pay $42.20. The lamp is $35.70.", total, discount) == "supported supported"
@@ -170,9 +216,10 @@ def test_what_the_judge_calls_no_claim_still_cannot_invent_a_price_or_a_link(aud
 
 
 def test_no_sum_crashes_the_audit_and_a_false_one_never_holds():
-    rng, pieces = random.Random(0), ["2026-02-30", "2026-03-27", "9999-12-31", "25:61", "14:30", "99999", "0", "1.5", "years", "business days", "x", "%", "≈", *"+-*/=(^"]  # fmt: skip
+    rng, pieces = random.Random(0), ["2026-02-30", "2026-03-27", "9999-12-31", "2026-13", "2026-03", "1.2.3", ".", "million", "months", "25:61", "14:30", "99999", "0", "1.5", "years", "business days", "x", "%", "≈", *"+-*/=(^"]  # fmt: skip
     for _ in range(3000):
         rework(" ".join(rng.choices(pieces, k=rng.randrange(8))), Figures.of(FEES))
+        rework("{} {} {} = {}".format(*rng.choices(pieces, k=4)), Figures.of(FEES))
     for _ in range(300):
         a, b, off = rng.randrange(2, 900), rng.randrange(2, 900), rng.choice([0, 0, 1, -10])
         assert rework(f"{a} * {b} + {a} = {a * b + a + off}", Figures.of(f"{a} and {b}")).is_wrong == bool(

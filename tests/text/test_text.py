@@ -126,6 +126,13 @@ def test_claims_stand_alone(question, reply, expected):
         ["6 pm", "18:00", "6:00 PM"],
         ["2028-11-17", "November 17th, 2028", "17 Nov 2028", "17.11.2028"],
         ["a hundred and five", "105"],
+        ["nineteen eighty-four", "Nineteen eighty four", "1984"],
+        ["nineteen oh five", "nineteen hundred and five", "1905"],
+        ["twenty twenty-six", "two thousand and twenty-six", "2026"],
+        ["twelve fifteen-minute breaks", "12 15-minute breaks"],
+        ["three four-day weeks", "3 4-day weeks"],
+        ["between one hundred and two hundred", "between 100 and 200"],
+        ["two hundred and five thousand", "205,000"],
     ],
 )
 def test_one_value_in_many_spellings(spellings):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from mstack.episode import Claim, Verdict
@@ -106,13 +107,16 @@ def _reworked(verdicts: Sequence[ClaimVerdict], operands: Figures) -> list[list[
     """
     outcomes: list[list[Worked]] = []
     for _ in range(2):
-        outcomes = []
+        outcomes, exact = [], dict[str, Fraction]()
         for verdict in verdicts:
             outcomes.append([])
             for written in verdict.sums[:_MOST_SUMS]:
-                if worked := rework(written, operands):
+                if worked := rework(written, operands, exact):
                     outcomes[-1].append(worked)
-                    operands |= Figures.of() if worked.fault else Figures.of(worked.result)
+                    if worked.value is not None:  # a step that was cut short may still lead to a right figure
+                        exact[worked.result] = worked.value
+                    if worked.value is not None or not worked.fault:
+                        operands |= Figures.of(worked.result)
     return outcomes
 
 

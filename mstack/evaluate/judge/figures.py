@@ -7,7 +7,7 @@ import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-from mstack.text.quantities import Quantity, quantities, standard_dates
+from mstack.text.quantities import MONTHS, Quantity, quantities, standard_dates
 from mstack.text.references import links, phones
 
 _DIGITS = re.compile(r"\d{1,30}(?:[.,'’]\d{1,30}| \d{3}(?!\d)){0,9}")
@@ -15,9 +15,10 @@ _SPELLINGS = {  # a pattern, and its decimal mark
     re.compile(r"(?:\d{1,3}(?:,\d\d)*(?:[,'’ ]\d{3})+|\d+)(?:\.\d+)?"): ".",
     re.compile(r"(?:\d{1,3}(?:[.'’ ]\d{3})+|\d+)(?:,\d+)?"): ",",
 }
-_DATE = re.compile(
-    r"\b\d\d? (?:January|February|March|April|May|June|July|August|September|October|November|December)"
-)
+_DATE = re.compile(rf"\b\d\d? (?:{'|'.join(MONTHS)})")
+_NAMES = [name[:3] for name in MONTHS]
+_NAMED_MONTH = re.compile(rf"\b({'|'.join([*MONTHS, *_NAMES, 'Sept'])})\.?,? (?:of )?(\d{{4}})\b")
+_NUMBERED_MONTH = re.compile(r"(?<![\d/.-])(?:(\d{4})-(0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/(\d{4}))(?![\d/-])")
 # A day of the month, or a count that a source may give in words of any language. The judge reads those.
 _SMALL = 31
 _MONEY = ("dollars", "euros", "pounds", "yen")
@@ -30,6 +31,7 @@ class Figures:
     numbers: frozenset[Fraction]
     measures: frozenset[tuple[str, Fraction]]  # what a unit measures, and the amount in its base unit
     dates: frozenset[str]  # a day and a month, where the text is English or the date is in ISO form
+    months: frozenset[tuple[int, int]]  # a year and a month, with or without a day
 
     @classmethod
     def of(cls, *texts: str) -> Figures:
@@ -43,10 +45,16 @@ class Figures:
             if " " in run or not _readings(run):  # it may be several numbers, or a date
                 numbers |= set(map(Fraction, re.findall(r"\d+", run)))
         measures = frozenset(_measure(one) for one in found if one.kind)
-        return cls(frozenset(numbers), measures, frozenset(_DATE.findall(standard_dates(text))))
+        text = standard_dates(text)
+        return cls(frozenset(numbers), measures, frozenset(_DATE.findall(text)), frozenset(_months(text)))
 
     def __or__(self, other: Figures) -> Figures:
-        return Figures(self.numbers | other.numbers, self.measures | other.measures, self.dates | other.dates)
+        return Figures(
+            self.numbers | other.numbers,
+            self.measures | other.measures,
+            self.dates | other.dates,
+            self.months | other.months,
+        )
 
     def lacks(self, claim: str, only_money: bool = False) -> str | None:
         """The first figure of a claim that is not here, of those that are worth an exact check.
@@ -74,12 +82,20 @@ class Figures:
         return number <= _SMALL or number in self.numbers or is_a_year
 
     def lacks_moment(self, claim: str) -> str | None:
-        """The first date or time of day of a claim that is not here."""
-        dates = [date for date in _DATE.findall(standard_dates(claim)) if date not in self.dates]
+        """The first date, month of a year or time of day of a claim that is not here."""
+        text = standard_dates(claim)
+        dates = [date for date in _DATE.findall(text) if date not in self.dates]
+        dates += [said for month, said in _months(_DATE.sub("", text)).items() if month not in self.months]
         # "At 3:30" may mean the afternoon.
         hours = {amount % 12 for kind, amount in self.measures if kind == "clock"}
         times = [q for q in quantities(claim) if q.kind == "clock" and _measure(q)[1] % 12 not in hours]
         return next(iter([*dates, *(claim[q.start : q.end] for q in times)]), None)
+
+
+def _months(text: str) -> dict[tuple[int, int], str]:
+    """Each year and month in a text, such as "Sept 2026", "2026-09" or "9/2026", with how it is written."""
+    named = {(int(m[2]), _NAMES.index(m[1][:3]) + 1): m[0] for m in _NAMED_MONTH.finditer(text)}
+    return named | {(int(m[1] or m[4]), int(m[2] or m[3])): m[0] for m in _NUMBERED_MONTH.finditer(text)}
 
 
 def _readings(run: str) -> set[Fraction]:
