@@ -17,6 +17,7 @@ PLACEHOLDERS: dict[str, set[str]] = {
     "answer_in_full": {"sources", "question"},
     "claims": set(),
     "mend": set(),
+    "premise": set(),
     "topics": set(),
     "judge": {"sources", "question", "answer"},
     "judge_no_sources": {"question", "answer"},

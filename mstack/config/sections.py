@@ -225,10 +225,14 @@ class Signal(Section):
 class TinyPrm(Section):
     """The file that `mstack distil` writes."""
 
-    version: Literal[1] = 1
-    embedder: str
+    version: Literal[1, 2] = 1  # version 1 does not read the sources, and never skips the judge
+    embedder: str | None
     steps: int  # how many it was fitted on
     explained: float  # the share of the variance of the judge's scores that it predicts on unseen questions
+    skips: float = 0.0  # the share of those questions' answers that it clears
+    # The least chance that all steps hold at which it clears an answer, with sources and without.
+    clears_sourced: Probability | None = None
+    clears_unsourced: Probability | None = None
     bias: float
     weights: tuple[float, ...]
 

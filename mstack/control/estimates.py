@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mstack.control.states import DRAFTED, Array, State, Table, action_to, size_at
+from mstack.control.states import DRAFTED, WEIGHS_JUDGE, Array, State, Table, action_to, size_at
 from mstack.episode import HIGH_STAKES, Action
 
 
@@ -60,6 +60,11 @@ class Estimates:
     hints: Linear  # standardises the signals that hint at what a move will gain
     expects: tuple[str, ...]  # signals that usually came when they were due
     max_tokens: int
+
+    @property
+    def weighs_judge(self) -> bool:
+        """Whether they were fitted on requests whose local checks ran before the judge, and so need those."""
+        return WEIGHS_JUDGE in self.expects
 
     def lost(self, state: State) -> list[str]:
         """The signals that a state lacks although they usually came during calibration.

@@ -12,6 +12,7 @@ from mstack.control.confidence import PRIOR
 from mstack.episode import HIGH_STAKES, Entity, Episode, Review
 
 LOW_CONFIDENCE = 0.6
+PREMISE = "premise"  # the trigger of a review that only asks what the question assumes
 CLOSE = 0.1  # the two leading answers are close if their shares of the vote differ by no more
 
 
@@ -49,16 +50,30 @@ def opened(before: Episode, after: Episode) -> Episode:
     assert old is not None
     assert new is not None
     is_revised = new.sample is not old.sample
-    # A step that the judge failed already keeps the answer back.
-    if new.review or new.wrong_steps or new.kind != "claims" or (after.stage == "revised" and not is_revised):
+    if new.review or new.kind != "claims" or (after.stage == "revised" and not is_revised):
         return after
-    earlier = old.review or Review([] if is_revised else triggers(before))
+    of_the_question = old.review if old.review and old.review.triggers == [PREMISE] else None
+    if new.wrong_steps:  # that already keeps the answer back, but the cause may lie in the question
+        is_due = not is_revised and _may_rest_on_a_false_premise(after)
+        review = Review([PREMISE], PRIOR.before_review(after)) if is_due else of_the_question
+        return replace(after, draft=replace(new, review=review))
+    # The judge has passed the new text, so it no longer goes along with a false premise.
+    earlier = (None if of_the_question else old.review) or Review([] if is_revised else triggers(before))
     if not (held := list(dict.fromkeys([*earlier.triggers, *triggers(after)]))):
         return after
     review = replace(
         earlier, triggers=held, confidence=PRIOR.before_review(after), entities=entity_risks(after)
     )
     return replace(after, draft=replace(new, review=review))
+
+
+def _may_rest_on_a_false_premise(episode: Episode) -> bool:
+    """Whether the claims judge failed the answer to a question, with no sources to show what is so."""
+    draft = episode.draft
+    assert draft is not None
+    is_denied = draft.checked_by == "judge" and any(s.by == "judge" for s in draft.wrong_steps)
+    is_wanted = episode.route.full_review != "never"
+    return is_wanted and is_denied and bool(episode.question) and not episode.sourced
 
 
 def objection(episode: Episode) -> str | None:

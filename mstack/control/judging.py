@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from mstack.episode import Draft, Episode
+from mstack.config import Route
+from mstack.episode import HIGH_STAKES, Draft, Episode
 
 _SURE_SCORE = 0.99  # that each claim needs for the draft to skip the judge, as from a user's own checker
 _SURE_RELEVANCE = 0.9
@@ -16,10 +17,31 @@ def is_due(episode: Episode, p: float | None) -> bool:
         return False
     if route.judge_when == "always":
         return True
+    if episode.is_cleared:
+        return False
     is_sure = p is not None and p >= route.sure_confidence
     return episode.judges_claims(draft) and not (
         _can_be_cleared(episode, draft) and (is_sure or not episode.sourced)
     )
+
+
+def is_worth_weighing(route: Route) -> bool:
+    """Whether a policy that is fitted for this route should choose when to buy the claims judge.
+
+    That takes a budget to save tokens for, and checks that cost none to go by.
+    """
+    has_free_checks = route.local_checks or route.checkers.grounding
+    return (
+        bool(route.budget.mean_tokens and has_free_checks)
+        and route.judges_claims
+        and route.judge_when == "auto"
+    )
+
+
+def may_be_spared(episode: Episode) -> bool:
+    """Whether a fitted policy may emit the draft without the judge, on the checks that cost no tokens."""
+    is_checked = episode.draft is not None and episode.draft.checked_by is not None
+    return episode.weighs_judge and episode.has_judge and is_checked and episode.stakes < HIGH_STAKES
 
 
 def _can_be_cleared(episode: Episode, draft: Draft) -> bool:
@@ -46,6 +68,8 @@ def objection(episode: Episode) -> str | None:
     verdicts = [claim.verdict for claim in draft.claims]
     by_judge = sum(step.by == "judge" for step in draft.wrong_steps)
     of_all = f"of the reply's {sum(step.by == 'judge' for step in draft.steps)} parts"
+    if by_judge and draft.review and draft.review.false_premise:
+        return f"The judge found that the question assumes something false, and fails {by_judge} {of_all}"
     if by_judge and not episode.sourced:
         return f"The judge doubts or denies {by_judge} {of_all}, with no sources to go by (docs)"
     if by_judge and all("audit" in step.flags for step in draft.wrong_steps):

@@ -66,7 +66,8 @@ class ThresholdPolicy:
         p = self.confidence(episode)
         is_due = judging.is_due(episode, PRIOR(episode))
         doubted = careful or draft.signals.get("tiny_prm", 1) < 0.5 or full_review.triggers(episode)
-        sure = p is not None and p >= max(route.sure_confidence, route.min_confidence) and not doubted
+        is_high = episode.is_cleared or (p or 0) >= max(route.sure_confidence, route.min_confidence)
+        sure = p is not None and is_high and not doubted
         spent = route.budget.mean_tokens is not None and episode.tokens >= route.budget.mean_tokens
         if not (sure or spent) and (move := _useful_move(episode, p)):
             return move

@@ -80,7 +80,7 @@ def gated(episode: Episode, gate: float) -> str:
     """The reason for withholding a draft whose citation coverage is under a calibrated policy's gate."""
     coverage = episode.signals["citation_coverage"]
     short = f"The sources support {coverage:.0%} of the claims, under the gate of {gate:.0%} (citation_gate)"
-    return _finish(episode, short)
+    return _finish(episode, short + _spared_hint(episode))
 
 
 def emitted(episode: Episode, p: float) -> str:
@@ -88,7 +88,9 @@ def emitted(episode: Episode, p: float) -> str:
     assert episode.draft is not None
     claims, k = episode.draft.claims, len(episode.samples)
     supported = sum(claim.verdict == "supported" for claim in claims)
-    if "checks_passed" in episode.draft.signals:
+    if episode.is_cleared:
+        basis = "The judge was not asked, as the tiny PRM (tiny_prm) expects it to pass the answer, with"
+    elif episode.draft.is_a_program:
         basis = "Only the code was checked, and it fails no verifier, with"
     elif not episode.sourced:
         basis = f"With no sources to check, {f'{k} samples' if k > 1 else 'one sample'} gave"
@@ -112,7 +114,8 @@ def withheld(episode: Episode, p: float | None, bar: float | None, setting: str 
         return _finish(
             episode, f"A verifier found an error ({worst.rationale}); it is {worst.by} (verifiers)"
         )
-    if judging.is_due(episode, PRIOR(episode)) and not draft.faulty_claims:
+    is_spared = p is not None and judging.may_be_spared(episode)
+    if judging.is_due(episode, PRIOR(episode)) and not (draft.faulty_claims or is_spared):
         unbought = "" if episode.capped else ", as the policy did not buy the judge (budget.mean_tokens)"
         return _finish(episode, f"The answer could not be checked{unbought}")
     if p is None:
@@ -180,13 +183,21 @@ def _judge_hint(episode: Episode) -> str:
 
     Small local models cannot apply a rule or follow a sum, so a judge might have decided otherwise.
     """
-    if episode.has_claims_judge or not (episode.sourced or "vote" not in episode.signals):
+    if episode.has_claims_judge:
+        return _spared_hint(episode)
+    if not (episode.sourced or "vote" not in episode.signals):
         return ""
     if episode.route.judge_when == "never":
         return "; no judge was asked, and one could overrule the local checks (judge_when)"
     if episode.has_judge and episode.has_capable_judge:
         return "; only a judge that reads claims can overrule the local checks (verdict)"
     return "; the route names no hosted judge, which could overrule the local checks (judge)"
+
+
+def _spared_hint(episode: Episode) -> str:
+    """A clause that says that a fitted policy decided without the judge, or "" if it did not."""
+    is_spared = judging.may_be_spared(episode) and "judge" not in episode.signals and not episode.capped
+    return "; the policy did not buy the judge (budget.mean_tokens)" * is_spared
 
 
 def _finish(episode: Episode, sentence: str) -> str:

@@ -25,6 +25,7 @@ Array = NDArray[Any]
 START = "0"
 DRAFTED = ("open", "barred")  # the statuses of a state that has an answer
 MISSING = "no "  # before a signal's name: the column that says where it is missing
+WEIGHS_JUDGE = "weighs_judge"  # marks the states of a request whose local checks run before the judge
 COUNTS = ("prompt_length", "reply_tokens")
 
 
@@ -75,6 +76,7 @@ def observe(episode: Episode) -> State:
     # The same question always gets the same coin, so that a policy can be random and still be replayed.
     coin = hashlib.sha256(episode.question.encode()).digest()
     signals = episode.signals | {"stakes": episode.stakes, "coin": int.from_bytes(coin[:2]) / 2**16 - 0.5}
+    signals |= {WEIGHS_JUDGE: 1.0} if episode.weighs_judge else {}
     draft = episode.draft
     if draft is None:
         return State(signals, "start")
@@ -84,12 +86,14 @@ def observe(episode: Episode) -> State:
     prior = PRIOR(episode)
     rewritten = not any(draft.sample is sample for sample in episode.samples)
     signals |= {"rewritten": float(rewritten)} | ({} if prior is None else {"prior": prior})
+    if episode.weighs_judge:  # the judge's cost grows with the reply, and `check` has no count of its tokens
+        signals.setdefault("reply_tokens", len(draft.sample.text) / 4)
     is_barred = (
         draft.vetoed
         or full_review.objection(episode)
         or (episode.reviews and draft.wrong_steps)  # such a draft is not reviewed
         or reasons.uncited(episode)
-        or judging.is_due(episode, prior)
+        or (judging.is_due(episode, prior) and not judging.may_be_spared(episode))
         or judging.objection(episode)
         or any("unsafe" in step.flags for step in draft.steps)
         or (episode.sourced and (prior is None or any(c.verdict == "contradicted" for c in draft.claims)))
@@ -140,4 +144,8 @@ class Table:
 
 
 def _scaled(name: str, value: float) -> float:
-    return math.log1p(value) if name in COUNTS else scaled("agreement" if name == "prior" else name, value)
+    return (
+        math.log1p(value)
+        if name in COUNTS
+        else scaled("agreement" if name in ("prior", "local_confidence") else name, value)
+    )

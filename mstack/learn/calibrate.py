@@ -133,7 +133,11 @@ async def _fit(engine: LearningEngine, name: str, route: Route, job: Job, watch:
     if why := await asyncio.to_thread(certifier.too_few):
         raise InputError(why)
 
-    collector = await asyncio.to_thread(Collector, engine, name, route, examples, watch)
+    # What is recorded depends on whether there is a budget, which may be this job's alone.
+    budgeted = route.model_copy(
+        update={"budget": route.budget.model_copy(update={"mean_tokens": goal.tokens})}
+    )
+    collector = await asyncio.to_thread(Collector, engine, name, budgeted, examples, watch)
     if job.dry_run:
         return Report("dry run", collector.estimate())
     watch.tell(collector.estimate())

@@ -58,7 +58,7 @@ class Collector:
         self._engine, self._name, self._route, self._examples = engine, name, route, examples
         self._watch, self._manifest = watch, manifest(route)
         self._recordings_id = recordings_id(self._manifest)
-        kept = engine.log.kept(key_of(self._recordings_id, example.id) for example in examples.all)
+        kept = engine.log.kept(key_of(self._recordings_id, route, example.id) for example in examples.all)
         self._recordings = {key.rpartition("/")[2]: Recording.from_dict(data) for key, data in kept.items()}
         self._waiting = [example for example in examples.all if example.id not in self._recordings]
         self.tokens = 0  # spent on recording
@@ -78,6 +78,8 @@ class Collector:
         if not (self._waiting and calls):
             return f"{head}, with no provider calls.{grading}"
         prompt = calls * sum(map(self._prompt_tokens, self._waiting))
+        if route.judges_claims:  # its instructions may be longer than all the rest
+            prompt += len(self._waiting) * len(route.prompt("claims")) // 4
         replies = len(self._waiting) * _GUESSED_REPLY * (route.sample_sizes[-1] + 3 if generates else 1)
         price = route.price if generates or not route.judge else route.judge.price
         dollars = f", or ${(prompt * price.input + replies * price.output) / 1e6:,.2f}" if price else ""
@@ -117,7 +119,7 @@ class Collector:
                 if is_final or in_a_row >= _FAILURES_IN_A_ROW:
                     raise
                 return
-            entry = {key_of(self._recordings_id, example.id): recording.to_dict()}
+            entry = {key_of(self._recordings_id, self._route, example.id): recording.to_dict()}
             await asyncio.to_thread(self._engine.log.keep, entry, example.drawn)
             self._recordings[example.id], self.tokens, in_a_row = recording, self.tokens + tokens, 0
             if len(self._recordings) == _PILOT:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mstack.config import Route
+from mstack.control.judging import is_worth_weighing
 from mstack.errors import OutOfScope
 from mstack.learn.certify.serving import Certificates
 from mstack.learn.proposals.changes import Changes
@@ -57,6 +58,7 @@ class LearningEngine(Engine):
             episode, tools = await clock.within(self.begin(request, route, traffic, recorder.meter))
         except OutOfScope:
             return Recording({}, {}, usual=["abstain"]), recorder.tokens
+        episode = replace(episode, weighs_judge=is_worth_weighing(route))
         return await recorder.record(episode, tools, clock.charged()), recorder.tokens
 
 
@@ -83,6 +85,6 @@ class _BackgroundRecorder(Hook):
         if not (stats or route.paths or route.novelty):
             stats = await asyncio.to_thread(engine.traffic.pin, name, route, recordings_id)
         if stats:
-            key = key_of(recordings_id, await asyncio.to_thread(request.recorded_as, id, route))
+            key = key_of(recordings_id, route, await asyncio.to_thread(request.recorded_as, id, route))
             recording, _ = await engine.record(request, route, stats)
             await asyncio.to_thread(engine.log.keep, {key: recording.to_dict()}, id)

@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mstack.config import Route
+from mstack.control.judging import is_worth_weighing
 from mstack.control.states import START, Array, State, Table, in_order
 
 VERSION = 1
 
 
-def key_of(recordings_id: str, row: str) -> str:
+def key_of(recordings_id: str, route: Route, row: str) -> str:
     """The key that a row's recording is stored under.
 
-    It holds the format's version, so a recording of another version is not found, and is made again.
+    It holds the format's version, so a recording of another version is not found, and is made again. So is
+    one without the local checks, once a budget calls for them.
     """
-    return f"recording/{VERSION}/{recordings_id}/{row}"
+    return f"recording/{VERSION}/{recordings_id}{'+local' * is_worth_weighing(route)}/{row}"
 
 
 class Cost(NamedTuple):

@@ -53,3 +53,6 @@ class RequestSettings:
     # In shadow mode the first sample is the caller's own reply. A policy certified on those asks alike.
     plain_first: bool = False  # whether the first sample answers the caller's messages, with nothing added
     drops_logprobs: bool = False  # whether the first sample's logprobs are left out of the decision
+    weighs_judge: bool = (
+        False  # whether the policy was fitted to choose between the local checks and the judge
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from mstack.config import Route
+from mstack.control.estimates import Estimates
 from mstack.control.states import DRAFTED, State
 from mstack.errors import InputError
 from mstack.hashing import hashed
@@ -132,7 +133,7 @@ class Certifier:
             testing.charge(self._registry, self.name, examples.kind, attempt, self.delta)
         # Figures from the certifying rows could guide a choice of settings, so only a test that is paid for
         # shows any.
-        report = replace(report, before=self._figures_before(certifying))
+        report = replace(report, before=self._figures_before(certifying, plan.estimates))
         if not (passed := plan.certify(certifying)):
             verdict = (
                 f"No policy passed at alpha={self.goal.alpha:g}, which spent {attempt.spent:.3g} of delta."
@@ -186,14 +187,15 @@ class Certifier:
             if state["under"] == current_id and state["status"] in DRAFTED
         ]
 
-    def _figures_before(self, certifying: Rows) -> Figures:
+    def _figures_before(self, certifying: Rows, fitted: Estimates) -> Figures:
         """The figures to compare a new policy with, on the certifying rows.
 
         They are the active policy's if it was fitted to the same behaviour, and else the threshold policy's.
         """
         if id := self._registry.active(self.name, self.examples.kind):
             active = Calibration.from_json(self._registry.read(id))
-            if active.estimates and recordings_id(active.fingerprint) == recordings_id(self._manifest):
+            is_alike = recordings_id(active.fingerprint) == recordings_id(self._manifest)
+            if is_alike and active.estimates and active.estimates.weighs_judge == fitted.weighs_judge:
                 board = Board(certifying, active.estimates, self.route.budget.timeout_s)
                 return board.replay(active.passed[active.first_choice].rule).figures()
         return follow(certifying, [row.recording.usual for row in certifying.labelled])

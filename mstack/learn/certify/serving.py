@@ -67,16 +67,21 @@ class Certificates(Hook):
             certificate=status,
             policy=status.policy or settings.policy,
             precision=self._precision(status.active, route) if status.policy else None,
+            weighs_judge=isinstance(status.policy, LagrangianPolicy) and status.policy.estimates.weighs_judge,
             regime_id=regime_id(entries, status.active),
             recordings_id=recordings_id(entries),
         )
 
     def with_precision(self, name: str, route: Route) -> Route:
         """The route with its checkers in the precision of its certificate, for work outside a request."""
+        return route_in_precision(route, self.pinned_precision(name, route))
+
+    def pinned_precision(self, name: str, route: Route) -> str | None:
+        """The precision of the route's certificate, or None if it has none or that is this machine's own."""
         id = self._log.exists() and (
             self.registry.active(name, "answer") or self.registry.active(name, "check")
         )
-        return route_in_precision(route, self._precision(id or None, route))
+        return self._precision(id or None, route)
 
     def _precision(self, id: str | None, route: Route) -> str | None:
         return unless_own(self.load(id).precision) if id and route.local_checks else None

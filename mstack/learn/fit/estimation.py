@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mstack.control.estimates import Estimates, Linear, Price
-from mstack.control.states import COUNTS, DRAFTED, MISSING, START, Array, State, Table, size_at
+from mstack.control.states import COUNTS, DRAFTED, MISSING, START, WEIGHS_JUDGE, Array, State, Table, size_at
 from mstack.learn.fit import logistic
 from mstack.learn.recordings import Rows
 
@@ -132,6 +132,6 @@ def _expected(rows: Rows) -> tuple[str, ...]:
     lacked = Counter(name for state in states for name in state.lacks)
     return tuple(
         name
-        for name in ("judge", "token_probability")
+        for name in ("judge", "token_probability", WEIGHS_JUDGE)
         if sum(name in state.signals for state in states) > lacked[name]
     )

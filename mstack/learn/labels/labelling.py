@@ -113,7 +113,8 @@ class Labelling:
         request = from_log(self.log, id)
         if request.has_lost_a_file:
             return []
-        recorded = self.log.kept([key_of(self._recordings_id, request.recorded_as(id, self.route))]).values()
+        key = key_of(self._recordings_id, self.route, request.recorded_as(id, self.route))
+        recorded = self.log.kept([key]).values()
         return [text for data in recorded for text in Recording.from_dict(data).texts.values()]
 
     def drawn(self) -> dict[str, Draw]:

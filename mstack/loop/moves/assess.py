@@ -10,8 +10,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from mstack.config import Route
-from mstack.episode import Claim, Draft, Episode, Sample
-from mstack.evaluate import plugins, tiny_prm
+from mstack.control.confidence import PRIOR
+from mstack.episode import HIGH_STAKES, Claim, Draft, Episode, Sample
+from mstack.evaluate import plugins
 from mstack.evaluate.checker import Checker
 from mstack.evaluate.entities import entities
 from mstack.evaluate.judge.claims import claims_of
@@ -19,6 +20,7 @@ from mstack.evaluate.local.checker import LocalChecker
 from mstack.evaluate.local.grounding import grounding_signals
 from mstack.evaluate.own_checker import own_checker
 from mstack.loop.moves.programs import leading_program, program
+from mstack.loop.moves.steps import with_tiny_prm
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.verifiers import candidate, verified
 from mstack.monitor.consistency import scored, vote
@@ -161,11 +163,18 @@ async def evaluate(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if draft.sample.ending != "complete":
         return draft
     if episode.judges_claims(draft) and not _may_need_no_judge(draft, episode, tools):
-        return replace(draft, kind="claims", claims=await batched(claims_of, draft.sample.text), asides=())
+        may_be_cleared = episode.route.tiny_prm and draft.kind == "claims"
+        draft = replace(draft, kind="claims", claims=await batched(claims_of, draft.sample.text), asides=())
+        return await batched(measured, draft, episode, tools) if may_be_cleared else draft
     if draft.kind == "chat" and episode.sourced and not (draft.claims or episode.has_claims_judge):
         draft = await batched(_as_claim_if_it_may_mean_yes, draft, episode.question)
     draft = await against_sources(draft, episode, tools)
-    return await batched(measured, draft, episode, tools) if draft.kind == "claims" else draft
+    if draft.kind != "claims":
+        return draft
+    draft = await batched(measured, draft, episode, tools)
+    # The judge's verdicts will replace these, and a fitted policy can still use a second opinion.
+    p = PRIOR(replace(episode, draft=draft)) if episode.weighs_judge else None
+    return draft if p is None else draft.with_signals({"local_confidence": p})
 
 
 def _as_claim_if_it_may_mean_yes(draft: Draft, question: str) -> Draft:
@@ -195,6 +204,8 @@ def _may_need_no_judge(draft: Draft, episode: Episode, tools: Tools) -> bool:
         return not asks_for_fiction(core(episode.question))
     if not episode.sourced or route.checkers.grounding:
         return True
+    if episode.weighs_judge and episode.stage == "sampled" and episode.stakes < HIGH_STAKES:
+        return True  # a revised reply, or one with high stakes, is judged in any case
     is_a_copy = len(draft.claims) == 1 and wording(draft.sample.text) in wording(" ".join(tools.sources))
     is_a_sentence = draft.claims[0].statement == draft.claims[0].text
     is_a_follow_up = any(message["role"] == "assistant" for message in tools.messages)
@@ -230,8 +241,5 @@ def measured(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if episode.reviews_locally:
         found = entities(episode.question, draft.claims, tools.corpus, [*tools.sources, *tools.instructions])
         draft = replace(draft, entities=tuple(found))
-    if head := episode.route.tiny_prm:
-        guessed = tiny_prm.score(head, episode.question, draft.sample.text)
-        draft = replace(draft, steps=(*draft.steps, *guessed))
-        draft = draft.with_signals({"tiny_prm": min(step.score for step in guessed)})
+    draft = with_tiny_prm(draft, episode, tools)
     return draft.with_signals(plugins.own_signals(episode.route, candidate(draft, episode, tools)))

@@ -7,12 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from mstack.control.full_review import PREMISE
 from mstack.episode import Draft, Episode, Review
+from mstack.errors import ProviderError
 from mstack.evaluate.judge import addresses_the_judge, read_verdict, self_review
+from mstack.evaluate.judge.premise import judged_premise
 from mstack.evaluate.judge.self_review import Opinion
 from mstack.evaluate.local.grounding import opposed
 from mstack.evaluate.premise import corrects, denial
@@ -20,6 +24,8 @@ from mstack.loop.moves.assess import disagree
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.verify import shown_sources
 from mstack.loop.moves.views import View, distinct
+from mstack.providers.failures import TooLong
+from mstack.providers.meter import OverBudget
 from mstack.runtime.batching import batched
 from mstack.text.words import wording
 
@@ -33,6 +39,8 @@ def stages(before: Episode, opened: Episode) -> Sequence[Stage]:
     is_new = opened.draft.review is not None and opened.draft.review is not before.draft.review
     if not is_new:
         return ()
+    if opened.draft.review and opened.draft.review.triggers == [PREMISE]:
+        return (_name_false_premise,)
     return (
         (search_for_conflict, _premise, run_self_review, _anchoring, _availability, _recency)
         if opened.reviews_locally
@@ -70,6 +78,22 @@ async def _premise(episode: Episode, tools: Tools) -> Episode:
         signals = {name: p for name, p in draft.signals.items() if name not in ("relevance", "answerable")}
         episode, found = replace(episode, draft=replace(draft, signals=signals)), None
     return _with_review(episode, denial=found)
+
+
+async def _name_false_premise(episode: Episode, tools: Tools) -> Episode:
+    """Ask the judge whether the question assumes something false, and if so record what is true instead."""
+    draft, found = _draft_and_review(episode)[0], None
+    with suppress(OverBudget, ProviderError, TooLong):  # the reply has failed already, whatever this finds
+        found = await judged_premise(draft.sample.text, tools.evidence(episode), episode.route, tools.meter)
+    if found is None:
+        tools.meter.notes.append("The judge gave no verdict on what the question assumes.")
+        return episode
+    if found.is_false:  # mending is told each step's fault
+        first = draft.wrong_steps[0]
+        why = f"{first.rationale} The question assumes something false. {found.correction}".strip()
+        steps = tuple(replace(step, rationale=why) if step is first else step for step in draft.steps)
+        episode = replace(episode, draft=replace(draft, steps=steps))
+    return _with_review(episode, false_premise=found.is_false, critique=found.correction)
 
 
 async def run_self_review(episode: Episode, tools: Tools) -> Episode:
