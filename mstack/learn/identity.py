@@ -121,7 +121,7 @@ def _revisions(route: Route) -> dict[str, str]:
     endpoints = (route, *route.paths, *filter(None, [route.judge]))
     names = [one.model.removeprefix("local/") for one in endpoints if one.model.startswith("local/")]
     names += route.checkers.local_models.values()
-    names += [route.tiny_prm.embedder] if route.tiny_prm else []
+    names += [route.tiny_prm.embedder] if route.tiny_prm and route.tiny_prm.embedder else []
     found: dict[str, str] = {}
     for name in dict.fromkeys(names) if route.local_checks else ():
         key = _REVISION + Path(name).name  # a folder's place on this machine is no part of a certificate
