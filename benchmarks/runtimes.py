@@ -1,18 +1,17 @@
 """M-Stack's patches to PyTorch and DeBERTa, against stock PyTorch, ONNX Runtime and int8.
 
     pip install onnx onnxruntime
-    python -m benchmarks.runtimes --data DATA [--model NAME] [--long 4] [--short 26]
+    python -m benchmarks.runtimes FOLDER --data DATA [--model NAME] [--long 4] [--short 26]
 
 It gives the processor time for a pair on one thread, and how many decisions differ from stock PyTorch's in
 float32. A decision is the likeliest of the model's three labels. A pair is a sentence of a RAGTruth summary
 with its source: cut to 448 tokens if it is long, and only the two nearest sentences if it is short.
+FOLDER keeps one model's exports and measurements, so that a run that was stopped goes on.
 """
 
 import argparse
-import itertools
 import json
 import random
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -24,6 +23,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from mstack.config.sections import Checkers
+from mstack.hashing import hashed
 from mstack.runtime import hub
 from mstack.runtime.speedups import quicken_attention, quickened
 
@@ -66,19 +66,30 @@ def _in_onnx(path: Path) -> Run:
 
 
 def _exported(model: Any, ids: torch.Tensor, path: Path) -> Path:
+    if path.exists():
+        return path
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         axes = {"ids": {1: "tokens"}}
-        torch.onnx.export(model, (ids,), path, input_names=["ids"], dynamic_axes=axes, dynamo=False)
-    return path
+        torch.onnx.export(
+            model,
+            (ids,),
+            part := path.with_suffix(".part"),
+            input_names=["ids"],
+            dynamic_axes=axes,
+            dynamo=False,
+        )
+    return part.rename(path)
 
 
 def _in_int8(path: Path) -> Path:
+    if (small := path.with_suffix(".int8")).exists():
+        return small
     from onnxruntime.quantization import quantize_dynamic
 
-    small = path.with_suffix(".int8")
+    part = path.with_suffix(".part")
     # Without VNNI instructions, weights of the full range overflow.
-    quantize_dynamic(path, small, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-    return small
+    quantize_dynamic(path, part, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+    return part.rename(small)
 
 
 def runtimes(name: str, ids: torch.Tensor, folder: Path) -> dict[str, Run]:
@@ -97,18 +108,20 @@ def runtimes(name: str, ids: torch.Tensor, folder: Path) -> dict[str, Run]:
     }
 
 
-def measured(runs: list[Run], inputs: list[torch.Tensor]) -> tuple[np.ndarray, np.ndarray]:
-    """Each runtime's seconds and probabilities for each input. They take turns, as the pace drifts."""
-    seconds, logits = np.empty((len(runs), len(inputs))), np.empty((len(runs), len(inputs), 3))
-    for (column, ids), (row, run) in itertools.product(enumerate(inputs), enumerate(runs)):
-        started = time.process_time()
-        logits[row, column] = run(ids)[0]
-        seconds[row, column] = time.process_time() - started
-    return seconds, torch.tensor(logits).softmax(-1).numpy()
+def measured(runs: list[Run], ids: torch.Tensor, folder: Path) -> np.ndarray:
+    """A row for each runtime: its seconds, and its probabilities. They take turns, as the pace drifts."""
+    if not (kept := folder / f"{hashed(ids.tolist())}.npy").exists():
+        rows = []
+        for run in runs:
+            started, logits = time.process_time(), run(ids)[0]
+            rows.append([time.process_time() - started, *torch.tensor(logits).softmax(-1).tolist()])
+        np.save(kept, rows)
+    return np.load(kept)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--model", default=Checkers().nli)
     parser.add_argument("--long", type=int, default=4)
@@ -118,14 +131,15 @@ def main() -> None:
     long, short = pairs(
         args.data, AutoTokenizer.from_pretrained(hub.folder(args.model)), args.long, args.short
     )
-    with tempfile.TemporaryDirectory() as folder:
-        runs = runtimes(args.model, short[0], Path(folder))
-        seconds, found = measured(list(runs.values()), long + short)
+    args.folder.mkdir(exist_ok=True)
+    runs = runtimes(args.model, short[0], args.folder)
+    rows = np.stack([measured(list(runs.values()), ids, args.folder) for ids in short + long], axis=1)
+    seconds, found = rows[..., 0], rows[..., 1:]
     tokens = np.median([ids.shape[1] for ids in short])
     print(f"| {args.model} | {WINDOW} tokens | about {tokens:.0f} | decisions changed | largest move |")
     print("|---|---|---|---|---|")
     for name, times, own in zip(runs, seconds, found, strict=True):
-        long_s, short_s = map(np.median, np.split(times, [len(long)]))
+        short_s, long_s = map(np.median, np.split(times, [len(short)]))
         changed, moved = (own.argmax(1) != found[0].argmax(1)).sum(), np.abs(own - found[0]).max()
         print(f"| {name} | {long_s:.2f} s | {short_s:.3f} s | {changed} of {len(own)} | {moved:.3f} |")
 
