@@ -12,11 +12,13 @@ from mstack.serve.app import create
 class Served:
     """`mstack serve` on a thread."""
 
-    def __init__(self, stack, keys=(), most=256):
+    def __init__(self, stack, keys=(), most=256, warms=False):
         listener = socket.create_server(("127.0.0.1", 0))
         self.stack, self.url = stack, f"http://127.0.0.1:{listener.getsockname()[1]}"
         self._server = uvicorn.Server(
-            uvicorn.Config(create(stack, keys, most), log_level="critical", timeout_graceful_shutdown=1)
+            uvicorn.Config(
+                create(stack, keys, most, warms), log_level="critical", timeout_graceful_shutdown=1
+            )
         )
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()

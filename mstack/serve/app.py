@@ -29,6 +29,7 @@ from mstack.serve.fields import validated
 from mstack.serve.flow import Flow, outcome
 from mstack.serve.guards import Refusal
 from mstack.serve.metrics import HealthGauges
+from mstack.serve.readiness import Readiness, Refusing, admit
 from mstack.stack import Stack
 from mstack.version import __version__
 
@@ -75,18 +76,22 @@ async def _read(request: Request, form: type[Form]) -> Form:
         raise explained(error) from None
 
 
-def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
+def create(stack: Stack, keys: Sequence[str], max_in_progress: int, warms: bool = False) -> FastAPI:
     """Build the app that serves a stack's routes.
 
     `keys` are the accepted API keys, and `max_in_progress` is the most requests that may be in progress.
+    With `warms`, the routes' models load as soon as the app starts, and it is not ready until they have.
     """
     flow, routes = Flow(max_in_progress), dict(stack.config.routes) or {"default": stack.config.defaults}
     flow.metrics.registry.register(HealthGauges(stack.engine, routes))
     answering = Answering(stack.engine, flow.metrics.count)
+    readiness = Readiness(stack.engine, routes, warms)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        warming = asyncio.create_task(readiness.warm())
         yield
+        warming.cancel()
         await asyncio.to_thread(shadow.finish, DRAIN_S)
         await hand_over(stack.engine.finish_background())
 
@@ -105,7 +110,7 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
         )
         flow.metrics.refusals.labels(found.status).inc()
         body = found.body(MESSAGES if request.url.path.startswith(MESSAGES.path) else CHAT)
-        return JSONResponse(body, found.status, {"retry-after": "1"} if found.status == 429 else {})
+        return JSONResponse(body, found.status, found.headers)
 
     for kind in (Refusal, MStackError, HTTPException, Exception):
         app.add_exception_handler(kind, refuse)
@@ -133,6 +138,7 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
             valid = await asyncio.to_thread(validated, body, dialect, fetches)  # which may read a PDF
             await answering.answer(name, route, dialect, valid, owner, betas, parts.put_nowait, headers)
 
+        admit(route)
         task = flow.begin(request, work())
         if body.get("stream"):
             return await flow.stream(task, parts, dialect, headers)
@@ -173,7 +179,8 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
             asked = await asyncio.to_thread(
                 check_request, body.response, body.query, body.context, body.samples
             )
-            result, _ = await hand_over(stack.engine.decide(asked, name, route, Caller(owner=owner)))
+            caller = Caller(owner=owner, hook=Refusing())
+            result, _ = await hand_over(stack.engine.decide(asked, name, route, caller))
             flow.metrics.count(result)
             return without_notes(result).to_dict()
 
@@ -218,13 +225,15 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int) -> FastAPI:
 
     @app.get("/ready")
     def ready() -> Json:
-        """The log can be read, the queue has room, and each route can read its documents."""
+        """The log can be read, the models are warm and keep up, and each route can read its documents."""
         try:
             stack.log.kept(["ready"])
         except MStackError:
             raise Refusal(503, "The log cannot be used.") from None
         if flow.is_full:
-            raise Refusal(503, "The queue is full.")
+            raise Refusal(503, "The queue is full.", retry_after=1)
+        if unready := readiness.problem():
+            raise Refusal(503, str(unready), retry_after=unready.retry_after)
         for name, route in routes.items():
             if documents_problem(stack.engine.index, route):  # which names files, and this needs no key
                 raise Refusal(503, f"The route '{name}' cannot read its documents. mstack docs says why.")

@@ -38,7 +38,7 @@ class Flow:
         if self.is_full:
             work.close()
             raise Refusal(
-                429, f"{self._max_in_progress} requests are in progress. Try again shortly.", "overloaded"
+                429, f"{self._max_in_progress} requests are in progress. Try again shortly.", "overloaded", 1
             )
         task = asyncio.create_task(work)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from fastapi import Request
 
-from mstack.errors import ConfigError, InputError, OutOfTime, ProviderError
+from mstack.errors import ConfigError, InputError, OutOfTime, Overloaded, ProviderError
 from mstack.integrations.dialects import Dialect
 from mstack.providers.replies import Json
 
@@ -25,8 +25,11 @@ DEPTH_LIMIT = 64
 class Refusal(Exception):
     """An HTTP error for the caller."""
 
-    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, code: str | None = None, retry_after: int | None = None
+    ) -> None:
         self.status, self.message, self.code = status, message, code
+        self.headers = {"retry-after": str(retry_after)} if retry_after else {}
 
     def body(self, dialect: Dialect, in_stream: bool = False) -> Json:
         """The error in the form that this API's SDK expects."""
@@ -42,6 +45,8 @@ def refusal_for(error: Exception) -> Refusal:
         return error
     if isinstance(error, InputError) and not isinstance(error, ConfigError):
         return Refusal(400, str(error))
+    if isinstance(error, Overloaded):
+        return Refusal(429, str(error), "overloaded", error.retry_after)
     if isinstance(error, OutOfTime):
         return Refusal(504, str(error), "timeout")
     if isinstance(error, ProviderError) and error.status in (400, 422):

@@ -19,10 +19,13 @@ from mstack.stack import Stack
 _SHORTEST_KEY = 16
 
 
-def run(stack: Stack, host: str, port: int, max_in_progress: int, tell: Callable[[str], None]) -> None:
+def run(
+    stack: Stack, host: str, port: int, max_in_progress: int, tell: Callable[[str], None], warms: bool = True
+) -> None:
     """Validate the API keys, prepare each route, and serve until interrupted.
 
-    `tell` is called with a line that gives the server's address.
+    `tell` is called with a line that gives the server's address. With `warms`, the local models load at
+    once, and else with the first request that needs them.
     """
     keys = os.environ.get("MSTACK_API_KEYS", "").replace(",", " ").split()
     if not (keys or is_loopback(host)):
@@ -42,7 +45,7 @@ def run(stack: Stack, host: str, port: int, max_in_progress: int, tell: Callable
             wait(stack.aindex(route=name))
         if route.retriever:
             wait(retriever.load(route.retriever))
-    app = create(stack, keys, max_in_progress)
+    app = create(stack, keys, max_in_progress, warms)
     listener, address = listen(host, port)
     tell(f"Serving at {address}/v1")
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=DRAIN_S)
