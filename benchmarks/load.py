@@ -46,7 +46,7 @@ class Server:
     def __init__(self, folder: Path, store: str | None) -> None:
         self.url = f"http://127.0.0.1:{(port := free_port())}"
         self._command = [sys.executable, "-m", "mstack", "serve", "--port", str(port)]
-        self._command += ["--config", str(folder / "mstack.yaml")]
+        self._command += ["--config", str(folder / "mstack.yaml"), "--lazy"]  # most runs need no local model
         self._env = os.environ | {"MSTACK_HOME": str(folder / "home"), "MSTACK_STORE": store or ""}
         self._env["OPENAI_API_KEY"] = "none"
         self.lives: list[list[float]] = []  # of each process, its megabytes at each reply

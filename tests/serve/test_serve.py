@@ -239,7 +239,7 @@ def test_the_command_serves_and_drains_when_told_to_stop(server):
     server.says("1007")
     server.fault = lambda request: released.wait(30) and None
     Path("routes.yaml").write_text("routes: {test: {}}")
-    command = [sys.executable, "-m", "mstack", "serve", "--port", "0", "--config", "routes.yaml"]
+    command = [sys.executable, "-m", "mstack", "serve", "--port", "0", "--lazy", "--config", "routes.yaml"]
     with (
         subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ) as process,
         ThreadPoolExecutor() as threads,
