@@ -25,7 +25,7 @@ from mstack.request import Request, content_hash
 from mstack.runtime.clock import is_batch_work
 from mstack.runtime.threads import compute, hand_over
 from mstack.stack import find_home
-from mstack.store.log import Log
+from mstack.store.log import Log, Logged
 from mstack.version import __version__
 
 
@@ -54,6 +54,9 @@ class _WorkerEngine(StackEngine):
     def provider(self, endpoint: Endpoint) -> Provider:
         is_local = endpoint.model.startswith("local/")
         return super().provider(endpoint) if is_local else self._remote_provider(endpoint)
+
+    async def write(self, entry: Logged) -> None:
+        await asyncio.to_thread(self.log.add, *entry)  # the driver groups its workers' rows
 
 
 class Worker:

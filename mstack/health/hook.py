@@ -58,7 +58,8 @@ class Monitoring(Hook):
     def afterwards(self, finished: Finished, result: Result) -> Background | None:
         settings, episode = finished.settings, finished.episode
         may_probe = episode.generates and result.checked and "shed" not in settings.interventions
-        if not (may_probe and episode.draft and random.SystemRandom().random() < settings.route.probe_rate):
+        rate = settings.route.probe_rate
+        if not (may_probe and episode.draft and rate and random.SystemRandom().random() < rate):
             return None
         answer = episode.draft.sample.text
         return probe(self._engine, result.id, finished.request, answer, settings.name, settings.route)

@@ -38,7 +38,7 @@ class Summaries:
             summary, seen, when = self._kept.get((name, regime_id), (Summary(), (None, None), 0.0))
             if sum(level.n for level in summary.levels) >= _FEW and time.monotonic() - when < _STALE_S:
                 return summary
-            if (news := self._log.history.news()) != seen:
+            if (news := self._log.history.news(name)) != seen:
                 now = health(self._log, name, route, regime_id, {}, 0)
                 summary = Summary(
                     COIN_BRIER if now.brier is None else now.brier,

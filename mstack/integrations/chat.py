@@ -78,16 +78,19 @@ class Chat:
     route: Route  # with the caller's settings, so that they are part of its manifest
 
 
-def read_chat(engine: LearningEngine, body: Body, name: str, route: Route) -> Chat:
+def read_chat(
+    engine: LearningEngine, body: Body, name: str, route: Route, learnt: Route | None = None
+) -> Chat:
     """Turn a body into a request, and apply its sampling settings to the route.
 
-    It reads files and the registry, so call it in a thread.
+    It reads the registry, unless it is given the route with its approved changes as `learnt`. It lists the
+    files of the body's context or of the route.
     """
     options = body.mstack or Options()
     request = answer_request(body.messages, options.context, options.stakes)
     if (body.model_extra or {}).get("functions"):
         raise InputError("functions is not supported. Use tools, which replaced it.")
-    learnt = engine.changes.applied(name, route)  # approved beliefs are sources too
+    learnt = learnt or engine.changes.applied(name, route)  # approved beliefs are sources too
     is_bare = not request.is_sourced(learnt)
     if found := in_messages(request.messages, route.system_is_source if is_bare else "never"):
         others = sources_of(learnt, request.sources)

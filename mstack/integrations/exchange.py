@@ -38,11 +38,12 @@ class Exchange:
         body: Json,
         upstream: Upstream,
         owner: str | None = None,
+        translated: Json | None = None,
     ) -> None:
         self.engine, self.dialect, self.body, self.upstream = engine, dialect, body, upstream
         self.caller = Caller(owner=owner, provider=upstream.provider)
         self.id, self.route = self.caller.id, upstream.route
-        self.incoming = Incoming(engine, name, dialect, body, upstream, owner)
+        self.incoming = Incoming(engine, name, dialect, body, upstream, owner, translated)
         self.first = FirstReply(self.incoming, self.id)
         self.pending = Pending(self.id)  # for a reply that goes out before its decision
         self.results: list[Result] = []  # once they are known

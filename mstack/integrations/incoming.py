@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mstack.config import Route
 from mstack.episode import Message, Sample
 from mstack.errors import InputError, MStackError
 from mstack.integrations import history
 from mstack.integrations.chat import Chat, Options, parsed, read_chat
 from mstack.integrations.completions import is_as_written
-from mstack.integrations.dialects import RESPONSES, Dialect
+from mstack.integrations.dialects import CHAT, RESPONSES, Dialect
 from mstack.integrations.dialects.base import picked, reading
 from mstack.integrations.upstream import Upstream
 from mstack.learn.engine import LearningEngine
@@ -22,6 +24,7 @@ from mstack.providers.replies import Json
 from mstack.request import Request
 from mstack.result import Result
 from mstack.runtime.clock import Clock
+from mstack.runtime.short import in_thread_if_long
 
 
 class Incoming:
@@ -35,7 +38,10 @@ class Incoming:
         body: Json,
         upstream: Upstream,
         owner: str | None,
+        translated: Json | None = None,
     ) -> None:
+        """`translated` is the body as a chat request, if the caller has that already."""
+        self._translated = body if dialect is CHAT else translated
         self.engine, self.dialect, self.body, self.upstream = engine, dialect, body, upstream
         self.name, self._owner = name, owner
         self._earlier = body.get("previous_response_id") if dialect is RESPONSES else None
@@ -91,7 +97,7 @@ class Incoming:
 
     async def adds_nothing(self) -> bool:
         """Whether the model would get the caller's prompt as it is, and no topic could stop the request."""
-        route = await asyncio.to_thread(self.engine.changes.applied, self.name, self.upstream.route)
+        route = await self._learnt()
         options = parsed({"model": "", "messages": [{}], **picked(self.body, "mstack")}).mstack or Options()
         sources = options.context is not None or route.docs or route.beliefs or route.retriever
         return not (sources or route.known_limitations or any(p.prompts for p in (route, *route.paths)))
@@ -129,9 +135,15 @@ class Incoming:
             [turn for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else [], "", None
         )
 
+    async def _learnt(self) -> Route:
+        """The route with its approved changes."""
+        return await self.engine.read(self.name, self.engine.changes.applied, self.name, self.upstream.route)
+
     async def _read(self, results: Sequence[Message]) -> Chat:
-        body = parsed(await self._as_chat(results))
-        chat = await asyncio.to_thread(read_chat, self.engine, body, self.name, self.upstream.route)
+        body, route = parsed(await self._as_chat(results)), self.upstream.route
+        learnt = await self._learnt()
+        size = math.inf if route.docs else _size([body.messages, body.mstack and body.mstack.context])
+        chat = await in_thread_if_long(size, read_chat, self.engine, body, self.name, route, learnt)
         own: Json = {}
         if self.has_hosted_tools:  # each sample would run the tools again
             own["samples"] = (1,)
@@ -142,8 +154,9 @@ class Incoming:
     async def _as_chat(self, results: Sequence[Message]) -> Json:
         if self._turns is None:
             self._turns = await history.stored_turns(self.upstream, self._earlier)
-        with reading("The request"):
-            chat = await asyncio.to_thread(self.dialect.to_chat, self.body)
+        if (chat := self._translated) is None:
+            with reading("The request"):  # a translation may read a PDF
+                chat = self._translated = await asyncio.to_thread(self.dialect.to_chat, self.body)
         if not (self._turns or results):
             return dict(chat)
         told, own = int(bool(self.body.get("instructions"))), chat["messages"]
@@ -160,3 +173,10 @@ class Incoming:
         history.remember(
             self.engine.log, id, history.Link(request, self._owner, told, is_at_provider, is_replaced)
         )
+
+
+def _size(data: object, depth: int = 6) -> float:
+    """The characters in JSON data. Anything else, such as a path, or data that is too deep, is endless."""
+    if isinstance(data, dict | list) and depth:
+        return sum(10 + _size(one, depth - 1) for one in (data.values() if isinstance(data, dict) else data))
+    return len(data) if isinstance(data, str) else 0 if isinstance(data, int | float | None) else math.inf

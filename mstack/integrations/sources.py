@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -23,6 +24,7 @@ _LEAST_WORDS = 4
 ATTACHED = "mstack-document"  # the `name` of a user message that is a document, and not the user's words
 
 
+@functools.lru_cache(maxsize=32)  # a system prompt comes again with each request
 def states_facts(text: str) -> bool:
     """Whether a system message holds facts, and not only instructions.
 

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mstack.config import Endpoint, Route
 from mstack.control.policy import Policy, ThresholdPolicy
@@ -36,10 +36,13 @@ from mstack.providers.meter import Meter
 from mstack.request import Request
 from mstack.result import Event, Result, Usage
 from mstack.runtime.clock import Clock, setup
+from mstack.runtime.grouping import Groups, sharing_reads
 from mstack.runtime.threads import compute
 from mstack.runtime.tracing import span
-from mstack.store.log import Log
+from mstack.store.log import Log, Logged
 from mstack.text.documents.index import Index
+
+T = TypeVar("T")
 
 logger = logging.getLogger("mstack")
 
@@ -68,6 +71,7 @@ class Engine:
         self.hooks: list[Hook] = []
         self._background: set[asyncio.Task[None]] = set()
         self._connect = functools.cache(lambda endpoint, pid: connect(endpoint))
+        self._reads, self._writes = Groups(sharing_reads), Groups[Logged](lambda rows: self.log.add_all(rows))
 
     def provider(self, endpoint: Endpoint) -> Provider:
         """The provider for an endpoint. It is kept, as it remembers what its server refuses."""
@@ -76,6 +80,15 @@ class Engine:
     def meter(self, route: Route, precision: str | None = None) -> Meter:
         """A new meter with the route's caps, for calls that are no part of a request."""
         return Meter(route, providers_in_precision(self.provider, precision), Clock(route.budget.timeout_s))
+
+    async def read(self, name: str, function: Callable[..., T], *args: Any) -> T:
+        """Run blocking work that reads the log for the route `name`. Concurrent requests share its reads."""
+        found: T = await self._reads.join(functools.partial(function, *args), name)
+        return found
+
+    async def write(self, entry: Logged) -> None:
+        """Log a request, in one commit with the others that have ended meanwhile."""
+        await self._writes.join(entry)
 
     def settings(self, request: Request, name: str, route: Route) -> RequestSettings:
         """The settings for a request, after each hook has prepared them. It reads the log, and blocks."""
@@ -92,7 +105,7 @@ class Engine:
         caller = caller or Caller()
         with span("request") as describe:
             describe(id=caller.id, route=name, kind=request.kind)
-            settings = await asyncio.to_thread(self.settings, request, name, route)
+            settings = await self.read(name, self.settings, request, name, route)
             hooks = [*self.hooks, *filter(None, [caller.hook])]
             settings = caller.hook.prepare(request, settings) if caller.hook else settings
             route, policy, precision = settings.route, settings.policy, settings.precision
@@ -107,7 +120,7 @@ class Engine:
                 return replace(meter.usage, seconds=clock.elapsed())
 
             async def log(ended: dict[str, Any], result: dict[str, Any]) -> None:
-                await asyncio.to_thread(self.log.add, request.kind, request_row | ended, result)
+                await self.write((request.kind, request_row | ended, result))
 
             try:
                 route = route_in_precision(route, precision)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -23,6 +25,8 @@ _TOKEN = re.compile(
     r"|[\u0370-\u0e7f]{1,2}"  # other alphabets, from Greek to Thai
     r"|\S"
 )
+_PARAGRAPH = re.compile(r"\n\n(?=\S)")  # no token runs over its end
+_LONGEST_KEPT = 20_000  # characters
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,15 @@ def text_of(content: Any) -> str:
 def estimate_tokens(text: str) -> int:
     """A token count that is close to that of today's tokenizers, and never under one for 4 characters."""
     emoji = len(text.encode("utf-16-le", "replace")) // 2 - len(text)  # each takes a second token
-    return max(_TOKEN.subn("", text)[1] + emoji, math.ceil(len(text) / 4))
+    edges = [0, *(found.end() for found in _PARAGRAPH.finditer(text)), len(text)]
+    paragraphs = (text[start:end] for start, end in itertools.pairwise(edges))
+    count = sum((_matches if len(one) <= _LONGEST_KEPT else _matches.__wrapped__)(one) for one in paragraphs)
+    return max(count + emoji, math.ceil(len(text) / 4))
+
+
+@functools.lru_cache(maxsize=1024)  # instructions and sources come again with each call
+def _matches(paragraph: str) -> int:
+    return _TOKEN.subn("", paragraph)[1]
 
 
 def last_said(messages: Sequence[Message]) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+import functools
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from mstack.episode import Citation, Claim, Review, Step
@@ -232,4 +233,24 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole result as JSON data."""
-        return asdict(self)
+        data: dict[str, Any] = _as_data(self)
+        return data
+
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
+def _as_data(value: Any) -> Any:
+    """What `dataclasses.asdict` gives for JSON data, several times faster, as each request needs it."""
+    if type(value) in (list, tuple):
+        return type(value)([one if type(one) in _PLAIN else _as_data(one) for one in value])
+    if hasattr(value, "__dataclass_fields__"):
+        value = {name: getattr(value, name) for name in _names(type(value))}
+    if isinstance(value, dict):
+        return {name: one if type(one) in _PLAIN else _as_data(one) for name, one in value.items()}
+    return value
+
+
+@functools.cache
+def _names(kind: Any) -> tuple[str, ...]:
+    return tuple(one.name for one in fields(kind))

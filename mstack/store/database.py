@@ -15,11 +15,20 @@ import sqlalchemy as sql
 
 from mstack.errors import StoreError
 from mstack.files import write_whole
+from mstack.runtime.grouping import shared
 from mstack.store import chain, migrations, rotation
 from mstack.store.backends import Postgres, Sqlite, backend_for
 from mstack.store.keys import PUBLIC_FILE, Key, Public, find_key, key_path, load_key
 from mstack.store.readonly import Copy
 from mstack.store.tables import inserted, kept, meta
+
+
+class NewRow(NamedTuple):
+    """A row to insert, with any entries to keep beside it."""
+
+    table: sql.Table
+    row: dict[str, Any]
+    beside: dict[str, Any]
 
 
 class _Waiting(NamedTuple):
@@ -73,6 +82,7 @@ class Database:
         """Create the database, or upgrade its format, if that is needed."""
         self._engine()
 
+    @shared
     def ready(self) -> None:
         """Make sure that the log can be written and signed, before anything is paid for."""
         _ = self.key
@@ -220,17 +230,22 @@ class Database:
             return list(db.execute(query))
 
     def insert(self, table: sql.Table, beside: dict[str, Any] | None = None, /, **row: Any) -> None:
-        """Commit a row, with its record if the chain covers it, and any entries to keep `beside` it.
+        """Commit a row, with its record if the chain covers it, and any entries to keep `beside` it."""
+        if error := self.insert_all([NewRow(table, row, beside or {})])[0]:
+            raise error
+
+    def insert_all(self, rows: list[NewRow]) -> list[BaseException | None]:
+        """Commit rows as `insert` does, and return the error of each, or None where it was written.
 
         Writers take turns, so whoever's turn it is commits the rows of all who wait.
         """
-        own, mine = self._own, _Waiting(table, row, beside or {}, Future())
+        own, mine = self._own, [_Waiting(*row, Future()) for row in rows]
         key = self.key
-        own.waiting.append(mine)
+        own.waiting.extend(mine)
         with own.writing:
-            if not mine.written.done():
+            if not all(one.written.done() for one in mine):
                 self._write([own.waiting.popleft() for _ in range(len(own.waiting))], key)
-        mine.written.result()
+        return [one.written.exception() for one in mine]
 
     def _write(self, group: list[_Waiting], key: Key) -> None:
         try:
@@ -239,7 +254,8 @@ class Database:
                     ids = inserted(db, table, [one.row for one in group if one.table is table])
                     if table in chain.COVERED:
                         chain.add(db, key, table, ids)
-                if entries := [{"key": k, "data": data} for one in group for k, data in one.beside.items()]:
+                beside = {k: data for one in group for k, data in one.beside.items()}
+                if entries := [{"key": k, "data": data} for k, data in beside.items()]:
                     db.execute(self.backend.insert_new(kept), entries)
         except Exception as error:
             is_outage = isinstance(error.__context__, sql.exc.OperationalError)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 
 from mstack.store.database import Database
+from mstack.store.latest import latest_of
 from mstack.store.tables import events, feedback, requests
 
 _row = requests.c
@@ -61,10 +62,10 @@ class History:
         found = [one.measures["under"] for one in self.traces(route, 20) if one.measures]
         return str(found[-1]) if found else ""
 
-    def news(self) -> tuple[int | None, ...]:
+    def news(self, route: str) -> tuple[int | None, ...]:
         """Return the ids of the last feedback and the last event, which change when there is more to read."""
-        latest = (sql.select(sql.func.max(table.c.id)).scalar_subquery() for table in (feedback, events))
-        return tuple(self._database.select(sql.select(*latest))[0])
+        now = latest_of(self._database, route)
+        return now.feedback, now.event
 
     def count(self, route: str, since: str) -> int:
         """Return how many requests a route has logged after the time `since`."""

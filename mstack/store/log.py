@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from mstack.errors import InputError
 from mstack.hashing import hashed
 from mstack.store import chain
-from mstack.store.database import Database
+from mstack.store.database import Database, NewRow
 from mstack.store.erasure import without_text
 from mstack.store.history import History
 from mstack.store.outcomes import outcome_columns
@@ -18,6 +18,8 @@ from mstack.store.registry import Registry
 from mstack.store.tables import GROUP, feedback, has_text, kept, recorded, requests
 
 TRUSTED = ("review", "ladder", "file")  # sources of labels that nobody volunteered
+
+Logged = tuple[str, dict[str, Any], dict[str, Any]]  # a request's kind, what was asked, and its result
 
 
 class Served(NamedTuple):
@@ -45,17 +47,13 @@ class Log(Database):
         return Registry(self)
 
     def add(self, kind: str, request: dict[str, Any], result: dict[str, Any]) -> None:
-        """Store one request. The columns repeat the parts of `result` that queries filter on."""
-        if request.get("erased"):
-            request, result = without_text(request, result)
-        row = {name: result.get(name) for name in ("id", "route", "model", "policy", "action", "confidence")}
-        row |= {name: result["usage"][name] for name in ("total_tokens", "cost")}
-        row |= outcome_columns(result["id"], request)
-        beside = None
-        if (sources := request.get("context")) is not None:  # stored once, for all requests that have it
-            request = request | {"context": f"context/{hashed(sources)}"}
-            beside = {request["context"]: sources}
-        self.insert(requests, beside, kind=kind, request=request, result=result, **row)
+        """Store one request."""
+        if error := self.add_all([(kind, request, result)])[0]:
+            raise error
+
+    def add_all(self, entries: list[Logged]) -> list[BaseException | None]:
+        """Store requests in one commit, and return the error of each, or None where it was stored."""
+        return self.insert_all([_row_of(*entry) for entry in entries])
 
     def add_feedback(
         self, request_id: str, source: str, correct: bool | None, reference: list[str] | None
@@ -173,6 +171,20 @@ class Log(Database):
             for id, group, asked, state, y in reversed(self.select(query))
             if state
         }
+
+
+def _row_of(kind: str, request: dict[str, Any], result: dict[str, Any]) -> NewRow:
+    """A request's row. Its columns repeat the parts of `result` that queries filter on."""
+    if request.get("erased"):
+        request, result = without_text(request, result)
+    row = {name: result.get(name) for name in ("id", "route", "model", "policy", "action", "confidence")}
+    row |= {name: result["usage"][name] for name in ("total_tokens", "cost")}
+    row |= outcome_columns(result["id"], request)
+    beside = {}
+    if (sources := request.get("context")) is not None:  # stored once, for all requests that have it
+        request = request | {"context": f"context/{hashed(sources)}"}
+        beside = {request["context"]: sources}
+    return NewRow(requests, row | {"kind": kind, "request": request, "result": result}, beside)
 
 
 def _latest(route: str, count: int, *columns: Any) -> sql.Select[Any]:

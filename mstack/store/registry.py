@@ -20,6 +20,7 @@ from mstack.hashing import hashed
 from mstack.store import chain
 from mstack.store.database import Database
 from mstack.store.keys import Key, Public
+from mstack.store.latest import latest_of
 from mstack.store.tables import (
     activations,
     attempts,
@@ -156,8 +157,8 @@ class Registry:
 
     def last_decision(self, route: str) -> tuple[Any, ...]:
         """Return a mark of the route's last decision, which changes whenever what is in force may."""
-        query = sql.select(decisions.c.id, decisions.c.time).filter_by(route=route)
-        return tuple(map(tuple, self._database.select(query.order_by(decisions.c.id.desc()).limit(1))))
+        now = latest_of(self._database, route)
+        return () if now.decision is None else (now.decision, now.decided_at)
 
     def approved(self, route: str, known: Mapping[str, Change]) -> list[Change]:
         """Return the route's proposals that stand, other than policies.
@@ -214,9 +215,8 @@ class Registry:
 
     def active(self, route: str, kind: str) -> str | None:
         """Return the id of the calibration in force for a route and kind, or None."""
-        query = sql.select(activations.c.calibration).filter_by(route=route, kind=kind)
-        found = self._database.select(query.order_by(activations.c.id.desc()).limit(1))
-        return found[0].calibration if found else None
+        now = latest_of(self._database, route)
+        return {"answer": now.answer, "check": now.check}.get(kind)
 
     def rollback(self, route: str, kind: str) -> str | None:
         """Undo the latest activation that stands, and return the id now in force.

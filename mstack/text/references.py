@@ -17,6 +17,7 @@ _MARK = re.compile(
     )""",
     re.VERBOSE,
 )
+_MAY_BE_A_MARK = re.compile(r"[\[<【]")
 _CODE = re.compile(r"`[^`]*`")  # where "rows[2]" is no mark
 _DIGITS = re.compile(r"(?<![\w.,:/$€£¥-])\+?\(?\d[\d ().\u00a0\u2011-]{5,20}\d(?![\w:/]|[.,]\d)")
 _NO_PHONE = re.compile(
@@ -25,6 +26,7 @@ _NO_PHONE = re.compile(
     r"|\d{1,3}(?:[ .\u00a0]\d{3})+|\d+\.\d+|\d+"  # one number
     r"|(?!\+).*(?: - |\. |\d \().*"  # several
 )
+_MAY_BE_A_LINK = re.compile(r"\.(?<=\w\.)\w|://")
 _LONGEST_WORD = 2000
 
 
@@ -39,6 +41,8 @@ class Reference(NamedTuple):
 
 def marks(text: str) -> Iterator[Reference]:
     """Citation marks such as [2], [doc2], [plans.md] and <sup>2</sup>: one for each source that they name."""
+    if not _MAY_BE_A_MARK.search(text):  # which is far quicker to tell
+        return
     for found in _MARK.finditer(_CODE.sub(lambda code: "`" * len(code[0]), text)):
         if found["file"] is not None:
             yield Reference(*found.span(), found["file"], is_opaque=True)
@@ -54,9 +58,11 @@ def without_marks(text: str) -> str:
 
 def links(text: str) -> Iterator[Reference]:
     """Web and e-mail addresses, without their scheme, "www." or final slash."""
+    if not _MAY_BE_A_LINK.search(text):
+        return
     # Word by word, as the library takes quadratic time on a long text. Markup is no part of an address.
     for word in re.finditer(r"[\da-zA-Z\u00c0-\u04ff!#-)+-/:;=?@^_{}~]+", text):
-        if not re.search(r"\w\.\w|://", word[0]):
+        if not _MAY_BE_A_LINK.search(word[0]):
             continue
         for link in _linkify().match(word[0][:_LONGEST_WORD]) or ():
             if link.schema or link.raw.islower():  # "done.It" only lacks a space

@@ -19,6 +19,7 @@ from mstack.episode import Citation, Claim, Message
 from mstack.evaluate.checker import Evidence
 from mstack.evaluate.judge.excerpts import Excerpt, excerpted
 from mstack.providers.base import estimate_tokens, non_text_types, text_of
+from mstack.text.documents.corpus import Corpus
 from mstack.text.documents.sources import Document, Passage
 from mstack.text.documents.statements import statements
 
@@ -63,7 +64,7 @@ class Brief:
 def brief(
     answer: str, claims: Sequence[Claim], evidence: Evidence, route: Route, most: float = math.inf
 ) -> Brief:
-    """Write the brief. It may search the documents, so it runs on the model thread.
+    """Write the brief. It may search the documents, as `work_of` tells.
 
     `most` limits the tokens of the sources, and of the turns, for a model whose window is too small for all.
     """
@@ -88,13 +89,34 @@ def brief(
     return found
 
 
+def is_read_whole(corpus: Corpus, route: Route, generates: bool) -> bool:
+    """Whether the claims judge is the route's checker, and has room for all these sources in the messages."""
+    is_the_checker = route.has_judge(generates) and route.judges_claims and not route.checkers.grounding
+    return is_the_checker and 2 * corpus.size <= _SHARE * route.budget.max_tokens  # an emoji takes two
+
+
+def work_of(answer: str, evidence: Evidence, route: Route) -> float:
+    """The characters that writing a reply's first brief goes through, or infinity if it may run a model."""
+    corpus = evidence.corpus
+    size = len(answer) + sum(len(text_of(message.get("content"))) for message in evidence.messages)
+    if corpus is None:
+        return size
+    fits = 2 * corpus.size <= _room_for_sources(evidence, _SHARE * route.budget.max_tokens)
+    searches = (evidence.is_excerpted or not fits) and len(evidence.retrieved) < len(corpus.passages)
+    return math.inf if searches and corpus.embedder else size + corpus.size
+
+
+def _room_for_sources(evidence: Evidence, room: float) -> float:
+    return room if _in_messages(evidence) else min(room, _MOST_UNSEEN)
+
+
 def _add_sources(found: Brief, claims: Sequence[Claim], evidence: Evidence, room: float) -> None:
     """Add the documents to the brief: in part if they do not fit or the answer came from excerpts."""
     assert evidence.corpus is not None
     documents = evidence.corpus.documents
-    room = room if _in_messages(evidence) else min(room, _MOST_UNSEEN)
-    fits = sum(len(one.text) for one in documents) <= 4 * room  # a token is never over four characters
-    fits = fits and sum(estimate_tokens(one.text) for one in documents) <= room
+    room, size = _room_for_sources(evidence, room), evidence.corpus.size
+    # A token is never over four characters, and a character is never over two tokens.
+    fits = 2 * size <= room or (size <= 4 * room and sum(estimate_tokens(d.text) for d in documents) <= room)
     if fits and not evidence.is_excerpted:
         runs = {one: [range(len(one.statements))] for one in documents}
     else:
@@ -119,8 +141,10 @@ def _bearing_on(claims: Sequence[Claim], evidence: Evidence, room: float) -> lis
     """
     assert evidence.corpus is not None
     chosen = dict.fromkeys(evidence.retrieved)
+    if len(chosen) == len(evidence.corpus.passages):
+        return list(chosen)
     room -= sum(estimate_tokens(passage.text()) for passage in chosen)
-    best = [evidence.corpus.search(claim.statement or claim.text, _PASSAGES_A_CLAIM) for claim in claims]
+    best = evidence.corpus.search_each([claim.statement or claim.text for claim in claims], _PASSAGES_A_CLAIM)
     seen = [passage for document in _in_messages(evidence) for passage in document.passages()]
     results = [passage for passage in reversed(seen) if passage.document.id.startswith("tool:")]
     for passage in itertools.chain(results[:_FIRST_RESULTS], *itertools.zip_longest(*best), results, seen):

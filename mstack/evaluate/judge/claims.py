@@ -14,7 +14,7 @@ from mstack.config.prompts import instructed, quote
 from mstack.episode import Claim, Sample, Step
 from mstack.errors import ProviderError
 from mstack.evaluate.checker import Evidence, Findings
-from mstack.evaluate.judge.brief import Brief, brief
+from mstack.evaluate.judge.brief import Brief, brief, work_of
 from mstack.evaluate.judge.confirm import confirmed
 from mstack.evaluate.judge.replies import ask, followed_by, read_json
 from mstack.evaluate.judge.verdicts import SCHEMA, ReplyVerdict
@@ -23,6 +23,7 @@ from mstack.providers.base import estimate_tokens, text_of
 from mstack.providers.failures import TooLong
 from mstack.providers.meter import Meter, OverBudget
 from mstack.runtime.batching import batched
+from mstack.runtime.short import batched_if_long
 from mstack.text.claims.parts import parts
 
 T = TypeVar("T")
@@ -57,7 +58,8 @@ async def with_brief(
 
     The brief is longer than the conversation, so a model that could answer may still refuse it.
     """
-    shown, most = await batched(brief, answer, claims, evidence, route), math.inf
+    size, most = work_of(answer, evidence, route), math.inf
+    shown = await batched_if_long(size, brief, answer, claims, evidence, route)
     while True:
         try:
             return await use(shown)
@@ -107,7 +109,8 @@ class ClaimsJudge:
             return verdict if numbers == list(range(1, len(claims) + 1)) else None
 
         calls, verdict = meter.usage.calls, await ask(meter, messages, read, room, SCHEMA)
-        found = await batched(_findings, claims, verdict, shown, evidence)
+        size = len(shown.text) + (evidence.corpus.size if evidence.corpus else 0) + room
+        found = await batched_if_long(size, _findings, claims, verdict, shown, evidence)
         faults = [f"C{n}: {quote(s.rationale)}" for n, s in enumerate(found.steps, 1) if s.failing]
         is_a_slip = faults and verdict.p_right >= 0.5 and not any(claim.failing for claim in found.claims)
         # A judge that forgot a line or a sum should not cost the user a right reply.
@@ -116,7 +119,7 @@ class ClaimsJudge:
             with suppress(OverBudget, ProviderError, TooLong):
                 again = followed_by(messages, _UNCONFIRMED + "\n".join(faults))
                 if second := read(await meter.verdict(again, room, SCHEMA)):
-                    found = await batched(_findings, claims, second, shown, evidence)
+                    found = await batched_if_long(size, _findings, claims, second, shown, evidence)
         return found
 
 

@@ -1,8 +1,9 @@
-"""Finding the passages for a question. Only the search itself runs on the model thread."""
+"""Finding the passages for a question. Only a long search, or one by meaning, runs on the model thread."""
 
 from __future__ import annotations
 
 import asyncio
+import functools
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,11 +12,13 @@ from pathlib import Path
 
 from mstack.config import Route
 from mstack.errors import ConfigError, InputError
+from mstack.evaluate.judge.brief import is_read_whole
 from mstack.loop.moves import retriever
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.views import distinct
 from mstack.request import Request
 from mstack.runtime.clock import is_batch_work
+from mstack.runtime.short import SHORT
 from mstack.runtime.threads import compute
 from mstack.text.documents import folders
 from mstack.text.documents.corpus import Corpus
@@ -36,7 +39,7 @@ async def with_sources(
     """
     query, is_the_routes = request.question or "".join(request.given[:1]), request.sources is None
     with _blaming_the_config(is_the_routes):
-        sources = await asyncio.to_thread(sources_of, route, request.sources)
+        sources = await asyncio.to_thread(sources_of, route) if request.sources is None else request.sources
     if route.retriever and (is_the_routes or request.retrieved):
         fetched = await retriever.fetch(route.retriever, query, request.retrieved, sources)
         sources, tools = {**sources, **fetched.passages}, replace(tools, from_retriever=fetched)
@@ -47,9 +50,15 @@ async def with_sources(
         with _blaming_the_config(is_the_routes):
             corpus = await index.ready(sources, route.embedder, route.passages, hurries)
         has_waited = time.monotonic() - began > folders.DELAY_S
-        found = await compute(_best, corpus, query, route.passages, chosen, diversifies)
+        # Such passages are shown to nobody: the model has the messages, and the judge reads all of them.
+        by_words = request.are_in_messages and is_read_whole(corpus, route, not request.given)
+        search = functools.partial(_best, corpus, query, route.passages, chosen, diversifies, by_words)
+        is_light = (by_words or not corpus.needs_a_model(route.passages)) and corpus.size + len(
+            query
+        ) <= SHORT
+        found = search() if is_light else await compute(search)
         used = corpus.documents if has_waited else {passage.document for passage in found}
-        if not await asyncio.to_thread(_any_changed, used, sources):
+        if not (any(one.stamp for one in used) and await asyncio.to_thread(_any_changed, used, sources)):
             break
     if len(found) < len(corpus.passages):
         tools.meter.notes.append(f"Retrieved {len(found)} of {len(corpus.passages)} passages.")
@@ -84,13 +93,15 @@ def _has_docs_of(route: Route, sources: Mapping[str, str | Path]) -> bool:
     return isinstance(first, Path) and folders.named(first) in route.docs
 
 
-def _best(corpus: Corpus, query: str, k: int, chosen: Collection[str], diversifies: bool) -> list[Passage]:
+def _best(
+    corpus: Corpus, query: str, k: int, chosen: Collection[str], diversifies: bool, by_words: bool
+) -> list[Passage]:
     """The passages to show: those of the documents that a retriever has `chosen`, and the best `k`."""
     given = [one for document in corpus.documents if document.id in chosen for one in document.passages()]
     given = given if len(given) <= _MOST_SHOWN else []
     found = []
     if len(given) < len(corpus.passages):
-        found = corpus.search(query, k * (4 if diversifies else 1))
+        found = corpus.search(query, k * (4 if diversifies else 1), by_words)
     if diversifies:
         given, found = _distinct(given), _distinct(found)[:k]
     return list(dict.fromkeys([*given, *found]))

@@ -50,6 +50,7 @@ class Corpus:
         """With no `embedder`, the search is by words alone."""
         self.documents, self.embedder = documents, embedder
         self.passages = _Passages(documents)
+        self.size = sum(len(document.text) for document in documents)  # characters
         self.postponed: Collection[Document] = ()  # files that are still being embedded
         self._indexed: Collection[Document] = ()  # files whose vectors the index has made
         self._bm25: BM25 | None = None
@@ -63,15 +64,25 @@ class Corpus:
         corpus.postponed, corpus._vectors = postponed, None
         return corpus
 
-    def search(self, query: str, k: int) -> list[Passage]:
-        """The best `k` passages, best first. With no more than `k` in all, no model is loaded."""
+    def needs_a_model(self, k: int) -> bool:
+        """Whether a search for `k` passages runs the embedder. It does not if there are no more than `k`."""
+        return bool(self.embedder) and len(self.passages) > k
+
+    def search_each(self, queries: Sequence[str], k: int) -> list[list[Passage]]:
+        """The best `k` passages for each of some short queries, which are embedded in one pass."""
+        if self.embedder and self.needs_a_model(k) and queries:
+            embed_each(self.embedder, queries)
+        return [self.search(query, k) for query in queries]
+
+    def search(self, query: str, k: int, by_words: bool = False) -> list[Passage]:
+        """The best `k` passages, best first. With `by_words`, the embedder is not used."""
         if len(self.passages) <= k:
             return list(self.passages)
         if len(query) > 2 * _QUERY_ENDS:  # a pasted document, with the question before or after it
             query = f"{query[:_QUERY_ENDS]}\n{query[-_QUERY_ENDS:]}"
         words = self.prepare().scores(query)
         fused = _reciprocal_rank(words) * (words > 0)
-        if self.embedder:
+        if self.embedder and not by_words:
             fused += self._by_meaning(self.embedder, query, words, max(k, _SHORTLIST))
         # Embeddings blur codes and numbers, so the best match by words always gets a place.
         fused[words.argmax()] += words.max() > 0

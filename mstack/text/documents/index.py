@@ -21,12 +21,13 @@ from weakref import WeakValueDictionary
 
 from mstack.errors import InputError
 from mstack.runtime.clock import off_the_clock
+from mstack.runtime.short import in_thread_if_long
 from mstack.text.documents.building import Build
 from mstack.text.documents.corpus import Corpus
 from mstack.text.documents.files import File, read_files
 from mstack.text.documents.folders import Stamp, named, stamp_of
 from mstack.text.documents.given import place_of
-from mstack.text.documents.sources import Document
+from mstack.text.documents.sources import Document, size_of
 from mstack.text.documents.statements import statements
 from mstack.text.documents.stored import Damaged, opened
 
@@ -92,7 +93,7 @@ class Index:
         With `may_hurry`, a large change to sources that were ready before is waited for only until it is
         read. The corpus then holds all the text, and says which documents are `postponed`.
         """
-        kept = await asyncio.to_thread(self._start, sources, embedder, k)
+        kept = await in_thread_if_long(size_of(sources), self._start, sources, embedder, k)
         build = kept.build
         with off_the_clock() if build.files else nullcontext():
             if may_hurry and kept.is_an_update:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -140,6 +141,11 @@ def gather(context: Context) -> dict[str, str | Path]:
 def sources_of(route: Route, own: dict[str, str | Path] | None = None) -> dict[str, str | Path]:
     """The sources for a request: its `own` if it has any, else the route's documents and beliefs."""
     return gather(route.docs) | route.beliefs if own is None else own
+
+
+def size_of(sources: Mapping[str, str | Path]) -> float:
+    """The sources' characters. A file counts as endless, as it cannot be known without reading the disk."""
+    return sum(len(source) if isinstance(source, str) else math.inf for source in sources.values())
 
 
 def identify(

@@ -1,0 +1,35 @@
+"""Running work on short texts on the loop itself.
+
+Such work needs no model and takes about a millisecond. Passing it to a thread costs as much again, and on the
+model thread it would wait behind other requests' models. Work on a long text would hold up the loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mstack.errors import CheckerError, MStackError
+from mstack.runtime.batching import batched
+
+T = TypeVar("T")
+
+SHORT = 16_000  # characters
+
+
+async def in_thread_if_long(size: float, function: Callable[..., T], *args: Any) -> T:
+    """Run blocking work on `size` characters: at once if they are few, and else in a thread."""
+    return function(*args) if size <= SHORT else await asyncio.to_thread(function, *args)
+
+
+async def batched_if_long(size: float, function: Callable[..., T], *args: Any) -> T:
+    """As `batched`, but a check of few characters runs at once. It must then call no model."""
+    if size > SHORT:
+        return await batched(function, *args)
+    try:
+        return function(*args)
+    except MStackError:
+        raise
+    except Exception as error:
+        raise CheckerError(f"A checker failed: {type(error).__name__}: {error}") from error
