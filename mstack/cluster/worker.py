@@ -37,6 +37,7 @@ class Job:
     documents: dict[str, str | Path]  # those that rows share
     folder: str  # where relative paths start
     variables: dict[str, str | None]
+    name: str = "default"  # of the route, whose certificate may pin a precision
 
     def parts(self) -> dict[str, str]:
         """Return the versions and hashes that must be the same on each machine, as this one finds them."""
@@ -101,6 +102,7 @@ class Worker:
             raise ConfigError(f"These differ from the driver's: {', '.join(different)}.")
         self._engine = await asyncio.to_thread(_WorkerEngine, channel)
         if job.documents:
+            route = await asyncio.to_thread(self._engine.certificates.with_precision, job.name, route)
             await self._engine.index.ready(job.documents, route.embedder, route.passages)
 
     async def serve(self, id: str, request: Request, name: str, route: Route) -> dict[str, Any] | MStackError:

@@ -72,7 +72,7 @@ class ClientProvider(ChatProvider):
     def load(self) -> None:
         """Do nothing, as the client is loaded already."""
 
-    async def _prepare(self) -> None:
+    async def prepare(self) -> None:
         """Do nothing, so that a call does not queue for the model thread."""
 
     def key(self) -> str | None:

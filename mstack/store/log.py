@@ -121,18 +121,16 @@ class Log(Database):
         rows = self.select(_latest(route, latest, requests.c.request["question"]))
         return list(dict.fromkeys(question for (question,) in rows if question))
 
-    def judged_steps(self, route: str, latest: int) -> list[tuple[str, list[dict[str, Any]]]]:
-        """Return the question and the steps of each draft that the judge scored step by step."""
+    def judged_drafts(self, route: str, latest: int) -> list[tuple[str, dict[str, Any]]]:
+        """Return the question and the trace's event for each draft that the judge scored step by step."""
         found = {}
         for asked, trace in self.select(
             _latest(route, latest, requests.c.request["question"], requests.c.result["trace"])
         ):
             for event in trace:
-                if steps := [
-                    s for s in event.get("steps", ()) if s["by"] == "judge" and s["start"] is not None
-                ]:
-                    found[asked, event["draft"]] = steps
-        return [(asked, steps) for (asked, _), steps in found.items()]
+                if any(s["by"] == "judge" and s["start"] is not None for s in event.get("steps", ())):
+                    found[asked, event["draft"]] = event
+        return [(asked, event) for (asked, _), event in found.items()]
 
     def served(self, route: str, policies: Iterable[str], latest: int) -> list[Served]:
         """Return how these policies' latest requests ended, oldest first."""

@@ -56,6 +56,7 @@ for stream in (False, True, False):
     print(reply.mstack.id, flush=True)
 input()
 os.kill(os.getpid(), 9)"""
+    stack().log.open()  # on a busy machine, making the log takes longer than a reply waits for the journal
     with FakeOpenAI() as fake:
         fake.says(RIGHT)
         fake.claims = lambda request: fake.closing.wait(60) and ""

@@ -18,7 +18,8 @@ def for_the_judge(episode: Episode, tools: Tools) -> Draft | None:
     It spares most replies their splitting into claims for a local checker that would not be asked.
     """
     route, (sample, *others) = episode.route, episode.samples
-    if others or not (episode.sourced and episode.has_claims_judge) or route.checkers.grounding:
+    has_another_checker = route.checkers.grounding or route.tiny_prm or episode.weighs_judge
+    if others or has_another_checker or not (episode.sourced and episode.has_claims_judge):
         return None
     if sample.ending != "complete" or sample.tool_calls or program(sample, route):
         return None
