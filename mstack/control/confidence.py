@@ -12,6 +12,10 @@ from mstack.prior import HEADS, Head, sigmoid
 
 IRRELEVANT = 0.3  # an answer with less relevance than this is taken to be about another question
 _LEAST = 0.005  # no judge is certain
+# A judge that is torn passes a claim and lowers its probability. In a long reply that is mostly for loose
+# wording, but a bare answer has no wording to doubt. This power takes 0.84 to one half, and 0.99 to 0.96.
+_BARE_POWER = 4
+_LONGEST_BARE_ANSWER, _LONGEST_WORD_OR_TWO = 60, 12  # characters
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Confidence:
         With no sources, the samples' agreement counts as much as the judge.
         """
         signals = episode.signals
-        odds = _log_odds(signals["judge"])
+        odds = _log_odds(signals["judge"] ** (_BARE_POWER if _is_a_bare_answer(episode) else 1))
         if not episode.sourced and "agreement" in signals:
             by_samples = self.unsourced.predict({k: v for k, v in signals.items() if k != "judge"})
             odds = (odds + _log_odds(by_samples or 0.0)) / 2
@@ -83,6 +87,16 @@ class Confidence:
         # No other signal can make up for a failing claim, a weak step, or an answer to another question.
         fails = has_a_failing_claim or signals.get("relevance", 1) < IRRELEVANT
         return min(fused, verified, signals.get("weakest_step", 1.0), _ceiling(fused) if fails else 1.0)
+
+
+def _is_a_bare_answer(episode: Episode) -> bool:
+    """Whether the draft only names an answer from the sources, such as "in 1932", in no sentence."""
+    draft = episode.draft
+    if not (draft and episode.sourced and episode.question and len(draft.claims) == 1):
+        return False
+    text = draft.sample.text.strip()
+    is_a_sentence = text.endswith((".", "!", "?", "。")) and len(text) > _LONGEST_WORD_OR_TWO
+    return len(text) <= _LONGEST_BARE_ANSWER and not is_a_sentence
 
 
 def _log_odds(p: float) -> float:
