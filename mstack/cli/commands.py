@@ -130,7 +130,7 @@ def _needing_the_serve_extra(command: str) -> Iterator[None]:
 def serve(args: Namespace) -> None:
     with _needing_the_serve_extra("serve"):
         from mstack.serve.process import run
-    run(Stack.from_config(args.config), args.host, args.port, args.queue, show.notice)
+    run(Stack.from_config(args.config), args.host, args.port, args.queue, show.notice, not args.lazy)
 
 
 def console(args: Namespace) -> None:
