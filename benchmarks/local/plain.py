@@ -1,11 +1,12 @@
 """The two other servers of the throughput benchmark: a provider, and a plain proxy in front of it.
 
     python -m benchmarks.local.plain provider CASES PORT
-    python -m benchmarks.local.plain proxy CASES PORT PROVIDER_URL
+    python -m benchmarks.local.plain proxy|raw_proxy CASES PORT PROVIDER_URL
 
 CASES is the file that `throughput` writes. Each request has a word of its own, which names its case.
 """
 
+import functools
 import json
 import re
 import sys
@@ -43,10 +44,10 @@ def provide(cases: list[dict], port: int) -> None:
     web.run_app(app, host="127.0.0.1", port=port, print=None, backlog=2048, access_log=None)
 
 
-def proxy(cases: list[dict], port: int, url: str) -> None:
+def proxy(cases: list[dict], port: int, url: str, is_raw: bool = False) -> None:
     """Make M-Stack's two calls with its framework and SDK, and check and log nothing.
 
-    The judge's prompt is ready-made, and the SDK builds no objects from the replies, as in M-Stack.
+    The judge's prompt is ready-made. With `is_raw`, the SDK's typed requests and replies are bypassed too.
     """
     import httpx2
     import openai
@@ -57,7 +58,9 @@ def proxy(cases: list[dict], port: int, url: str) -> None:
     app, client = FastAPI(), openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0, timeout=None)
 
     async def call(body: dict) -> dict:
-        return (await client.post("/chat/completions", body=body, cast_to=httpx2.Response)).json()
+        if is_raw:
+            return (await client.post("/chat/completions", body=body, cast_to=httpx2.Response)).json()
+        return (await client.chat.completions.create(**body)).to_dict()
 
     @app.post("/v1/chat/completions")
     async def complete(request: Request) -> JSONResponse:
@@ -75,4 +78,5 @@ def proxy(cases: list[dict], port: int, url: str) -> None:
 
 if __name__ == "__main__":
     role, path, port, *rest = sys.argv[1:]
-    {"provider": provide, "proxy": proxy}[role](json.loads(Path(path).read_text()), int(port), *rest)
+    roles = {"provider": provide, "proxy": proxy, "raw_proxy": functools.partial(proxy, is_raw=True)}
+    roles[role](json.loads(Path(path).read_text()), int(port), *rest)

@@ -24,7 +24,7 @@ from mstack.providers.replies import Json
 from mstack.request import Request
 from mstack.result import Result
 from mstack.runtime.clock import Clock
-from mstack.runtime.short import in_thread_if_long
+from mstack.runtime.short import in_thread_if_long, size_of_json
 
 
 class Incoming:
@@ -142,7 +142,7 @@ class Incoming:
     async def _read(self, results: Sequence[Message]) -> Chat:
         body, route = parsed(await self._as_chat(results)), self.upstream.route
         learnt = await self._learnt()
-        size = math.inf if route.docs else _size([body.messages, body.mstack and body.mstack.context])
+        size = math.inf if route.docs else size_of_json([body.messages, body.mstack and body.mstack.context])
         chat = await in_thread_if_long(size, read_chat, self.engine, body, self.name, route, learnt)
         own: Json = {}
         if self.has_hosted_tools:  # each sample would run the tools again
@@ -173,10 +173,3 @@ class Incoming:
         history.remember(
             self.engine.log, id, history.Link(request, self._owner, told, is_at_provider, is_replaced)
         )
-
-
-def _size(data: object, depth: int = 6) -> float:
-    """The characters in JSON data. Anything else, such as a path, or data that is too deep, is endless."""
-    if isinstance(data, dict | list) and depth:
-        return sum(10 + _size(one, depth - 1) for one in (data.values() if isinstance(data, dict) else data))
-    return len(data) if isinstance(data, str) else 0 if isinstance(data, int | float | None) else math.inf

@@ -122,7 +122,7 @@ def outcome_fields(finished: Finished, result: Result, hooks: Sequence[Hook]) ->
         return ended | {"measures": measures | {"other_draft": True}}
     if stand_in := finished.tools.meter.judges.stand_in:  # its scores must not pass for the first judge's
         return ended | {"measures": measures, "stand_in": stand_in.model}
-    state = {"under": settings.recordings_id, "node": node_of(episode), **asdict(observe(episode))}
+    state = {"under": settings.recordings_id, "node": node_of(episode), **vars(observe(episode))}
     return ended | {"measures": measures, "state": state}
 
 

@@ -134,6 +134,7 @@ class Engine:
                 tools = replace(tools, extra_moves=settings.extra_moves)
                 is_plain = settings.plain_first or caller.has_reply
                 episode = replace(episode, plain_first=is_plain, drops_logprobs=settings.drops_logprobs)
+                episode = replace(episode, weighs_judge=settings.weighs_judge)
                 for hook in hooks:
                     hook.started(episode, tools)
                 episode, move = await run(episode, tools, policy, clock, trace)

@@ -7,6 +7,7 @@ model thread it would wait behind other requests' models. Work on a long text wo
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -33,3 +34,12 @@ async def batched_if_long(size: float, function: Callable[..., T], *args: Any) -
         raise
     except Exception as error:
         raise CheckerError(f"A checker failed: {type(error).__name__}: {error}") from error
+
+
+def size_of_json(data: object, depth: int = 8) -> float:
+    """The characters in JSON data. Anything else, such as a path, or data that is too deep, is endless."""
+    if isinstance(data, dict | list) and depth:
+        return sum(
+            10 + size_of_json(one, depth - 1) for one in (data.values() if isinstance(data, dict) else data)
+        )
+    return len(data) if isinstance(data, str) else 0 if isinstance(data, int | float | None) else math.inf

@@ -6,6 +6,7 @@ sources come first, so that a provider's prompt cache serves every request over 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import math
@@ -19,6 +20,7 @@ from mstack.episode import Citation, Claim, Message
 from mstack.evaluate.checker import Evidence
 from mstack.evaluate.judge.excerpts import Excerpt, excerpted
 from mstack.providers.base import estimate_tokens, non_text_types, text_of
+from mstack.runtime.short import SHORT
 from mstack.text.documents.corpus import Corpus
 from mstack.text.documents.sources import Document, Passage
 from mstack.text.documents.statements import statements
@@ -54,7 +56,8 @@ class Brief:
         for run in runs:
             if run.start:
                 yield f"... {_one_line(document.statements[run.start].heading)}".rstrip()
-            for citation, said in _lines(document, run):
+            is_kept = len(document.text) <= SHORT
+            for citation, said in _kept_lines(document, run) if is_kept else _lines(document, run):
                 self.by_user |= {len(self.lines)} if is_user else set()
                 self.lines.append(citation)
                 self.said.append(said)
@@ -180,6 +183,11 @@ def _runs(passages: Sequence[Passage], documents: Sequence[Document]) -> dict[Do
         first = own.pop().start if own and own[-1].stop == passage.first else passage.first
         own.append(range(first, passage.stop))
     return {document: runs[document] for document in documents if document in runs}
+
+
+@functools.lru_cache(maxsize=256)  # a system prompt comes again with each request
+def _kept_lines(document: Document, run: range) -> tuple[tuple[Citation, str], ...]:
+    return tuple(_lines(document, run))
 
 
 def _lines(document: Document, run: range) -> Iterator[tuple[Citation, str]]:

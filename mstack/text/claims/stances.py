@@ -21,6 +21,7 @@ _ADVERBS = {r"definitely|undoubtedly": 0.95, r"probably|most likely": 0.7, r"may
 _SAID = [
     (re.compile(rf"\b(?:{words})(?!\w)", re.IGNORECASE), p) for words, p in (_DEGREES | _ADVERBS).items()
 ]
+_ANY = re.compile(rf"\b(?:{'|'.join(_DEGREES | _ADVERBS).replace('?P<percent>', '?:')})", re.IGNORECASE)
 
 # How a sentence opens when the rest of it is the claim.
 STANCE = rf"(?:{'|'.join(_DEGREES).replace('?P<percent>', '?:')})(?:,? but| that|,)?"
@@ -29,6 +30,8 @@ STANCE = rf"(?:{'|'.join(_DEGREES).replace('?P<percent>', '?:')})(?:,? but| that
 def stated(text: str) -> float | None:
     """The lowest confidence that the text puts into words outside quotation marks, or None."""
     own = re.sub(r'"[^"\n]*"|“[^“”\n]*”', " ", text)
+    if not _ANY.search(own):  # as in most replies, and one search is quicker than many
+        return None
     found = [
         float(said["percent"]) / 100 if said.groupdict() else p
         for pattern, p in _SAID
