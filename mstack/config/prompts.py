@@ -69,7 +69,7 @@ def validated_prompt(name: str, text: str, origin: object) -> str:
 
 def quote(text: str) -> str:
     """Wrap text in triple quotes that nothing inside it can close."""
-    return '""" ' + re.sub(r'"{3,}', '"', text) + ' """'
+    return '""" ' + re.sub('"""+', '"', text) + ' """'
 
 
 def instructed(instructions: str, data: str) -> list[dict[str, str]]:

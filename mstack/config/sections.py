@@ -167,7 +167,7 @@ class Budget(Section):
 
     mean_tokens: Count | None = None
     """The mean tokens of a request that a calibrated policy aims at. Before calibration, a request that has
-    spent this many starts no further move."""
+    spent this many starts no further move. A policy that is fitted to it may spare the claims judge."""
     mean_seconds: float | None = Field(default=None, gt=0)
     """The mean time of a request that a calibrated policy aims at, in seconds."""
     max_tokens: Count = 10_000_000

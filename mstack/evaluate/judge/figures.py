@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -36,17 +37,13 @@ class Figures:
     @classmethod
     def of(cls, *texts: str) -> Figures:
         """The figures of the texts. A number that can be read in several ways counts as each of them."""
-        text = unicodedata.normalize("NFKC", "\n".join(texts))
-        found = [one for line in text.splitlines() for one in quantities(line)]
-        numbers = {abs(Fraction(one.number)) for one in found if one.kind != "clock"}
-        for run in _DIGITS.findall(text):
-            numbers |= _readings(run)
-            numbers |= {value for cell in run.split(",") for value in _readings(cell)}  # as in a CSV row
-            if " " in run or not _readings(run):  # it may be several numbers, or a date
-                numbers |= set(map(Fraction, re.findall(r"\d+", run)))
-        measures = frozenset(_measure(one) for one in found if one.kind)
-        text = standard_dates(text)
-        return cls(frozenset(numbers), measures, frozenset(_DATE.findall(text)), frozenset(_months(text)))
+        each = [_in_line(line) for text in texts for line in text.splitlines()]
+        return cls(
+            frozenset().union(*(one.numbers for one in each)),
+            frozenset().union(*(one.measures for one in each)),
+            frozenset().union(*(one.dates for one in each)),
+            frozenset().union(*(one.months for one in each)),
+        )
 
     def __or__(self, other: Figures) -> Figures:
         return Figures(
@@ -63,6 +60,8 @@ class Figures:
         """
         claim = _without_addresses(unicodedata.normalize("NFKC", claim))
         for run in _DIGITS.finditer(claim):
+            if _readings(run[0]) & self.numbers:  # as most are, and reading units takes far longer
+                continue
             own = next((q for q in quantities(claim) if q.start < run.end() and run.start() < q.end), None)
             values = _readings(run[0]) | ({abs(Fraction(own.number))} if own else set())
             kind, around = own and own.kind, claim[max(run.start() - 2, 0) : run.end() + 2]
@@ -98,13 +97,29 @@ def _months(text: str) -> dict[tuple[int, int], str]:
     return named | {(int(m[1] or m[4]), int(m[2] or m[3])): m[0] for m in _NUMBERED_MONTH.finditer(text)}
 
 
-def _readings(run: str) -> set[Fraction]:
+@functools.lru_cache(maxsize=4096)  # a source's lines come again with each reply
+def _in_line(line: str) -> Figures:
+    line = unicodedata.normalize("NFKC", line)
+    found = quantities(line)
+    numbers = {abs(Fraction(one.number)) for one in found if one.kind != "clock"}
+    for run in (runs := _DIGITS.findall(line)):
+        numbers |= _readings(run)
+        numbers |= {value for cell in run.split(",") for value in _readings(cell)}  # as in a CSV row
+        if " " in run or not _readings(run):  # it may be several numbers, or a date
+            numbers |= set(map(Fraction, re.findall(r"\d+", run)))
+    measures = frozenset(_measure(one) for one in found if one.kind)
+    line = standard_dates(line) if runs else ""  # a date has digits
+    return Figures(frozenset(numbers), measures, frozenset(_DATE.findall(line)), frozenset(_months(line)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _readings(run: str) -> frozenset[Fraction]:
     """The values that a run of digits can have: "1,200" is 1200 in English, and 1.2 in German."""
-    return {
+    return frozenset(
         Fraction(re.sub(rf"[^\d{mark}]", "", run).replace(",", "."))
         for pattern, mark in _SPELLINGS.items()
         if pattern.fullmatch(run)
-    }
+    )
 
 
 def _measure(quantity: Quantity) -> tuple[str, Fraction]:

@@ -20,6 +20,7 @@ from mstack.evaluate.local.checker import LocalChecker
 from mstack.evaluate.local.grounding import grounding_signals
 from mstack.evaluate.own_checker import own_checker
 from mstack.loop.moves.programs import leading_program, program
+from mstack.loop.moves.shortcut import for_the_judge
 from mstack.loop.moves.steps import with_tiny_prm
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.verifiers import candidate, verified
@@ -29,6 +30,7 @@ from mstack.monitor.graph import compare
 from mstack.monitor.stated import stated_signals
 from mstack.monitor.tokens import sampling_signals, token_signals
 from mstack.runtime.batching import batched
+from mstack.runtime.short import batched_if_long
 from mstack.text.claims.smalltalk import asks_for_fiction, is_courtesy
 from mstack.text.claims.splitting import split
 from mstack.text.nli import Inference, Pair, checker_for, infer_all
@@ -44,6 +46,9 @@ def unassessed(sample: Sample, question: str, allows_fiction: bool = False) -> D
 
 async def assess(episode: Episode, tools: Tools) -> Episode:
     """Choose the leading sample, and measure it."""
+    size = len(episode.samples[0].text) + len(tools.last_said) + sum(map(len, tools.sources))
+    if episode.has_claims_judge and (draft := await batched_if_long(size, for_the_judge, episode, tools)):
+        return replace(episode, draft=draft)
     if draft := await batched(_other_than_prose, episode, tools):
         return replace(episode, draft=draft)
     return await assess_prose(episode, tools)
@@ -231,7 +236,14 @@ async def against_sources(draft: Draft, episode: Episode, tools: Tools) -> Draft
     signals = {**grounding_signals(found.claims), **found.signals}
     signals |= {"relevance": float(found.answers != "no")} if found.answers else {}
     kind = "declined" if found.answers == "declines" else draft.kind
-    draft = replace(draft, kind=kind, claims=tuple(found.claims), checked_by="own" if own else "local")
+    # The local checker takes the statement from a claim that it finds to be only a courtesy.
+    courtesies = [
+        new
+        for old, new in zip(draft.claims, found.claims, strict=True)
+        if old.statement and not new.statement
+    ]
+    claims, asides = tuple(c for c in found.claims if c not in courtesies), (*draft.asides, *courtesies)
+    draft = replace(draft, kind=kind, claims=claims, asides=asides, checked_by="own" if own else "local")
     return draft.with_signals(signals)
 
 
