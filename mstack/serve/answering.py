@@ -71,6 +71,7 @@ class Answering:
         route: Route,
         dialect: Dialect,
         body: Json,
+        as_chat: Json,
         owner: str | None,
         betas: str | None,
         put: Put,
@@ -86,7 +87,7 @@ class Answering:
             is_native &= link.is_at_provider
 
         async def through(upstream: Upstream) -> None:
-            exchange, has_begun = Exchange(self._engine, name, dialect, body, upstream, owner), False
+            exchange, has_begun = Exchange(self._engine, name, dialect, body, upstream, owner, as_chat), False
             headers["x-mstack-id"] = exchange.id
 
             def pass_on(part: Json) -> None:

@@ -1,6 +1,7 @@
 """The HTTP endpoints of `mstack serve`."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
@@ -22,6 +23,7 @@ from mstack.loop.engine import Caller
 from mstack.loop.moves.retrieve import documents_problem
 from mstack.providers.replies import Json
 from mstack.request import check_request
+from mstack.runtime.short import in_thread_if_long, size_of_json
 from mstack.runtime.threads import hand_over
 from mstack.serve import guards
 from mstack.serve.answering import Answering, route_named
@@ -135,8 +137,9 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int, warms: bool 
         fetches = is_litellm and not answering.is_native(route, dialect)
 
         async def work() -> None:
-            valid = await asyncio.to_thread(validated, body, dialect, fetches)  # which may read a PDF
-            await answering.answer(name, route, dialect, valid, owner, betas, parts.put_nowait, headers)
+            size = size_of_json(body) if dialect is CHAT else math.inf  # a translation may read a PDF
+            valid, chat = await in_thread_if_long(size, validated, body, dialect, fetches)
+            await answering.answer(name, route, dialect, valid, chat, owner, betas, parts.put_nowait, headers)
 
         admit(route)
         task = flow.begin(request, work())
@@ -165,7 +168,7 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int, warms: bool 
         """As Anthropic's. It is an estimate, unless the route's model is one of theirs."""
         body = await guards.json_of(request)
         route = routes[route_named(routes, body.get("model"))]
-        valid = await asyncio.to_thread(validated, body, MESSAGES, False)
+        valid, _ = await asyncio.to_thread(validated, body, MESSAGES, False)
         return {"input_tokens": await answering.count_tokens(route, valid)}
 
     @app.post("/v1/check", openapi_extra=_request_body(Check))

@@ -42,13 +42,13 @@ _ITEMS = {
 _OF_PROVIDER = {"zdr", "data_collection"}  # OpenRouter's privacy settings. Its others choose a server
 
 
-def validated(body: Json, dialect: Dialect, fetches: bool) -> Json:
-    """Return the body, without its null fields, or raise a refusal or InputError that names its fault.
+def validated(body: Json, dialect: Dialect, fetches: bool) -> tuple[Json, Json]:
+    """Return the body without its null fields, and as a chat request. Raise an error that names any fault.
 
     `fetches` says that the provider is LiteLLM, which runs in this process and would fetch URLs from here.
     The body's `metadata` is then dropped too, as LiteLLM reads settings of its own from it.
     """
-    body = {name: value for name, value in body.items() if value is not None}
+    body = {k: v for k, v in body.items() if v is not None and not (fetches and k == "metadata")}
     unknown = body.keys() - _FIELDS[dialect] - ({"background"} if body.get("background") is False else set())
     with reading("The request"):
         unknown |= {f"provider.{name}" for name in body.get("provider", {}).keys() - _OF_PROVIDER}
@@ -60,7 +60,7 @@ def validated(body: Json, dialect: Dialect, fetches: bool) -> Json:
         messages = parsed(chat | ({"messages": [{}]} if is_all_earlier else {})).messages
     parts = (part for m in messages if isinstance(m.get("content"), list) for part in m["content"])
     _validate_parts(parts, ("data:",) if fetches else ("data:", "https://", "http://"))
-    return {name: value for name, value in body.items() if not (fetches and name == "metadata")}
+    return body, chat
 
 
 def _validate_tools(body: Json, dialect: Dialect) -> None:

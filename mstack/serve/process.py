@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import socket
 from collections.abc import Callable
@@ -48,6 +49,10 @@ def run(
     app = create(stack, keys, max_in_progress, warms)
     listener, address = listen(host, port)
     tell(f"Serving at {address}/v1")
+    # What is loaded by now stays, and a request's objects are freed as it ends. Sweeping them took a fifth
+    # of a busy server's time.
+    gc.freeze()
+    gc.set_threshold(20_000)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=DRAIN_S)
     with contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has drained
         uvicorn.Server(config).run([listener])

@@ -19,7 +19,7 @@ from mstack.text.sentences import sentences
 Form = Literal["prose", "item", "heading", "header", "row", "code", "html"]
 Span = tuple[int, int]
 
-_MARKDOWN = MarkdownIt("commonmark").enable("table")
+_MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")  # only the blocks are read
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")  # the parser's own line endings
 _BULLET = re.compile(r"[•–] +")  # Markdown does not know these
 _BLOCKS: dict[str, Form] = {"fence": "code", "code_block": "prose", "html_block": "html"}
