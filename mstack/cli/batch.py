@@ -42,7 +42,7 @@ class Batch:
     def __init__(self, stack: Stack, args: Namespace) -> None:
         self._stack, self._args = stack, args
         name, route = stack.config.route(args.route, args.model)
-        self._route = route
+        self._name, self._route = name, route
         for flag in ("concurrency", "workers"):
             if getattr(args, flag) is not None and not 1 <= getattr(args, flag) <= _MOST_AT_ONCE:
                 raise InputError(f"--{flag} must be from 1 to {_MOST_AT_ONCE}.")
@@ -131,7 +131,9 @@ class Batch:
             yield serve, rows_for(1)
             return
         docs = gather(args.docs or route.docs) if self._uses_docs else {}
-        async with spread(engine, route, docs, self._address, args.workers, rows_for, show.notice) as ray:
+        async with spread(
+            engine, self._name, route, docs, self._address, args.workers, rows_for, show.notice
+        ) as ray:
             yield ray
 
     async def _process_row(self, serve: Serve, key: str) -> None:

@@ -22,6 +22,7 @@ Serve = Callable[[Request, str, Route], Awaitable[dict[str, Any]]]
 @asynccontextmanager
 async def spread(
     engine: LearningEngine,
+    name: str,
     route: Route,
     documents: dict[str, str | Path],
     address: str | None,
@@ -35,7 +36,7 @@ async def spread(
     into the number of rows, and `tell` shows the user a message.
     """
     names = ("OPENAI_BASE_URL", *(() if address else HOME_VARIABLES))  # the first is in the manifest
-    job = Job(route, documents, os.getcwd(), {name: os.environ.get(name) for name in names})
+    job = Job(route, documents, os.getcwd(), {one: os.environ.get(one) for one in names}, name)
     with connected(address, engine.home) as ray:
         from mstack.cluster.pool import Pool  # it imports Ray
 

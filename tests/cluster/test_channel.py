@@ -17,6 +17,7 @@ from mstack.cluster.dispatcher import Dispatcher
 from mstack.cluster.worker import Job, Worker
 from mstack.request import answer_request
 from mstack.runtime.threads import wait
+from mstack.text.documents.index import Index
 from tests.conftest import stack
 from tests.world import World, labelled, question, write
 
@@ -68,6 +69,27 @@ def test_a_worker_serves_a_certified_route_and_no_sql_crosses_to_the_driver(serv
     assert not [data for data in sent if b"sqlalchemy" in data]
     called = {one[0] for one in map(pickle.loads, sent) if type(one) is tuple and one and type(one[0]) is str}
     assert called >= {"add", "keep", "registry.active", "registry.read", "history.news"}
+
+
+def test_a_worker_indexes_the_documents_in_the_precision_that_the_certificate_pins(server, monkeypatch):
+    monkeypatch.setattr("mstack.cluster.worker.logging", SimpleNamespace(getLogger=logging.Logger, INFO=20))
+    monkeypatch.setenv("MSTACK_PRECISION", "float32")
+    World(server)
+    driver, embedders = stack(samples=[1]), []
+    assert driver.calibrate(write(labelled(80)), alpha=0.3).outcome == "certified"
+    name, route = driver.config.route(None)
+    monkeypatch.setenv("MSTACK_PRECISION", "bfloat16")
+
+    async def ready(index, sources, embedder, k):
+        embedders.append(embedder)
+
+    async def prepare():
+        async with connected_worker(driver.engine, []) as worker:
+            job = Job(route, {"1": "A text."}, ".", {}, name)
+            return await worker.prepare(job, job.parts())
+
+    monkeypatch.setattr(Index, "ready", ready)
+    assert wait(prepare()) is None and embedders == [f"{route.embedder}:float32"]
 
 
 def test_each_method_that_a_worker_may_call_exists():
