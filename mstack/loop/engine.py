@@ -37,6 +37,7 @@ from mstack.request import Request
 from mstack.result import Event, Result, Usage
 from mstack.runtime.clock import Clock, setup
 from mstack.runtime.grouping import Groups, sharing_reads
+from mstack.runtime.hub import require_libraries
 from mstack.runtime.threads import compute
 from mstack.runtime.tracing import span
 from mstack.store.log import Log, Logged
@@ -92,6 +93,7 @@ class Engine:
 
     def settings(self, request: Request, name: str, route: Route) -> RequestSettings:
         """The settings for a request, after each hook has prepared them. It reads the log, and blocks."""
+        require_installed(name, route)
         self.log.ready()  # nothing is spent that could not be logged
         settings = RequestSettings(name, route, self.policy)
         for hook in self.hooks:
@@ -227,6 +229,12 @@ class Engine:
         task = asyncio.create_task(logging_errors(), context=contextvars.Context())
         self._background.add(task)
         task.add_done_callback(self._background.discard)
+
+
+def require_installed(name: str, route: Route) -> None:
+    """Raise ConfigError if the route has local checks, and this install cannot run them."""
+    if route.local_checks:
+        require_libraries(f"The route '{name}' has local_checks: true, the default. That")
 
 
 def _require_hosted_checks(route: Route, generates: bool) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import importlib.util
 import logging
 import os
 from collections.abc import Iterator
@@ -38,6 +39,21 @@ INT8 = ":int8"
 _revisions: dict[str, str] = {}  # each is found once, as each model is loaded once
 
 
+def require_libraries(what: str) -> None:
+    """Raise a ConfigError that names `what`, if this install cannot run local models."""
+    if missing := _missing_library():
+        raise ConfigError(
+            f"{what} needs local models, and this install has no {missing}, as with mstack-slim. Use "
+            "local_checks: false with a hosted model, or uninstall mstack-slim and install mstack."
+        )
+
+
+@functools.cache
+def _missing_library() -> str | None:
+    libraries = ("torch", "transformers", "sentence_transformers")
+    return next((name for name in libraries if not importlib.util.find_spec(name)), None)
+
+
 def folder(name: str) -> str:
     """The folder with a model's files. `name` is a folder, a hub id, or `id@revision`.
 
@@ -46,6 +62,7 @@ def folder(name: str) -> str:
     name = _bare(name)
     if os.path.isdir(path := os.path.expanduser(name)):
         return path
+    require_libraries(f"Loading '{name}'")
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
 
@@ -99,6 +116,7 @@ def identity(name: str) -> str:
 
 def _commit(name: str) -> str | None:
     """The commit of a hub model that is in the cache, or else the one that a download would bring."""
+    require_libraries(f"Loading '{name}'")
     from huggingface_hub import try_to_load_from_cache
 
     id, _, wanted = name.partition("@")
@@ -145,6 +163,7 @@ def _bare(name: str) -> str:
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Load a model off the clock, without the libraries' chatter, and with a clear error."""
+    require_libraries(f"Loading '{name}'")
     try:
         with setup(), collector_paused():
             from transformers.utils import logging as chatter
@@ -190,6 +209,7 @@ def in_precision(name: str, precision: str) -> str:
 @functools.cache  # each certified request asks, and so does each indexed document
 def _hardware() -> tuple[str, bool]:
     """The device, and whether it computes in bfloat16."""
+    require_libraries("A route with local_checks: true, which is the default,")
     import torch
 
     if torch.cuda.is_available():
