@@ -24,6 +24,7 @@ from mstack.loop.hooks import Background, Finished, Hook
 from mstack.loop.moves.retrieve import with_sources
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.topics import limitation
+from mstack.loop.overload import computed_or
 from mstack.loop.precision import providers_in_precision, route_in_precision
 from mstack.loop.run import run
 from mstack.loop.settings import RequestSettings, TrafficStats
@@ -38,7 +39,6 @@ from mstack.result import Event, Result, Usage
 from mstack.runtime.clock import Clock, setup
 from mstack.runtime.grouping import Groups, sharing_reads
 from mstack.runtime.hub import require_libraries
-from mstack.runtime.threads import compute
 from mstack.runtime.tracing import span
 from mstack.store.log import Log, Logged
 from mstack.text.documents.index import Index
@@ -194,9 +194,9 @@ class Engine:
         for judge in route.judges:
             meter.provider_for(judge)
         if own := route.checkers.grounding:
-            await compute(setup()(own_checker), own)
+            await computed_or(route, functools.partial(setup()(own_checker), own), lambda: None)
         if route.verifiers or route.tool_verifiers or route.signals:
-            await compute(plugins.load_all, route)
+            await computed_or(route, functools.partial(plugins.load_all, route), lambda: None)
         tools = Tools(request.messages, None, (), meter, request.are_in_messages, request.beliefs)
         if sourced := request.is_sourced(route):
             diversifies = "diversify" in interventions
@@ -205,7 +205,8 @@ class Engine:
         features = prompt_signals(request.question, said, tools.sources)
         if route.novelty:
             others = traffic.others(request.question)
-            features |= await compute(novelty_signals, request.question, others, route.checkers.embedder)
+            measure = functools.partial(novelty_signals, request.question, others, route.checkers.embedder)
+            features |= await computed_or(route, measure, dict)
         given, reliability = tuple(map(Sample, request.given)), traffic.reliability if generates else {}
         stakes, unseen = request.stakes_on(route), non_text_types(request.messages)
         episode = Episode(route, request.question, stakes, sourced, generates, given, reliability, features)

@@ -16,10 +16,10 @@ from mstack.evaluate.judge.brief import is_read_whole
 from mstack.loop.moves import retriever
 from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.views import distinct
+from mstack.loop.overload import computed_or
 from mstack.request import Request
 from mstack.runtime.clock import is_batch_work
 from mstack.runtime.short import SHORT
-from mstack.runtime.threads import compute
 from mstack.text.documents import folders
 from mstack.text.documents.corpus import Corpus
 from mstack.text.documents.index import Index
@@ -52,11 +52,11 @@ async def with_sources(
         has_waited = time.monotonic() - began > folders.DELAY_S
         # Such passages are shown to nobody: the model has the messages, and the judge reads all of them.
         by_words = request.are_in_messages and is_read_whole(corpus, route, not request.given)
-        search = functools.partial(_best, corpus, query, route.passages, chosen, diversifies, by_words)
-        is_light = (by_words or not corpus.needs_a_model(route.passages)) and corpus.size + len(
-            query
-        ) <= SHORT
-        found = search() if is_light else await compute(search)
+        search = functools.partial(_best, corpus, query, route.passages, chosen, diversifies)
+        needs_a_model = corpus.needs_a_model(route.passages) and not by_words
+        is_light = not needs_a_model and corpus.size + len(query) <= SHORT
+        in_full, in_haste = functools.partial(search, by_words), functools.partial(search, by_words=True)
+        found = in_full() if is_light else await computed_or(route, in_full, in_haste)
         used = corpus.documents if has_waited else {passage.document for passage in found}
         if not (any(one.stamp for one in used) and await asyncio.to_thread(_any_changed, used, sources)):
             break
