@@ -117,7 +117,8 @@ def asking(stack: mstack.Stack, url: str, way: str) -> Callable[[dict], mstack.R
 def added(way: str, count: int = 40, judge_s: float = 2.0) -> dict[str, float]:
     """The seconds that `count` requests took beyond the judge's, and the judge's calls for each.
 
-    The rows are spread evenly over the set. One more goes first and is not counted, as it opens the log.
+    The rows are the set's first, in order. About ten in a row share their documents, and the first of those
+    pays for reading them. One more goes first and is not counted, as it opens the log.
     """
     first, *rows = assistant_rows()
     seconds, judged = [], 0
@@ -125,7 +126,7 @@ def added(way: str, count: int = 40, judge_s: float = 2.0) -> dict[str, float]:
         ask = asking(mstack.Stack({"defaults": provider.route()}, home=home), provider.url, way)
         provider.row = first
         ask(first)
-        chosen = rows[:: max(len(rows) // count, 1)][:count]
+        chosen = rows[:count]
         for row in chosen:
             provider.row, provider.calls, provider.waited, began = row, [], 0.0, time.perf_counter()
             ask(row)

@@ -1,7 +1,7 @@
 """`mstack serve` with `local_checks: false` beside a plain proxy: python -m benchmarks.local.throughput
 
 Both make an answer's call and a judge's call to a provider on loopback that replies at once. The requests
-are the assistant set's right replies, with the recorded verdicts. The two servers take turns, in rounds.
+are the assistant set's right replies, with the recorded verdicts. The servers take turns, in rounds.
 """
 
 import argparse
@@ -24,6 +24,8 @@ import psutil
 import mstack
 from benchmarks.local.latency import Provider, asking, assistant_rows, messages_of
 from benchmarks.local.plain import marked
+
+PROXIES = ("proxy", "raw_proxy")  # see plain.py
 
 
 def recorded_cases(home: Path) -> list[dict]:
@@ -83,25 +85,30 @@ async def drive(port: int, cases: list[dict], numbers: Iterator[int], clients: i
         await asyncio.gather(*(client() for _ in range(clients)))
 
 
-def measure(requests: int = 2000, clients: int = 200, rounds: int = 3) -> dict:
-    """Each server's requests a second and processor milliseconds a request, and M-Stack's share of the rate.
+def measure(
+    requests: int = 2000, clients: int = 200, rounds: int = 3, concurrency: int | None = None
+) -> dict:
+    """Each server's requests a second and processor milliseconds a request, and M-Stack's share of it.
 
     `requests` is for one round. `logged` says whether the log verifies, and holds a record for each reply.
+    `concurrency` replaces the default limit on M-Stack's calls at once. The proxies have none.
     """
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
         (file := folder / "cases.json").write_text(json.dumps(cases := recorded_cases(folder / "cases")))
-        provider, ports = free_port(), {"mstack": free_port(), "proxy": free_port()}
+        provider, ports = free_port(), {name: free_port() for name in ("mstack", *PROXIES)}
         url, plain = f"http://127.0.0.1:{provider}/v1", "benchmarks.local.plain"
         writer, judge = ({"model": f"openai/{name}", "base_url": url} for name in ("writer", "judge"))
-        route = writer | {"judge": judge, "local_checks": False}
+        limit = {"concurrency": concurrency} if concurrency else {}
+        route = writer | limit | {"judge": judge | limit, "local_checks": False}
         (config := folder / "mstack.yaml").write_text(json.dumps({"routes": {"help": route}}))
         serve = "mstack", "serve", "--port", ports["mstack"], "--config", config
         held.enter_context(running(provider, plain, "provider", file, provider))
         servers = {
             "mstack": held.enter_context(running(ports["mstack"], *serve, MSTACK_HOME=str(folder / "home"))),
-            "proxy": held.enter_context(running(ports["proxy"], plain, "proxy", file, ports["proxy"], url)),
         }
+        for name in PROXIES:
+            servers[name] = held.enter_context(running(ports[name], plain, name, file, ports[name], url))
         numbers, wall, cpu = itertools.count(), Counter[str](), Counter[str]()
         for port in ports.values():  # to open the connections and the log
             asyncio.run(drive(port, cases, itertools.islice(numbers, clients), clients))
@@ -113,9 +120,11 @@ def measure(requests: int = 2000, clients: int = 200, rounds: int = 3) -> dict:
         servers["mstack"].kill()  # so that it can log nothing after its last reply
         verdict, total = mstack.Stack(home=folder / "home").audit.verify(), rounds * requests
     return {
-        **{name: {"per_s": total / wall[name], "cpu_ms": 1000 * cpu[name] / total} for name in servers},
-        "share": wall["proxy"] / wall["mstack"],
-        "share_by_cpu": cpu["proxy"] / cpu["mstack"],
+        **{
+            name: {"per_s": total / wall[name], "cpu_ms": 1000 * cpu[name] / total}
+            | {"share": wall[name] / wall["mstack"], "share_by_cpu": cpu[name] / cpu["mstack"]}
+            for name in servers
+        },
         "logged": not verdict.problems and verdict.records == total + clients,
     }
 
@@ -125,8 +134,9 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=2000, help="for each server in each round")
     parser.add_argument("--clients", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--concurrency", type=int, help="the route's setting")
     args = parser.parse_args()
-    print(json.dumps(measure(args.requests, args.clients, args.rounds)))
+    print(json.dumps(measure(args.requests, args.clients, args.rounds, args.concurrency)))
 
 
 if __name__ == "__main__":

@@ -108,6 +108,19 @@ async def with_retries(
     A rate limit holds back all the gate's callers, and with `queues` it uses up none of the `retries`. It
     gives up at once when the wait would pass the request's time cap. Each retry is added to `notes`.
     """
+
+    async def in_turn() -> T:
+        if unhandled:
+            raise unhandled.pop()
+        async with gate.admit(clock.deadline):
+            return await send()
+
+    unhandled: list[Transient] = []
+    try:
+        return await in_turn()
+    except Transient as first:  # only now is tenacity worth setting up
+        unhandled.append(first)
+
     backoff = tenacity.wait_exponential(BACKOFF_S, max=8) + tenacity.wait_random(0, BACKOFF_S / 2)
     failures = 0
 
@@ -125,10 +138,6 @@ async def with_retries(
         notes.append(f"Tried again in {state.upcoming_sleep:.1f} s: {failure(state)}")
         if gate.is_rate_limit(failure(state)):
             gate.hold(state.upcoming_sleep)
-
-    async def in_turn() -> T:
-        async with gate.admit(clock.deadline):
-            return await send()
 
     retrying = tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type(Transient),

@@ -1,6 +1,7 @@
 """Doing the blocking work of concurrent requests in groups, so that they share reads and commits of the log.
 
-A job that is alone starts at once. Those that come while a group runs form the next group.
+A job that is alone starts at once. Those that come while a group runs form the next one. Opening the log and
+committing cost several times what a row does, so a busy server gains most from large groups.
 """
 
 from __future__ import annotations
@@ -8,11 +9,16 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import functools
+import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+
+_ROUNDS = 4  # of the loop, that a group waits for each other member that the last one had
+_MOST_ROUNDS = 40
+_LONGEST_WAIT_S = 0.5
 
 _reads = contextvars.ContextVar[dict[Hashable, Any] | None]("reads", default=None)
 
@@ -24,6 +30,7 @@ class Groups(Generic[T]):
         self._run = run
         self._waiting: dict[Hashable, list[tuple[T, asyncio.Future[Any]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._last_size = 1
 
     async def join(self, item: T, line: Hashable = None) -> Any:
         """Return the item's result, or raise its exception. Groups in different lines run side by side.
@@ -39,8 +46,10 @@ class Groups(Generic[T]):
         return await outcome
 
     async def _drain(self, key: Hashable) -> None:
-        while group := self._waiting[key]:
-            self._waiting[key] = []
+        while self._waiting[key]:
+            await self._let_others_join()
+            group, self._waiting[key] = self._waiting[key], []
+            self._last_size = len(group)
             try:
                 found = await asyncio.to_thread(self._run, [item for item, _ in group])
             except BaseException as error:
@@ -51,6 +60,13 @@ class Groups(Generic[T]):
                         result
                     )
         del self._waiting[key]
+
+    async def _let_others_join(self) -> None:
+        """After a large group, give the loop some rounds. They take microseconds unless it has other work."""
+        until = time.monotonic() + _LONGEST_WAIT_S
+        for _ in range(min(_ROUNDS * (self._last_size - 1), _MOST_ROUNDS)):
+            if time.monotonic() < until:
+                await asyncio.sleep(0)
 
 
 def outcome_of(job: Callable[[], T]) -> T | Exception:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -65,11 +66,16 @@ def model_span(
         yield describe
 
 
+@functools.lru_cache(maxsize=1)
+def _tracer(provider: Any) -> Any:
+    return provider.get_tracer("mstack", __version__)
+
+
 @contextmanager
 def _opened(name: str, kind: str, is_parent: bool) -> Iterator[Any]:
     from opentelemetry import trace
 
-    current = trace.get_tracer("mstack", __version__).start_span(name, kind=trace.SpanKind[kind])
+    current = _tracer(trace.get_tracer_provider()).start_span(name, kind=trace.SpanKind[kind])
     as_parent = trace.use_span(current, record_exception=False, set_status_on_exception=False)
     try:
         with as_parent if is_parent else nullcontext():
