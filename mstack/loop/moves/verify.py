@@ -16,6 +16,7 @@ from mstack.loop.moves.assess import measured
 from mstack.loop.moves.steps import with_overlaps
 from mstack.loop.moves.tools import Tools
 from mstack.runtime.batching import batched
+from mstack.runtime.short import batched_if_long
 from mstack.text.claims.steps import MOST_IN_ONE_CALL, program_steps, steps
 
 Verdict = tuple[list[Step], dict[str, float]]  # the judge's scored steps, and the signals from them
@@ -51,7 +52,7 @@ async def judged(draft: Draft, episode: Episode, tools: Tools) -> Draft:
 async def _by_claims(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     """The draft with the claims judge's verdicts, as code confirmed them, in place of any earlier ones."""
     answer, judge = draft.sample.text, ClaimsJudge(episode.route)
-    all_claims = await batched(claims_of, answer)
+    all_claims = await batched_if_long(len(answer), claims_of, answer)
     found = await judge.check(episode.question, answer, all_claims, tools.evidence(episode), tools.meter)
     claims, kind = tuple(found.claims), _kind(found, episode.route)
     if kind == "claims" and not claims:
@@ -62,8 +63,12 @@ async def _by_claims(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     if episode.sourced and (stated := [claim for claim in claims if claim.statement]):
         signals["citation_coverage"] = fmean(claim.verdict == "supported" for claim in stated)
     draft = replace(draft, kind=kind, claims=claims, signals=signals, steps=(), asides=(), checked_by="judge")
-    draft = await batched(measured, draft, episode, tools) if kind != "chat" else draft
-    return replace(draft, steps=(*draft.steps, *await batched(with_overlaps, found.steps, episode, tools)))
+    route = episode.route
+    if kind != "chat" and (route.verifiers or route.signals or route.tiny_prm or episode.reviews_locally):
+        draft = await batched(measured, draft, episode, tools)
+    size = len(answer) + (tools.corpus.size if tools.corpus else 0)
+    scored = await batched_if_long(size, with_overlaps, found.steps, episode, tools)
+    return replace(draft, steps=(*draft.steps, *scored))
 
 
 def _kind(found: Findings, route: Route) -> Kind:
