@@ -11,6 +11,7 @@ from collections.abc import Callable
 import uvicorn
 
 from mstack.errors import InputError
+from mstack.loop.engine import require_installed
 from mstack.loop.moves import retriever
 from mstack.runtime.threads import wait
 from mstack.serve.app import DRAIN_S, create
@@ -38,6 +39,7 @@ def run(
     stack.log.open()
     for name in stack.config.routes or ["default"]:
         route = stack.engine.changes.applied(*stack.config.route(name))
+        require_installed(name, route)
         for endpoint in filter(
             None, (route.endpoint(), route.judge, *(path.endpoint() for path in route.paths))
         ):
