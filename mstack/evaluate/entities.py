@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from mstack.episode import Claim, Entity
+from mstack.runtime.turns import paced
 from mstack.text import questions
 from mstack.text.documents.corpus import Corpus
 from mstack.text.words import is_english, terms
@@ -50,7 +51,7 @@ def entities(
     """
     stated = [claim for claim in claims if claim.statement]
     asked = dict.fromkeys(named(questions.core(question)))
-    said = dict.fromkeys(name for claim in stated for name in named(claim.text, _is_bare(claim)))
+    said = dict.fromkeys(name for claim in paced(stated) for name in named(claim.text, _is_bare(claim)))
     given, at_hand, found = set(terms(question)), _vocabulary(shown), []
     for name in list(asked | said)[:_MOST_NAMES]:
         known = _is_in(name, at_hand) or (corpus is not None and _is_in(name, _near(name, corpus)))

@@ -9,6 +9,7 @@ from statistics import fmean
 from mstack.episode import Claim
 from mstack.monitor.graph import Graph, Node
 from mstack.prior import HEADS
+from mstack.runtime.turns import paced
 from mstack.text.words import terms
 
 _NEUTRAL_WEIGHT = 0.5  # of an added neutral vote, so that two agreeing samples count for less than four
@@ -29,7 +30,7 @@ def scored(
     nodes, asked = graph.nodes[sample], frozenset(terms(question))
     votes = {i: w / fmean(weights) for i, w in enumerate(weights) if i != sample}
     words = [frozenset[str]().union(*(node.terms for node in own)) for own in graph.nodes]
-    measured = [_signals(node, votes, words, asked, len(nodes) == 1) for node in nodes]
+    measured = [_signals(node, votes, words, asked, len(nodes) == 1) for node in paced(nodes)]
     company = {"company": fmean(signals["leaning"] for signals in measured)} if len(nodes) > 1 else {}
     head, found = (
         HEADS["claim, samples, long" if company else "claim, samples, short"],

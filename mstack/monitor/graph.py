@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mstack.episode import Claim
+from mstack.runtime.turns import checkpoint, paced
 from mstack.text.nli import Inference, Pair
 from mstack.text.quantities import by_value, differ_only_in_figures
 from mstack.text.words import terms, wording
@@ -69,6 +70,7 @@ def compare(samples: Sequence[Sequence[Claim]], infer: Infer, first: Sequence[in
     made: list[list[Node]] = [[] for _ in samples]
     for i, claims in enumerate(samples):
         for claim in filter(lambda claim: claim.statement, claims):
+            checkpoint()
             key = wording(by_value(claim.statement))
             made[i].append(
                 nodes.setdefault(key, Node(claim.statement, frozenset(terms(key)), _symbols(claim)))
@@ -81,7 +83,7 @@ def compare(samples: Sequence[Sequence[Claim]], infer: Infer, first: Sequence[in
         if tested and len(links.keys() | wanted) > MOST_PAIRS:
             break
         tested.append(i)
-        for node, j in wanted:
+        for node, j in paced(wanted):
             links[node, j] = max(
                 made[j], key=lambda other: sum(1 / rarity[j][t] for t in node.terms & other.terms)
             )
@@ -112,6 +114,7 @@ def _infer_links(
     """Fill in each node's `nearest` and `found`. A rule decides where one can, and NLI decides the rest."""
     asked = []
     for (node, j), other in links.items():
+        checkpoint()
         node.nearest[j] = other
         if node.symbols and other.symbols:  # NLI models take "yajc" and "yajk" for one word
             node.found[j] = Inference(1, 0) if node.symbols == other.symbols else Inference(0, 1)
@@ -169,6 +172,7 @@ def heaviest_consistent(conflicts: Any) -> set[Any]:
 
     kept: set[Any] = set()
     for component in map(conflicts.subgraph, nx.connected_components(conflicts)):
+        checkpoint()
         weight = dict(component.nodes(data="weight"))
         if len(component) <= EXACT_UP_TO:
             compatible = nx.complement(component)

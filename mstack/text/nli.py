@@ -13,7 +13,7 @@ from mstack.errors import ConfigError
 from mstack.runtime.batching import by_size, remembered, together
 from mstack.runtime.hub import batch_size, pretrained
 from mstack.runtime.speedups import first_token_only
-from mstack.runtime.turns import paced
+from mstack.runtime.turns import checkpoint, paced
 from mstack.text.embeddings import Vectors
 from mstack.text.quantities import respell, standard_dates
 from mstack.text.words import is_english
@@ -59,9 +59,11 @@ def infer_all(name: str, pairs: Sequence[Pair], question: str = "") -> list[Infe
 
     These are the model's probabilities, except that no premise entails a quantity that it does not hold.
     """
-    dated = [(_readable(premise), _readable(hypothesis)) for premise, hypothesis in pairs]
-    respelt = [respell(hypothesis, premise, question) for premise, hypothesis in dated]
-    asked = [(premise, new or old) for (premise, old), new in zip(dated, respelt, strict=True)]
+    asked, respelt = list[Pair](), list[str | None]()
+    for premise, hypothesis in (map(_readable, pair) for pair in pairs):
+        checkpoint()
+        respelt.append(respell(hypothesis, premise, question))
+        asked.append((premise, respelt[-1] or hypothesis))
     found = remembered(_known, _inferences, name, asked, _size)
     return [
         one._replace(entails=0.0) if new is None else one for one, new in zip(found, respelt, strict=True)

@@ -1,0 +1,130 @@
+"""The server under overload. A verifier that sleeps stands in for slow models, so that none is loaded."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+
+from mstack.config.sections import Checkers
+from mstack.learn.certify.serving import Certificates
+from mstack.runtime import threads, turns
+from mstack.text import embeddings, nli, reader
+from tests.conftest import stack
+from tests.doors import Served, eventually
+
+SLOW = """
+import time
+from mstack.runtime.turns import paced
+
+def check(candidate):
+    for _ in paced(range(int(candidate.question))):
+        time.sleep(0.01)
+"""
+FACT = "Refunds are paid within 14 days."
+CHAT = {"model": "test", "messages": [{"role": "user", "content": "Describe refunds."}]}
+
+
+@contextmanager
+def serving(cap, warms=False, **route):
+    Path("slow.py").write_text(SLOW)
+    routes = stack(budget={"timeout_s": cap}, **route)
+    if not warms:  # the provider's library loads on the model thread, which a test may block
+        threads.wait(routes.engine.provider(routes.config.route()[1].endpoint()).prepare())
+    with (
+        closing(Served(routes, warms=warms)) as served,
+        httpx.Client(base_url=served.url, timeout=30) as web,
+    ):
+        yield web
+    eventually(lambda: not turns.waiting())
+
+
+def check(web, steps, **options):
+    return web.post("/v1/check", json={"response": FACT, "context": FACT, "query": str(steps)}, **options)
+
+
+@contextmanager
+def stuck():
+    """The model thread is in code that cannot be paused."""
+    free = threading.Event()
+    threads.enqueue(free.wait)
+    try:
+        yield
+    finally:
+        free.set()
+
+
+@pytest.mark.parametrize("setting", ["abstain", "pass"])
+def test_a_check_that_cannot_finish_is_refused_at_once_or_passes(server, setting):
+    with serving(600, verifiers=["slow.py:check"], on_checker_failure=setting) as web:
+        reply = check(web, 1_000_000)
+        assert web.get("/ready").status_code == 200 and check(web, 1).json()["checked"]
+    if setting == "pass":
+        assert (reply.json()["action"], reply.json()["checked"]) == ("emit", False)
+        assert "could not finish within the time cap of 600 s" in reply.json()["reason"]
+    else:
+        assert (reply.status_code, reply.json()["error"]["code"]) == (429, "overloaded")
+        assert int(reply.headers["retry-after"]) > 600 and "Send less text" in reply.text
+
+
+def test_overload_shows_in_ready_spares_small_checks_and_ends_when_the_callers_leave(server):
+    def leaving():
+        with pytest.raises(httpx.ReadTimeout):
+            check(web, 30_000, timeout=4)
+
+    with serving(600, verifiers=["slow.py:check"]) as web, ThreadPoolExecutor() as pool:
+        first = pool.submit(leaving)
+        eventually(lambda: any(job.remaining() for job in turns.waiting()))
+        assert web.get("/ready").status_code == 200  # one large check holds nobody up
+        second = check(web, 45_000)
+        assert second.status_code == 429 and int(second.headers["retry-after"]) > 200
+        ready = web.get("/ready")
+        assert ready.status_code == 503 and "overloaded" in ready.text and ready.headers["retry-after"]
+        assert check(web, 1).json()["action"] == "emit" and not first.done()
+        first.result()
+        eventually(lambda: not turns.waiting())
+        assert web.get("/ready").status_code == 200
+
+
+def test_no_reply_is_paid_for_that_could_not_be_checked(server):
+    with serving(2) as web, stuck(), ThreadPoolExecutor() as pool:
+        pool.submit(check, web, 1)
+        eventually(lambda: web.get("/ready").status_code == 503)
+        reply = web.post("/v1/chat/completions", json=CHAT)
+    assert (reply.status_code, reply.headers["retry-after"], server.requests) == (429, "2", [])
+
+
+@pytest.mark.parametrize(
+    "extra", [{}, {"novelty": True, "known_limitations": ["tax"], "verifiers": ["slow.py:check"]}]
+)
+def test_a_route_that_fails_open_answers_from_its_sources_though_no_model_can_run(server, extra):
+    server.says("Refunds take two weeks.")
+    context = [FACT, *(f"Shelf {n} holds hats." for n in range(30))]
+    with serving(1.5, on_checker_failure="pass", judge_when="never", **extra) as web, stuck():
+        reply = web.post("/v1/chat/completions", json=CHAT | {"mstack": {"context": context}})
+    found = reply.json()
+    assert found["choices"][0]["message"]["content"] == "Refunds take two weeks."
+    assert (found["mstack"]["action"], found["mstack"]["checked"]) == ("emit", False)
+    assert FACT in str(server.requests[-1])
+
+
+def test_ready_waits_until_each_model_has_run_in_the_pinned_precision(server, monkeypatch):
+    ran = []
+    monkeypatch.setattr(Certificates, "pinned_precision", lambda *_: "float32")
+    for module, function in ((nli, "infer"), (reader, "read"), (embeddings, "embed_each")):
+        monkeypatch.setattr(module, function, lambda name, *_: ran.append(name))
+    with ExitStack() as held:
+        with stuck():
+            web = held.enter_context(serving(60, warms=True, checkers={"multilingual": "some/model"}))
+            assert "not loaded yet" in web.get("/ready").text and web.get("/health").status_code == 200
+        eventually(lambda: web.get("/ready").status_code == 200)
+    named = Checkers(multilingual="some/model").local_models.values()
+    assert sorted(ran) == sorted(f"{name}:float32" for name in named)
+
+
+def test_a_model_that_cannot_be_loaded_keeps_the_server_unready(server, caplog):
+    with serving(60, warms=True, checkers={"nli": "./no such folder"}) as web:
+        eventually(lambda: "The route 'test' is not ready" in caplog.text)
+        assert web.get("/ready").status_code == 503 and "no such folder" in caplog.text
