@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+_as_json = json.JSONEncoder(sort_keys=True).encode  # json.dumps would make an encoder for each call
+
 
 def hashed(data: object) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_as_json(data).encode()).hexdigest()

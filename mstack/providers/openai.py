@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -11,6 +12,8 @@ from mstack.errors import ConfigError
 from mstack.providers.chat import ChatProvider
 from mstack.providers.replies import HEADERS, Json, events, from_body
 from mstack.providers.secrets import read_key
+
+_validated = functools.lru_cache(maxsize=64)(validated_url)  # each call asks several times
 
 
 class OpenAI(ChatProvider):
@@ -22,7 +25,7 @@ class OpenAI(ChatProvider):
     def _url(self) -> str | None:
         url = self.endpoint.base_url or os.environ.get("OPENAI_BASE_URL")
         try:
-            return validated_url(url) if url else None
+            return _validated(url) if url else None
         except ValueError as error:
             raise ConfigError(f"OPENAI_BASE_URL {error}.") from None
 

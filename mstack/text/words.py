@@ -39,7 +39,9 @@ _PAST = _set(
 _NO_MAIN_VERB_AFTER = _set("a an the this that these those my our your his her its their each every of to")
 # Each takes about 25 MB. Another language in Latin letters is mostly nearer to one of these than to English.
 _LANGUAGES = ("ENGLISH", "SPANISH", "FRENCH", "GERMAN", "ITALIAN", "PORTUGUESE", "DUTCH")
+_WORD = re.compile(r"[\u3040-\u9fff]|\d+(?:[.,:]\d+)*|[^\W\d_\u3040-\u9fff]+")
 _ADDRESS = re.compile(r"[@/_]|\w\.\w")  # or a name in code
+_NAME = re.compile(r"[A-ZÀ-Þ](?<=[\w,] .)[^\W\d_]{2,}")  # the capital first, so that the search can skip
 _stemmers = threading.local()  # a stemmer is not thread-safe
 
 
@@ -54,13 +56,12 @@ def fold(text: str) -> str:
 def _stem(word: str) -> str:
     if not hasattr(_stemmers, "english"):
         _stemmers.english = Stemmer.Stemmer("english")
-    return str(_stemmers.english.stemWord(word))
+    return str(_stemmers.english.stemWord(word.replace(",", "")))
 
 
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning. Chinese and Japanese count by character."""
-    words = re.findall(r"[\u3040-\u9fff]|\d+(?:[.,:]\d+)*|[^\W\d_\u3040-\u9fff]+", fold(text))
-    return [_stem(word.replace(",", "")) for word in words if word not in _STOP]
+    return [_stem(word) for word in _WORD.findall(fold(text)) if word not in _STOP]
 
 
 def wording(text: str) -> str:
@@ -70,7 +71,7 @@ def wording(text: str) -> str:
 
 def names(text: str) -> set[str]:
     """The terms of capitalised words that do not merely open a sentence."""
-    return set(terms(" ".join(re.findall(r"(?<=[\w,] )[A-ZÀ-Þ][^\W\d_]{2,}", text.rpartition(": ")[2]))))
+    return set(terms(" ".join(_NAME.findall(text.rpartition(": ")[2]))))
 
 
 def capitalised(text: str) -> str:

@@ -51,7 +51,7 @@ def read_json(reply: Sample, form: type[Form], quoted: Sequence[str]) -> Form | 
 
     An object that also appears in a `quoted` text was planted there, and is ignored.
     """
-    planted = [one for text in quoted for one in objects(text)]
+    planted = [one for text in quoted if "{" in text for one in objects(text)]
     found = [one for one in objects(reply.text) if one.keys() & form.model_fields and one not in planted]
     if reply.ending != "complete" or not found or any(other != found[0] for other in found):
         return None
