@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import re
 from collections.abc import Mapping
@@ -290,7 +291,7 @@ class Draft:
         """Whether the answer is just "unanswerable", the word that the prompt sets for declining."""
         return self.sample.text.strip(" .\"'\n").lower() == "unanswerable"
 
-    @property
+    @functools.cached_property
     def is_worked(self) -> bool:
         """Whether it ends in a stated result, or holds two calculations or more."""
         if self.claims and self.claims[-1].conclusion:

@@ -18,7 +18,7 @@ MOST_IN_ONE_CALL = 40
 
 Span = tuple[int, int]
 
-_MARKDOWN = MarkdownIt("commonmark").enable("table")
+_MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")  # only the blocks are read
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")  # the parser's own line endings
 _FORMULA = re.compile(
     r"\\\[.{0,4000}?\\\]|\$\$.{0,4000}?\$\$|\\begin\{([\w*]{1,20})\}.{0,4000}?\\end\{\1\}", re.DOTALL
