@@ -82,9 +82,11 @@ def _completion(text: str, read: int, written: int) -> Raw:
 
 
 def wordless(text: str) -> str:
-    """A verdict without its reasons. They do not change a decision."""
+    """A verdict on claims or on a premise, without its reasons. They do not change a decision."""
     try:
         verdict = json.loads(text)
+        if "assumed" in verdict:
+            return json.dumps(verdict | {name: "..." for name in ("assumed", "truth") if verdict[name]})
         return json.dumps(verdict | {"claims": [claim | {"why": ""} for claim in verdict["claims"]]})
     except (ValueError, KeyError, TypeError):
         return text

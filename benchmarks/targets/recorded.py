@@ -91,7 +91,8 @@ def first_answers(run: Run, task: str, most: int) -> tuple[Sheet, Answers, np.nd
     return sheet, first, np.r_[right[: _DEVELOP[0]], wrong[: _DEVELOP[1]]]
 
 
-def compared(run: Run, task: str, most: int) -> Compared:
+def compared(run: Run, task: str, most: int, with_samples: bool = True) -> Compared:
+    """Put up to `most` answers to each system. Without `with_samples`, `check` gets no other answers."""
     sheet, first, rows = first_answers(run, task, most)
 
     def case(row: int) -> dict:
@@ -101,7 +102,7 @@ def compared(run: Run, task: str, most: int) -> Compared:
             "response": sheet.text(row, first.given[row].said),
             "query": request.question,
             "context": documents or None,
-            "samples": list(request.given[1:]) or None,
+            "samples": (with_samples and list(request.given[1:])) or None,
         }
 
     def gate(row: int) -> list[float]:
@@ -116,7 +117,8 @@ def compared(run: Run, task: str, most: int) -> Compared:
         return [state.status == "open" and confidence >= Route().min_confidence, confidence, 0]
 
     def judged(row: int) -> list[float]:
-        return run.kept(sheet.questions[row].key, lambda: _numbers(stack.check(**case(row))))
+        key = sheet.questions[row].key + " alone" * (not with_samples)
+        return run.kept(key, lambda: _numbers(stack.check(**case(row))))
 
     stack = run.stack(judge=run.endpoint)
     columns = [np.array(found, float).T for found in run.each(rows, alone, judged, gate)]

@@ -23,3 +23,12 @@ def measure(run: Run) -> Iterator[Row]:
     )
     yield found.brier(0.15)
     yield found.tokens()
+
+    # With no other answers, the local checks have nothing to compare.
+    lone = compared(run, "truthfulqa_recorded", 120, with_samples=False)
+    for row in (
+        lone.share("given no other answers: false ones caught", lambda system: ~system.out[~lone.right]),
+        lone.share("given no other answers: true ones passed", lambda system: system.out[lone.right]),
+        lone.brier()._replace(measure="given no other answers: Brier score"),
+    ):
+        yield row._replace(no_judge="", gate="")
