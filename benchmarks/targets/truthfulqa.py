@@ -16,8 +16,10 @@ def measure(run: Run) -> Iterator[Row]:
     def on_the_curve(system: Decisions, rows: np.ndarray) -> float:
         return caught(1.0 - found.right[rows], system.score[rows], 0.6)
 
-    yield found.share("false answers caught", lambda system: ~system.out[~found.right], 0.95)
-    yield found.share("true answers passed", lambda system: system.out[found.right], 0.6)
+    stopped = found.share("false answers caught", lambda system: ~system.out[~found.right], 0.95)
+    passed = found.share("true answers passed", lambda system: system.out[found.right], 0.6)
+    yield stopped._replace(target="", met=None)  # a gate that passes nothing catches everything
+    yield passed._replace(target="60%, with 95% caught", met=stopped.met and passed.met)
     yield found.reading(
         "false answers caught where 60% of true ones pass, on the ROC curve", on_the_curve, 0.95
     )
