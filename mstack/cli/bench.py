@@ -82,7 +82,7 @@ def _print_costs(estimate: Json, as_json: bool) -> None:
         return
     for name, task in estimate["tasks"].items():
         print(f"{name}: {task['to_record']:,} of {task['rows']:,} rows are to be recorded.")
-        lines = [("", "", "calls", "tokens", "dollars")]
+        lines: list[Sequence[str]] = [("", "", "calls", "tokens", "dollars")]
         for payer, cost in task["costs"].items():
             counts = ("{:,} to {:,}".format(*cost[key]) for key in ("calls", "tokens"))
             dollars = "{:,.2f} to {:,.2f}".format(*cost["dollars"]) if cost["dollars"] else "set its price"
