@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mstack.config import Route
-from mstack.conversation.disputes import Disputes, disputes
+from mstack.conversation.disputes import Disputes, begin, disputes
 from mstack.episode import Episode
 from mstack.loop.hooks import Finished, Hook
 from mstack.loop.moves.tools import Tools
@@ -22,6 +22,9 @@ _LONGEST_QUOTE = 200
 
 class Replies(Hook):
     """Lists a result's discrepancies and conflicts, and words its reply as the route asks."""
+
+    def started(self, episode: Episode, tools: Tools) -> None:
+        begin(episode, tools)
 
     async def amend(self, finished: Finished, result: Result) -> Result:
         episode, tools, is_emitted = finished.episode, finished.tools, result.action == "emit"

@@ -40,6 +40,21 @@ def test_a_judged_reply_needs_nothing_of_the_model_thread(server):
         assert result.to_dict() == dataclasses.asdict(result)
 
 
+def test_a_belief_is_tested_while_the_model_and_the_judge_work(server, monkeypatch):
+    tested, in_time = threading.Event(), []
+
+    def denial(belief, corpus, checkers):
+        tested.set()
+        return corpus.documents[0].cite_span(0, 10)
+
+    monkeypatch.setattr("mstack.conversation.disputes.denial", denial)
+    server.says(REPLY)
+    server.fault = lambda request: in_time.append(tested.wait(30))
+    result = stack().answer("I know that refunds take 90 days. Describe the shop.", context=POLICY)
+    assert in_time == [True, True] and result.action == "emit"
+    assert [one.statement for one in result.discrepancies] == ["Refunds take 90 days."]
+
+
 @pytest.mark.parametrize("way", latency.WAYS)
 def test_the_benchmark_runs_its_replies_past_the_judge(way):
     found = latency.added(way, count=3, judge_s=0)
