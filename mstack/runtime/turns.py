@@ -115,10 +115,11 @@ def pause() -> None:
         raise running.job.error
 
 
-def paced(items: Collection[T]) -> Iterator[T]:
+def paced(items: Collection[T], are_alike: bool = False) -> Iterator[T]:
     """Yield the items of a long loop, with a checkpoint before each.
 
     The time that they take foretells the rest, so work that cannot finish within its cap is refused early.
+    If the items `are_alike` in cost, one of them is enough to go by.
     """
     if not (job := current_job()):
         yield from items
@@ -129,7 +130,7 @@ def paced(items: Collection[T]) -> Iterator[T]:
             began = began if timed > 0 else job.seconds()
             if timed > 0 and not job.riders:
                 spent = job.seconds() - began
-                is_firm = timed >= _FIRM_ITEMS and spent >= _FIRM_S
+                is_firm = (are_alike or timed >= _FIRM_ITEMS) and spent >= _FIRM_S
                 job.expect(key, spent / timed * (len(items) - 1 - timed), is_firm)
             checkpoint()
             yield item

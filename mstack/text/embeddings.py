@@ -40,7 +40,7 @@ def embed(name: str, texts: Sequence[str], alone: bool = False) -> Vectors:
     """
     model, batches = _model(name), []
     size = batch_size(model, 1 if alone else _BATCH)
-    for start in paced(range(0, len(texts), size)):
+    for start in paced(range(0, len(texts), size), are_alike=True):
         batch = list(texts[start : start + size])
         batches.append(model.encode(batch, batch_size=size, show_progress_bar=False))
     vectors = np.concatenate(batches, dtype=np.float32)

@@ -71,6 +71,19 @@ def test_work_that_cannot_finish_is_refused_long_before_its_cap():
     assert len(done) < 200 and refused.value.retry_after >= 500
 
 
+def test_one_slow_item_condemns_a_loop_only_if_its_items_are_alike():
+    def job(are_alike):
+        for number in turns.paced(range(300), are_alike):
+            time.sleep(0.55 * (number == 1))
+            turns.pause()
+            if number == 3:
+                return "went on"
+
+    assert request(lambda: job(False)).result(30) == ["went on"]
+    with pytest.raises(Overloaded):
+        request(lambda: job(True)).result(30)
+
+
 def test_a_crowd_is_thinned_from_the_back_and_the_front_finishes_in_order():
     ran = []
 
