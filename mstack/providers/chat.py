@@ -28,7 +28,7 @@ from mstack.providers.failures import (
 from mstack.providers.pacing import Gate, Transient, with_retries
 from mstack.providers.params import may_drop, params_of, value_of
 from mstack.providers.replies import HEADERS, Json, facts_of, sample_of, usage_of
-from mstack.providers.secrets import read_key, redact, redact_error, redact_json
+from mstack.providers.secrets import Scrubber, read_key, redact_error
 from mstack.providers.streams import ChunkScrubber
 from mstack.runtime.clock import Clock, setup
 from mstack.runtime.imports import collector_paused
@@ -223,19 +223,23 @@ class ChatProvider(ABC):
         raise failure  # outside the handler, so that the original, which may quote the key, is not attached
 
     async def _read(self, reply: Json, call: Call) -> Completion:
-        samples, notes, reply = [], [], redact_json(reply, self.key())
+        scrubber = Scrubber(self.key())
+        samples, notes, reply = [], [], scrubber.whole(reply)
         for choice in reply["choices"][: call.n]:
             sample = sample_of(choice, may_call="tools" in call.params)
-            if (clean := redact(sample.text, self.key())) != sample.text:  # a key that spans content parts
+            if (clean := scrubber.whole(sample.text)) != sample.text:  # a key that spans content parts
                 sample = replace(sample, text=clean, tokens=())
                 choice = choice | {"message": choice["message"] | {"content": clean}, "logprobs": None}
             samples.append(replace(sample, origin=reply | {"choices": [choice]}))
         usage = usage_of(reply)
-        words = sum(len(text_of(message.get("content")).split()) for message in call.messages)
+        prompt = " ".join(text_of(message.get("content")) for message in call.messages)
+        gaps = prompt.count(" ") + prompt.count("\n") + prompt.count("\t")  # far quicker to count than words
         if usage is None:
             usage = await self.count(call.messages), sum(estimate_tokens(sample.text) for sample in samples)
             notes.append(f"{self.endpoint.model} reported no usage, so its tokens are estimated.")
-        elif usage[0] < quirks.KEPT_SHARE_OF_PROMPT * words:
+        elif (least := usage[0] / quirks.KEPT_SHARE_OF_PROMPT) <= gaps and least < (
+            words := len(prompt.split())
+        ):
             notes.append(
                 f"{self.endpoint.model} counted {usage[0]} prompt tokens for {words} words: "
                 "it may have dropped text (truncated the prompt)."

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 class _Threads:
     def __init__(self) -> None:
+        self.new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
         self.reset()
 
     def reset(self) -> None:
@@ -37,7 +38,7 @@ class _Threads:
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self.lock:
             if self.loop is None:
-                self.loop = asyncio.new_event_loop()
+                self.loop = self.new_loop()
                 threading.Thread(target=self.loop.run_forever, name="mstack-loop", daemon=True).start()
         return asyncio.run_coroutine_threadsafe(work, self.loop)
 
@@ -47,6 +48,11 @@ _own = threading.local()
 _accounts = WeakKeyDictionary[Clock, Account]()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.reset)  # a child inherits no threads
+
+
+def make_loop_with(factory: Callable[[], asyncio.AbstractEventLoop]) -> None:
+    """Choose the kind of the shared loop. It has no effect once that loop is running."""
+    _threads.new_loop = factory
 
 
 def wait(work: Coroutine[Any, Any, T]) -> T:

@@ -9,11 +9,12 @@ import socket
 from collections.abc import Callable
 
 import uvicorn
+from uvicorn.loops.auto import auto_loop_factory
 
 from mstack.errors import InputError
 from mstack.loop.engine import require_installed
 from mstack.loop.moves import retriever
-from mstack.runtime.threads import wait
+from mstack.runtime.threads import make_loop_with, wait
 from mstack.serve.app import DRAIN_S, create
 from mstack.serve.guards import is_loopback
 from mstack.stack import Stack
@@ -36,6 +37,7 @@ def run(
         raise InputError(f"Each key in MSTACK_API_KEYS needs at least {_SHORTEST_KEY} ASCII characters.")
     if not max_in_progress:
         raise InputError("--queue must be at least 1.")
+    make_loop_with(auto_loop_factory())  # the faster uvloop, where uvicorn would use it too
     stack.log.open()
     for name in stack.config.routes or ["default"]:
         route = stack.engine.changes.applied(*stack.config.route(name))
@@ -54,7 +56,7 @@ def run(
     # What is loaded by now stays, and a request's objects are freed as it ends. Sweeping them took a fifth
     # of a busy server's time.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=DRAIN_S)
     with contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has drained
         uvicorn.Server(config).run([listener])
