@@ -245,7 +245,7 @@ def _as_data(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)([one if type(one) in _PLAIN else _as_data(one) for one in value])
     if hasattr(value, "__dataclass_fields__"):
-        value = {name: getattr(value, name) for name in _names(type(value))}
+        value = {name: getattr(value, name) for name in _names(value.__class__)}
     if isinstance(value, dict):
         return {name: one if type(one) in _PLAIN else _as_data(one) for name, one in value.items()}
     return value

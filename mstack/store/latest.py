@@ -38,4 +38,4 @@ _QUERY = sql.select(
 def latest_of(database: Database, route: str) -> Latest:
     """Read what a route's requests depend on."""
     with database.transaction() as db:
-        return Latest(*db.execute(_QUERY, {"route": route}).one())
+        return Latest._make(db.execute(_QUERY, {"route": route}).one())
