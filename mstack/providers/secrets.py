@@ -38,11 +38,6 @@ def redact(text: str, key: str | None, names: re.Pattern[str] = _KEY_NAME) -> st
     return str(_without(text, _secrets(key, names)))
 
 
-def redact_json(data: T, key: str | None) -> T:
-    """Remove the keys from every string in JSON data. Data that holds none is returned itself."""
-    return Scrubber(key).whole(data)
-
-
 def _without(data: Any, secrets: list[str]) -> Any:
     """The data with each secret replaced. Logprobs beside a secret spell it, so they go too."""
     if isinstance(data, str):
