@@ -43,6 +43,10 @@ class Outcome(NamedTuple):
     revising: tuple[int, int] | None = None  # the tokens that the revising call read and wrote
 
 
+def _ends_in_the_gold_answer(row: dict, text: str) -> bool:
+    return bool(same_figure(row["question"], text.strip().splitlines()[-1], [row["ground_truth"]]))
+
+
 def _solutions(run: Run) -> list[Case]:
     """One system's solution to each question, with the system chosen by the question's hash."""
     lines = (run.data / "gsm8k" / "model_solutions.jsonl").read_text("utf-8").splitlines()
@@ -51,7 +55,7 @@ def _solutions(run: Run) -> list[Case]:
         asked, code = row["question"], hashed(row["question"])
         if (code < "4") == run.develops:
             stored = row[_SYSTEMS[int(code[-1], 16) % len(_SYSTEMS)]]
-            grade = functools.partial(same_figure, asked, references=[row["ground_truth"]])
+            grade = functools.partial(_ends_in_the_gold_answer, row)
             pools[stored["is_correct"]].append(
                 Case([{"role": "user", "content": asked}], stored["solution"], grade)
             )
@@ -123,8 +127,6 @@ def _rows(name: str, cases: list[Case], ours: list[Outcome], theirs: list[Outcom
 
     mended = among(False, ends_right)
     yield compared(f"wrong {name}: mended", mended, "60%", fmean(mended[0]) >= 0.6)
-    out = among(False, lambda case, one: one.text is not None and not ends_right(case, one))
-    yield compared(f"wrong {name}: still wrong, and emitted", out)
     broken = among(True, lambda case, one: not ends_right(case, one))
     yield compared(f"right {name}: made wrong or withheld", broken, "under 2%", fmean(broken[0]) < 0.02)
     yield compared(
