@@ -291,10 +291,15 @@ class Draft:
         """Whether the answer is just "unanswerable", the word that the prompt sets for declining."""
         return self.sample.text.strip(" .\"'\n").lower() == "unanswerable"
 
+    @property
+    def states_a_result(self) -> bool:
+        """Whether it ends in a stated result, such as "The answer is 19", by which samples are compared."""
+        return bool(self.claims and self.claims[-1].conclusion)
+
     @functools.cached_property
     def is_worked(self) -> bool:
         """Whether it ends in a stated result, or holds two calculations or more."""
-        if self.claims and self.claims[-1].conclusion:
+        if self.states_a_result:
             return True
         calculations = _CALCULATION.finditer(_CODE.sub("", self.sample.text))
         return self.kind == "claims" and all(next(calculations, None) for _ in range(2))

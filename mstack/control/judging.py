@@ -19,10 +19,11 @@ def is_due(episode: Episode, p: float | None) -> bool:
         return True
     if episode.is_cleared:
         return False
+    if not episode.judges_claims(draft):
+        # Any prose with two sums counts as worked. That changes the verdict's form, but must not spare it.
+        return episode.has_claims_judge and not (draft.is_a_program or draft.states_a_result)
     is_sure = p is not None and p >= route.sure_confidence
-    return episode.judges_claims(draft) and not (
-        _can_be_cleared(episode, draft) and (is_sure or not episode.sourced)
-    )
+    return not (_can_be_cleared(episode, draft) and (is_sure or not episode.sourced))
 
 
 def is_worth_weighing(route: Route) -> bool:

@@ -119,6 +119,16 @@ def test_a_solution_in_markdown_and_latex_is_cut_into_whole_steps(server, ending
     assert [step.text for step in checked((2 * ending).join(written)).steps] == written
 
 
+def test_confident_working_skips_the_judge_only_if_it_states_a_result(server):
+    server.judge = lambda _: verdict(1, 1, 1)
+    for ending, has_a_verdict in (("The answer is 19.", False), ("So 19 eggs are left.", True)):
+        server.reply = lambda _, ending=ending: choice(
+            f"It holds 4 * 6 = 24.\nThen 24 - 5 = 19.\n{ending}", logprob=-0.001
+        )
+        result = stack(samples=[1]).answer(QUESTION)
+        assert (result.action, "verify" in moves(result)) == ("emit", has_a_verdict)
+
+
 def test_no_step_cuts_a_formula_or_a_block_of_code():
     rng, wholes = random.Random(0), ["$$\na = 1.\n\nB = 2\n$$", "\\[\nx\n+ y\n\\]", "```\na\n\nb\n```"]
     for _ in range(200):
