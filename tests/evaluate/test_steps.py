@@ -317,6 +317,15 @@ def test_a_distilled_route_skips_the_judge_only_where_it_is_sure(server, cli):
     assert {claim.verdict for claim in result.claims} == {"unchecked"}
 
 
+@pytest.mark.parametrize("added", ["See https://lamps.example/sale.", "Call 020 7946 0958.", "It is [7]."])
+def test_an_invented_reference_never_skips_the_judge(server, added):
+    head = {"version": 2, "embedder": None, "steps": 1, "explained": 0, "bias": 9, "weights": [0] * 14}
+    Path("prm.json").write_text(json.dumps(head | {"clears_sourced": 0.5}))
+    sure, (said, asked) = stack(judge="openai/judge", local_checks=False, tiny_prm="prm.json"), shop(1, False)
+    assert sure.check(said, **asked).usage.calls == 0
+    assert sure.check(f"{said} {added}", **asked).action == "abstain"
+
+
 def test_no_answer_skips_a_judge_that_the_tiny_prm_cannot_foresee(server):
     judged, rulings = (
         stack(judge="openai/judge", local_checks=False),
