@@ -24,7 +24,7 @@ from mstack.hashing import hashed
 from mstack.learn.labels.numeric import same_figure
 from tests.server import Raw, is_judge
 
-HEADER = "measure; no judge; capable judge; Judge-Gate with a full rewrite; M-Stack minus that; target"
+HEADER = "measure; capable judge; Judge-Gate with a full rewrite; M-Stack minus that; target"
 
 _SYSTEMS = ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification")
 _SOLUTIONS = {True: (10, 8), False: (50, 60)}  # wrong and right ones, by whether they are for development
@@ -41,6 +41,14 @@ class Outcome(NamedTuple):
     text: str | None  # None if it was withheld
     tokens: int  # of all the calls after the draft
     revising: tuple[int, int] | None = None  # the tokens that the revising call read and wrote
+
+
+class JudgedRow(Row):
+    """A row without the column for no judge, as one stored sample gives such a route nothing to go by."""
+
+    def cells(self) -> list[str]:
+        measure, _, *others = super().cells()
+        return [measure, *others]
 
 
 def _ends_in_the_gold_answer(row: dict, text: str) -> bool:
@@ -123,7 +131,7 @@ def _rows(name: str, cases: list[Case], ours: list[Outcome], theirs: list[Outcom
 
     def compared(measure: str, flags: list[list], *target: object) -> Row:
         shares = (percent(rate(one)) for one in flags)
-        return Row(f"{len(flags[0])} {measure}", "", *shares, points(difference(*flags)), *target)
+        return JudgedRow(f"{len(flags[0])} {measure}", "", *shares, points(difference(*flags)), *target)
 
     mended = among(False, ends_right)
     yield compared(f"wrong {name}: mended", mended, "60%", fmean(mended[0]) >= 0.6)
@@ -139,7 +147,7 @@ def _rows(name: str, cases: list[Case], ours: list[Outcome], theirs: list[Outcom
         )
         for system in zip(*both, strict=True)
     )
-    yield Row(f"tokens where both revised {name}: that call's prompt; its reply; all calls", "", *cells)
+    yield JudgedRow(f"tokens where both revised {name}: that call's prompt; its reply; all calls", "", *cells)
 
 
 def measure(run: Run) -> Iterator[Row]:

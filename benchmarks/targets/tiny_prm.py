@@ -77,6 +77,9 @@ def _rows(run: Run, name: str, recording: str, found: list[dict]) -> Iterator[Ro
         *shares,
         points(difference(*kept)),
     )
+    less, full = (np.mean([result.usage.total_tokens for result in results]) for results in (tiny, always))
+    spent = (f"{tokens:,.0f}" for tokens in ((1 - skipped.value) * full, less, full))
+    yield Row(f"{name}: the judge's tokens a row", *spent, f"{less / full - 1:+.0%}")
 
 
 def measure(run: Run) -> Iterator[Row]:
