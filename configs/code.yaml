@@ -12,8 +12,8 @@ routes:
       - python            # it compiles, and is no empty stub
       - python_imports    # its modules exist, and so do the standard library's names
       # The next line RUNS the model's code as you, with limits that are no security boundary. It tries the
-      # question's examples and your tests, and compares samples by what they return. Without it, code that
-      # compiles and gives wrong results goes out.
+      # question's examples and your tests, and compares samples by what they return. Without it, only the
+      # judge can stop code that compiles and gives wrong results.
       # - python_tests
     signals:
       tested: {use: tested, weight: 2}   # passing your tests raises confidence; set by judgement, not fitted
