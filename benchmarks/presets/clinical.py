@@ -1,13 +1,12 @@
 """PubMedQA (Jin et al.): its questions, and its sentences that hold a dose, altered by rule."""
 
-import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
 
 from benchmarks.answers import rate
 from benchmarks.presets.runs import Lines, Run, cited, outcome
-from mstack.hashing import hashed
+from benchmarks.targets.pubmedqa import studies
 from mstack.text.sentences import sentences
 
 _N = r"(?<![\d.,])(\d+(?:\.\d+)?)"
@@ -37,10 +36,7 @@ RIGHT = {
 
 
 def _studies(run: Run) -> dict[str, dict]:
-    found = json.loads((run.data / "pubmedqa" / "ori_pqal.json").read_text("utf-8"))
-    return {
-        id: found[id] for id in sorted(found, key=hashed) if (hashed(id)[0] < "5") == (run.split == "fit")
-    }
+    return studies(run.data, develops=run.split == "fit")
 
 
 def answers(run: Run) -> Lines:
