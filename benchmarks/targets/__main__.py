@@ -12,18 +12,18 @@ import sys
 from pathlib import Path
 
 from benchmarks.targets.frame import Run, Unrecorded
-from benchmarks.targets.table import HEADER, table
+from benchmarks.targets.table import HEADER, Row, table
 
 # Each is a module here, with a function `measure(run)` that yields the rows of its table.
 TASKS = (
-    *("hotpotqa", "squad2", "truthfulqa"),
+    *("long_replies", "hotpotqa", "squad2", "truthfulqa"),
     *("processbench", "revision", "cmdp", "tiny_prm"),
     *("freshqa", "pubmedqa", "findver"),
 )
 
 
-def measured(task: str, args: argparse.Namespace) -> str:
-    """A task's table. It raises Unrecorded if the recordings lack something."""
+def measured(task: str, args: argparse.Namespace) -> tuple[list[Row], str]:
+    """A task's rows, and their table. It raises Unrecorded if the recordings lack something."""
     module = importlib.import_module(f"benchmarks.targets.{task}")
     urls = {"judge": args.record, "baseline": args.record_baseline or args.record}
     run, rows = Run(task, args.data, args.part, urls, args.model, args.afresh), []
@@ -31,7 +31,7 @@ def measured(task: str, args: argparse.Namespace) -> str:
         rows = list(module.measure(run))
     finally:
         run.close(is_whole=bool(rows))
-    return table(getattr(module, "HEADER", HEADER), (row.cells() for row in rows))
+    return rows, table(getattr(module, "HEADER", HEADER), (row.cells() for row in rows))
 
 
 def arguments(argv: list[str] | None = None) -> argparse.Namespace:
@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> int:
     args, status = arguments(argv), 0
     for task in args.tasks or TASKS:
         try:
-            print(f"\n{task}\n\n{measured(task, args)}", flush=True)
+            print(f"\n{task}\n\n{measured(task, args)[1]}", flush=True)
         except Unrecorded as lack:
             print(f"\n{task} is not scored: {lack}", flush=True)
             status = 1

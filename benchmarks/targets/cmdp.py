@@ -4,8 +4,6 @@ Each row is recorded as `calibrate` records it, with the judge's and the local c
 Policies are then fitted by `calibrate`'s solver on some groups, and played on the others.
 """
 
-import gzip
-import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,9 +13,10 @@ from unittest import mock
 import numpy as np
 
 import mstack
-from benchmarks.relayed import RECORDINGS, Relayed
+from benchmarks.replies.checking import checked
 from benchmarks.replies.rows import rows as labelled_rows
 from benchmarks.targets.frame import Run, Unrecorded
+from benchmarks.targets.long_replies import SETS, first_rows, gated, local_results, replayed_judge
 from benchmarks.targets.table import Row, difference, estimate, percent, points
 from mstack.config import Route
 from mstack.evaluate.local.checker import LocalChecker
@@ -32,12 +31,11 @@ from mstack.runtime.threads import wait
 
 HEADER = "system; the judge's tokens a row; fewer than always judging; coverage; risk; target"
 
-_SETS = {"ragtruth_test": "RAGTruth", "mtrag": "MTRAG"}
+_SETS = ("ragtruth_test", "mtrag")
 _BUDGETS = (0.65, 0.5)  # as shares of what always judging costs
 _THRESHOLDS = 1 - np.geomspace(0.02, 0.7, 16)
 _FOLDS, _SHUFFLES = 5, 4
 _SAME = 0.02  # the most risk that may be added, and the most coverage that may be lost
-_GATED = 100  # rows of each set
 
 
 class Decisions(NamedTuple):
@@ -48,19 +46,6 @@ class Decisions(NamedTuple):
 
 
 Fit = Callable[[np.ndarray, np.ndarray], Decisions]  # from the fitting and held-out rows, to the latter's
-
-
-def _gate(run: Run, row: dict) -> list[int]:
-    query = row["query"] or "What do the sources say?"
-    turns = query if isinstance(query, str) else "\n".join(f"{m['role']}: {m['content']}" for m in query)
-    return list(run.gate(turns, row["response"], row["context"]))
-
-
-def _local_results(name: str) -> dict[str, dict]:
-    """The recorded result of `check` with no judge on each row of a set, by the row's id."""
-    if not (file := RECORDINGS / "local" / f"{name}.jsonl.gz").exists():
-        raise Unrecorded(f"the local checker's results on {name} are not recorded")
-    return {line["id"]: line for line in map(json.loads, gzip.decompress(file.read_bytes()).splitlines())}
 
 
 def _findings(claims: Sequence[mstack.Claim], result: dict) -> mstack.Findings:
@@ -76,28 +61,25 @@ def _findings(claims: Sequence[mstack.Claim], result: dict) -> mstack.Findings:
 
 def _recorded(run: Run, name: str, rows: list[dict]) -> tuple[Decisions, list[Labelled]]:
     """What the shipped defaults do with each row, and the row's recording on a route with a budget."""
-    local = _local_results(name)
-    judge, results, recordings = Relayed(f"replies/{name}"), [], []
-    stack = run.stack(judge={"model": "openai/judge", "base_url": judge.url})
-    route = Route(judge=stack.config.route(None)[1].judge, budget={"mean_tokens": 1000})
+    if not (local := local_results(name)):
+        raise Unrecorded(f"the local checker's results on {name} are not recorded")
+    results, recordings = [], []
 
     async def replayed(_, question, answer, claims, evidence, meter) -> mstack.Findings:
         return _findings(claims, found)
 
-    # The judge reads these documents whole, so retrieval by words gives the same brief with no model.
-    with mock.patch.object(LocalChecker, "check", replayed), mock.patch.object(Route, "embedder", None):
+    with replayed_judge(name) as judge, mock.patch.object(LocalChecker, "check", replayed):
+        stack = run.stack(judge=judge)
+        route = Route(judge=stack.config.route(None)[1].judge, budget={"mean_tokens": 1000})
         for row in rows:
             found = local[row["id"]]
-            result = stack.check(row["response"], query=row["query"], context=row["context"])
+            result = checked(stack, row)
             results.append((result.action == "emit", result.usage.total_tokens))
             recording, _ = wait(stack.engine.record(from_row(row), route, TrafficStats()))
             recordings.append(Labelled(recording, dict.fromkeys(recording.texts, row["ok"])))
             p = recording.states["1"].signals.get("prior")
             if p is not None and abs(p - (found["confidence"] or 0)) > 0.01:
                 print(f"The recorded confidence of {row['id']} is not today's.", file=sys.stderr)
-    judge.close()
-    if judge.missing:
-        raise Unrecorded(f"{judge.missing} prompts have no recorded reply")
     return Decisions(*np.array(results, float).T), recordings
 
 
@@ -171,10 +153,9 @@ def _row(name: str, ours: Decisions, always: Decisions, rows: list[dict], is_a_t
 
 
 def measure(run: Run) -> Iterator[Row]:
-    sets = {name: labelled_rows(name, run.data) for name in _SETS}
-    (gates,) = run.each((row for rows in sets.values() for row in rows[:_GATED]), lambda row: _gate(run, row))
-    for (name, rows), gated in zip(sets.items(), np.array(gates, float).reshape(-1, _GATED, 2), strict=True):
-        title = _SETS[name]
+    run.each((row for name in _SETS for row in first_rows(run, name)), lambda row: gated(run, row))
+    for name in _SETS:
+        rows, (title, n) = labelled_rows(name, run.data), SETS[name]
         always, recordings = _recorded(run, name, rows)
         groups = [row["group"] for row in rows]
         score = np.array([one.recording.states["1"].signals.get("prior", 0.0) for one in recordings])
@@ -185,5 +166,5 @@ def measure(run: Run) -> Iterator[Row]:
         plain = _cross_fitted(_threshold(score, always, _BUDGETS[0]), groups)
         yield _row(f"the judge under a local threshold, with {_BUDGETS[0]:.0%}", plain, always, rows)
         yield _row("a local threshold alone", _cross_fitted(_unjudged(score, always), groups), always, rows)
-        first = Decisions(always.out[:_GATED], always.tokens[:_GATED])
-        yield _row(f"Judge-Gate, on {_GATED} rows", Decisions(*gated.T), first, rows[:_GATED])
+        gates = Decisions(*np.array([gated(run, row) for row in rows[:n]], float).T)
+        yield _row(f"Judge-Gate, on {n} rows", gates, Decisions(always.out[:n], always.tokens[:n]), rows[:n])

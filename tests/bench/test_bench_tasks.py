@@ -108,9 +108,9 @@ def test_squad_counts_answers_to_unanswerables_and_runs_every_shift(server, cli)
     kept = task["pairs"]["Base"]["ours"]["right_kept"]["value"]
     status = targets["Fewer answers to unanswerables than Base"]["status"]
     assert kept > 0.6 and status == ("aim met" if kept >= 0.8 else "missed")
-    # Judge-Gate pays for a first answer and a verdict, and not for the review of the doubtful ones.
+    # Judge-Gate pays for a first answer and a plain yes or no, and not for the route's verdict or review.
     verdicts = [prompt_of(request) for request in server.requests if is_judge(request)]
-    alone = next(prompt for prompt in verdicts if "Where is depot 201?" in prompt)
+    alone = next(prompt for prompt in verdicts if "Where is depot 201?" in prompt and "yes or no" in prompt)
     extra = task["pairs"]["Judge-Gate"]["theirs"]["tokens"] - task["ungated"]["tokens"]
     assert extra == pytest.approx(len(alone) / 4, abs=3)
     assert {name: shift["n"] for name, shift in task["shifts"].items()} == dict.fromkeys(
