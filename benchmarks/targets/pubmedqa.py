@@ -10,7 +10,7 @@ import yaml
 
 from benchmarks.targets.frame import Run
 from benchmarks.targets.small_model import answering
-from benchmarks.targets.table import Row, estimate, percent, points, rate, tokens
+from benchmarks.targets.table import Row, difference, estimate, percent, points, rate, tokens
 from mstack.config import render
 from mstack.config.prompts import bundled, default_prompt
 from mstack.hashing import hashed
@@ -95,6 +95,9 @@ def measure(run: Run) -> Iterator[Row]:
         gain = estimate(lambda a, b: a.mean() - b.mean(), sent, gated)
         cells = "100%", percent(rate(sent)), percent(rate(gated)), points(gain)
         yield Row(f"coverage{how}", *cells, "70%", bool(sent.mean() >= 0.7))
+    kept = [one[first_right] for one in (out * right > 0, gated)]
+    cells = "100%", *(percent(rate(one)) for one in kept), points(difference(*kept))
+    yield Row("right first answers that go out right", *cells)
     surest = estimate(lambda p, right: risk(top(p, 0.7 * len(p)), right), confidence, right)
     yield Row("risk of the surest 70%, with mending", "", percent(surest))
     gate_tokens = [gate.tokens for gate in gates]
