@@ -58,7 +58,8 @@ def measure(run: Run) -> Iterator[Row]:
     for name, rows in sets.items():
         gates, local, title = [gated(run, row) for row in rows], local_results(name), SETS[name][0]
         with replayed_judge(name) as judge:
-            stack = run.stack(judge=judge)
+            # The judge decides each of these replies. A local model would only test the users' beliefs.
+            stack = run.stack(judge=judge, local_checks=False)
             results = [checked(stack, row) for row in rows]
         is_right, groups = (np.array([row[key] for row in rows]) for key in ("ok", "group"))
         ours, theirs = np.array([r.action == "emit" for r in results]), np.array([g.passes for g in gates])
