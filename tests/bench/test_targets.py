@@ -57,6 +57,7 @@ def test_a_task_is_not_scored_while_a_reply_is_missing(server, recordings):
 def test_the_page_has_a_place_for_each_table():
     page = (ROOT / PAGE).read_text("utf-8")
     assert filled(page, dict.fromkeys(TASKS, "TABLE")).count("\nTABLE\n") == len(TASKS)
+    assert "\nTABLE\n" in filled((ROOT / "README.md").read_text("utf-8"), {"results": "TABLE"})
     with pytest.raises(ValueError, match="no place"):
         filled(page, {"other": ""})
 
@@ -67,7 +68,7 @@ def test_one_command_rebuilds_the_help_desks_figures_from_the_committed_recordin
     def unrecorded(run):
         raise Unrecorded("it lacks a row")
 
-    monkeypatch.setattr(long_replies, "SETS", {"assistant": long_replies.SETS["assistant"]})
+    monkeypatch.setattr(long_replies, "SETS", {"assistant": ("help desk", 20)})
     monkeypatch.setattr(cmdp, "measure", unrecorded)
     monkeypatch.setattr(publish, "TASKS", ("cmdp", "long_replies"))
     monkeypatch.setattr(publish, "HEADLINES", publish.HEADLINES[:1])
@@ -79,12 +80,11 @@ def test_one_command_rebuilds_the_help_desks_figures_from_the_committed_recordin
 
     assert publish.publish({"targets": [], "tasks": {"squad2": squad}}, "no-data", Path()) == 1
     assert "cmdp is not scored: it lacks a row" in capsys.readouterr().err
-    for page, count in ((PAGE, 3), (Path("README.md"), 1)):
-        lines = page.read_text("utf-8").splitlines()
-        rebuilt = [line for line in lines if line.startswith(("| help desk", "| 160 help-desk"))]
-        committed = (ROOT / page).read_text("utf-8").splitlines()
-        assert len(rebuilt) == count and set(rebuilt) <= set(committed), "run scripts/metabench"
-    assert "| RAGTruth: wrong replies caught" not in PAGE.read_text("utf-8")
+    assert " | 100% caught, 100% kept | 100% caught, 100% kept | " in Path("README.md").read_text("utf-8")
+    page, committed = (root.joinpath(PAGE).read_text("utf-8") for root in (Path(), ROOT))
+    assert page.count("| help desk: ") == 3 and "| RAGTruth: wrong replies caught" not in page
+    tables = dict.fromkeys(["long_replies", "equal cost", "ablations"], "")
+    assert filled(page, tables) == filled(committed, tables)  # the unscored task's table is as it was
 
 
 def test_a_policy_is_never_fitted_on_the_group_that_it_decides():
