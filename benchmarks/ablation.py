@@ -25,7 +25,6 @@ UNWEIGHTED = [
 # Signals that the reporting rows show no gain from, and the heads that they were tried in.
 DOUBTED = {
     "plain_entailment": "claim, sources, brief",
-    "new_words": "claim, sources, long",
     "backing": "claim, samples, short",
     "company": "claim, samples, long",
     "agreement": "answer, sources",

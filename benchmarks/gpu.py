@@ -66,7 +66,6 @@ def outputs(folder: Path) -> dict:
     pairs = list(zip(said[:64], said[64:], strict=True))
     found = {
         "NLI probabilities": nli.infer_all(names["nli"], pairs),
-        "NLI states": nli.read(names["nli"], (FERRY, said[0]), [10, 12]).states,
         "embeddings": embeddings.embed(names["embedder"], said),
         "reader's probabilities": [s.probability for s in reader.read(names["reader"], QUESTION, FERRY * 8)],
     }

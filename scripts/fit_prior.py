@@ -22,7 +22,7 @@ SHIPPED = Path(__file__).parent.parent / "mstack" / "prior" / "heads.json"
 # A claim has one head for what the sources say, and one for what the other samples say.
 CLAIM_HEADS = {
     "claim, sources, brief": ["entailment", "plain_entailment"],
-    "claim, sources, long": ["doubt", "new_words"],
+    "claim, sources, long": ["doubt"],
     "claim, samples, short": ["backing", "overlap"],
     "claim, samples, long": ["leaning", "overlap", "company"],
 }

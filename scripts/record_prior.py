@@ -6,33 +6,29 @@ Record again, after deleting the recording, whenever a prompt or a signal change
 """
 
 import argparse
-import json
 import random
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 from tqdm import tqdm
 
 import mstack
 from benchmarks import questions, recording, responses
 from benchmarks.questions import Question
-from mstack import prior
 from mstack.bench import labels
 from mstack.text.claims.splitting import split
 from mstack.text.documents.statements import statements
-from scripts import fit_words
 from scripts.fit_prior import RECORDING
+from scripts.training import examples, written
 
 
 class Recorder:
     def __init__(self, home: str) -> None:
         self.stack = mstack.Stack({"defaults": {"seed": 0, "answer_tokens": 48}}, home=home)
         self.policy = self.stack.engine.policy = recording.EveryState()
-        self.folds = [prior.WordHead(**head) for head in json.loads(fit_words.HELD_OUT.read_text())]
 
     def generated(self, model: str, q: Question) -> list[dict]:
         self.policy.seen.clear()
@@ -61,9 +57,7 @@ class Recorder:
         return [state for text in (*right[:1], other) for state in self.checked(text, q)]
 
     def marked(self, r: responses.Response) -> list[dict]:
-        # The shipped word head has seen these rows, and would look surer than it is.
-        with mock.patch.object(prior, "WORDS", self.folds[fit_words.fold(r.group)]):
-            result = self.stack.check(r.text, query=r.query, context=r.context, samples=r.samples)
+        result = self.stack.check(r.text, query=r.query, context=r.context, samples=r.samples)
         return [recording.state(result.signals, result.claims, r)] if result.checked else []
 
 
@@ -77,11 +71,22 @@ def single_claims(marked: list[responses.Response], n: int) -> Iterator[response
             yield replace(r, task="single claims", text=claim.statement, bad=bad, query=None)
 
 
+def long_replies(data: Path) -> Iterator[responses.Response]:
+    """Replies that the word checker was not trained on, as on its own rows it would look surer than it is."""
+    rows, chance = examples.sets(data, "tune"), random.Random(0)
+    # As in RAGTruth, about a third are wrong.
+    own = [written.filled(row, chance, errors=chance.choice((0, 0, 1))) for row in rows["written"]]
+    for row in [*rows["ragtruth_test"], *rows["ragtruth_train"][::2], *own]:
+        bad, context = tuple(map(tuple, row.get("spans") or ())), "\n\n".join(row["context"])
+        task = row.get("kind", "written")
+        yield responses.Response(row["id"], task, row["group"], row["response"], bad, row["query"], context)
+
+
 def jobs(data: Path, scratch: str) -> Iterator[tuple]:
     """The chat model adds answers in whole sentences to Flan-T5's short ones."""
     recorder, invented = Recorder(scratch), questions.documents("fit", Path(scratch))
-    ragtruth = responses.ragtruth("fit", data)
-    for r in [*ragtruth, *single_claims(ragtruth, 120), *responses.wikibio("fit", data)]:
+    brief = single_claims(responses.ragtruth("fit", data), 120)
+    for r in [*long_replies(data), *brief, *responses.wikibio("fit", data)]:
         yield {"task": r.task, "model": None, "id": r.id}, partial(recorder.marked, r)
     for q in questions.triviaqa("fit", data, 180):
         yield {"task": "triviaqa", "model": None, "id": q.id}, partial(recorder.sampled, q)

@@ -7,6 +7,9 @@ from functools import partial
 
 from mstack.config import Endpoint, Route
 from mstack.evaluate import plugins
+from mstack.evaluate.local import word_checker
+from mstack.evaluate.local.pages import pages
+from mstack.evaluate.local.windows import Nearby
 from mstack.evaluate.own_checker import own_checker
 from mstack.providers.base import Provider
 from mstack.providers.chat import ChatProvider
@@ -14,6 +17,9 @@ from mstack.runtime.clock import setup
 from mstack.runtime.threads import compute
 from mstack.text import embeddings, nli, reader
 from mstack.text.claims.splitting import split
+from mstack.text.documents.corpus import Corpus
+from mstack.text.documents.sources import Document
+from mstack.text.documents.statements import statements
 from mstack.text.words import is_english
 
 _QUESTION, _CLAIM = "When does the library close?", "The library closes at six on weekdays."
@@ -47,7 +53,14 @@ def _steps(route: Route) -> Iterator[Callable[[], object]]:
     yield setup()(partial(is_english, "La biblioteca cierra a las seis."))  # loads both language detectors
     for name in filter(None, (checkers.nli, checkers.multilingual)):
         yield partial(nli.infer, name, _SOURCE, _CLAIM)
+    if marker := word_checker.name_for(checkers):
+        yield partial(_mark, marker)
     if checkers.reader:
         yield partial(reader.read, checkers.reader, _QUESTION, _SOURCE)
-    for name in filter(None, (checkers.embedder, route.tiny_prm and route.tiny_prm.embedder)):
+    for name in filter(None, (checkers.embedder, route.tiny_prm.embedder if route.tiny_prm else None)):
         yield partial(embeddings.embed_each, name, [_SOURCE])
+
+
+def _mark(name: str) -> None:
+    corpus = Corpus([Document("0", _SOURCE, statements(_SOURCE))], None)
+    word_checker.mark(name, list(pages([(_CLAIM, Nearby(corpus, _CLAIM, _CLAIM))], _QUESTION)))

@@ -1,6 +1,6 @@
 """The shipped parameters, which turn signals into probabilities. They carry no guarantee.
 
-scripts/fit_prior.py writes heads.json, and scripts/fit_words.py writes words.json.
+scripts/fit_prior.py writes heads.json, and scripts/training/train.py writes word_checker.safetensors.
 """
 
 from __future__ import annotations
@@ -50,16 +50,6 @@ class Head:
         return sigmoid(self.bias + sum(evidence)) if evidence else None
 
 
-@dataclass(frozen=True)
-class WordHead:
-    """A linear head that scores words from one NLI model's hidden states. It is valid for no other model."""
-
-    model: str
-    layers: list[int]
-    bias: float
-    weights: list[float]
-
-
 def all_hold(scores: Iterable[float]) -> float:
     """The chance that all claims hold if they failed independently. A head's weight tempers it."""
     return math.prod(scores)
@@ -70,4 +60,3 @@ def _read(name: str) -> bytes:
 
 
 HEADS = {name: Head(**head) for name, head in json.loads(_read("heads.json"))["heads"].items()}
-WORDS = WordHead(**json.loads(_read("words.json"))["head"])

@@ -6,15 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mstack.config.sections import Checkers
 from mstack.errors import ConfigError
-from mstack.runtime.batching import by_size, remembered, together
+from mstack.runtime.batching import by_size, remembered
 from mstack.runtime.hub import batch_size, pretrained
 from mstack.runtime.speedups import first_token_only
 from mstack.runtime.turns import checkpoint, paced
-from mstack.text.embeddings import Vectors
 from mstack.text.quantities import respell, standard_dates
 from mstack.text.words import is_english
 
@@ -31,14 +28,6 @@ class Inference(NamedTuple):
 
     entails: float
     contradicts: float
-
-
-class Reading(NamedTuple):
-    """An inference, with the model's states for each token of the hypothesis."""
-
-    inference: Inference
-    offsets: list[tuple[int, int]]
-    states: Vectors  # token, layer, unit
 
 
 _known: dict[tuple[str, Pair], Inference] = {}  # only the model thread uses it
@@ -80,45 +69,27 @@ def _readable(text: str) -> str:
     return re.sub(r"\bETA\b|\beta(?=:| is\b)", "expected arrival", text)
 
 
-def read(name: str, pair: Pair, layers: Sequence[int]) -> Reading | None:
-    """A pair's inference and the hidden states of these layers, or None if it does not fit the model."""
-    return together(_readings, name, [(pair, layers)], lambda asked: _size(asked[0]))[0]
-
-
-def _readings(name: str, asked: list[tuple[Pair, Sequence[int]]]) -> list[Reading | None]:
-    found: list[Reading | None] = [None] * len(asked)
-    for batch, inputs, encodings in _batches(name, [pair for pair, _ in asked]):
-        inferences, out = _run(name, inputs, output_hidden_states=True)
-        for row, (i, encoding) in enumerate(zip(batch, encodings, strict=True)):
-            own = [at for at, part in enumerate(encoding.sequence_ids) if part == 1]
-            layers = [out.hidden_states[layer][row, own].float().cpu().numpy() for layer in asked[i][1]]
-            offsets = encoding.offsets
-            found[i] = Reading(inferences[row], [offsets[at] for at in own], np.stack(layers, axis=1))
-    return found
-
-
 def _inferences(name: str, pairs: list[Pair]) -> list[Inference]:
     distinct, found = sorted(set(pairs)), dict[Pair, Inference]()
     with first_token_only(pretrained(name, _TASK)[1]):
-        for batch, inputs, _ in _batches(name, distinct):
-            found.update(zip((distinct[i] for i in batch), _run(name, inputs)[0], strict=True))
+        for batch, inputs in _batches(name, distinct):
+            found.update(zip((distinct[i] for i in batch), _run(name, inputs), strict=True))
     # A pair that is too long gets no verdict, as one on part of a text says nothing of the whole.
     return [found.get(pair, Inference(0.0, 0.0)) for pair in pairs]
 
 
-def _batches(name: str, pairs: list[Pair]) -> Iterator[tuple[list[int], Any, list[Any]]]:
-    """The pairs that fit the model, by length: their places, the model's inputs and their encodings."""
+def _batches(name: str, pairs: list[Pair]) -> Iterator[tuple[list[int], Any]]:
+    """The pairs that fit the model, by length: their places and the model's inputs."""
     tokenizer, model = pretrained(name, _TASK)
     premises, hypotheses = map(list, zip(*pairs, strict=True))
     encoded = tokenizer(premises, hypotheses, split_special_tokens=True, verbose=False)
     sizes = {i: len(ids) for i, ids in enumerate(encoded["input_ids"]) if len(ids) <= _WINDOW}
     for batch in paced(list(by_size(sizes, sizes.__getitem__, batch_size(model, _BATCH)))):
         chosen = {key: [rows[i] for i in batch] for key, rows in encoded.items()}
-        inputs = tokenizer.pad(chosen, padding_side="right", return_tensors="pt", verbose=False)
-        yield batch, inputs, [encoded.encodings[i] for i in batch]
+        yield batch, tokenizer.pad(chosen, padding_side="right", return_tensors="pt", verbose=False)
 
 
-def _run(name: str, inputs: Any, **options: bool) -> tuple[list[Inference], Any]:
+def _run(name: str, inputs: Any) -> list[Inference]:
     _, model = pretrained(name, _TASK)
     import torch
 
@@ -127,8 +98,5 @@ def _run(name: str, inputs: Any, **options: bool) -> tuple[list[Inference], Any]
     if "entail" not in labels:
         raise ConfigError(f"checkers.nli: the model '{name}' has no entailment label.")
     with torch.inference_mode():
-        out = model(**inputs.to(model.device), **options)
-    rows = out.logits.float().softmax(-1).tolist()
-    return [
-        Inference(p[labels["entail"]], p[labels["contra"]] if "contra" in labels else 0.0) for p in rows
-    ], out
+        rows = model(**inputs.to(model.device)).logits.float().softmax(-1).tolist()
+    return [Inference(p[labels["entail"]], p[labels["contra"]] if "contra" in labels else 0.0) for p in rows]

@@ -14,6 +14,7 @@ import torch
 
 import mstack
 from mstack.config import Route
+from mstack.evaluate.local import word_checker
 from mstack.learn import identity
 from mstack.learn.labels.graders import DEFAULT_NLI
 from mstack.runtime import hub
@@ -89,7 +90,7 @@ print(mstack.__file__, result.guarantee.alpha)
 def test_each_default_model_is_pinned_and_loaded_at_its_revision():
     route = Route()
     defaults = [route.model.removeprefix("local/"), *route.checkers.model_dump(exclude_none=True).values()]
-    assert sorted(hub.PINNED) == sorted([*defaults, DEFAULT_NLI])
+    assert sorted(hub.PINNED) == sorted([*defaults, DEFAULT_NLI, word_checker.ENCODER])
     for name in defaults:
         assert identity.manifest(route)[f"revision of {Path(name).name}"] == hub.PINNED[name]
         assert Path(hub.folder(name)).name == hub.PINNED[name]

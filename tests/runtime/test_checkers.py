@@ -114,21 +114,6 @@ def test_the_real_models_decide_the_same_in_shared_passes(monkeypatch):
         assert episode.signals == pytest.approx(result.signals, abs=0.03)
 
 
-def test_a_reading_is_the_same_alone_and_in_a_shared_pass():
-    name, long = stack().config.route()[1].checkers.nli, "The mill is old. " * 200
-    pairs = [
-        (POLICY, "Refunds take two weeks."),
-        (long, "It is new."),
-        ("It rains.", "The street is very wet."),
-    ]
-    alone = [nli.read(name, pair, [10]) for pair in pairs]
-    shared = at_once([batching.batched(nli.read, name, pair, [10]) for pair in pairs])
-    assert alone.pop(1) is shared.pop(1) is None
-    for one, other in zip(alone, shared, strict=True):
-        assert (one.offsets, one.states.shape) == (other.offsets, (len(one.offsets), 1, 768))
-        assert abs(one.states - other.states).mean() < 0.05 * abs(one.states).mean()
-
-
 def test_spare_time_work_is_dropped_when_the_model_thread_is_busy():
     done, free = [], threading.Event()
     busy = threads.enqueue(free.wait)

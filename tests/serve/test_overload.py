@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from mstack.config.sections import Checkers
+from mstack.evaluate.local import word_checker
 from mstack.learn.certify.serving import Certificates
 from mstack.runtime import threads, turns
 from mstack.text import embeddings, nli, reader
@@ -113,14 +114,19 @@ def test_a_route_that_fails_open_answers_from_its_sources_though_no_model_can_ru
 def test_ready_waits_until_each_model_has_run_in_the_pinned_precision(server, monkeypatch):
     ran = []
     monkeypatch.setattr(Certificates, "pinned_precision", lambda *_: "float32")
-    for module, function in ((nli, "infer"), (reader, "read"), (embeddings, "embed_each")):
+    for module, function in (
+        (nli, "infer"),
+        (word_checker, "mark"),
+        (reader, "read"),
+        (embeddings, "embed_each"),
+    ):
         monkeypatch.setattr(module, function, lambda name, *_: ran.append(name))
     with ExitStack() as held:
         with stuck():
             web = held.enter_context(serving(60, warms=True, checkers={"multilingual": "some/model"}))
             assert "not loaded yet" in web.get("/ready").text and web.get("/health").status_code == 200
         eventually(lambda: web.get("/ready").status_code == 200)
-    named = Checkers(multilingual="some/model").local_models.values()
+    named = [*Checkers(multilingual="some/model").local_models.values(), word_checker.ENCODER]
     assert sorted(ran) == sorted(f"{name}:float32" for name in named)
 
 

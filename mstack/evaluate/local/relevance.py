@@ -25,8 +25,8 @@ def relevance_signals(
 ) -> dict[str, float]:
     """Signals of how likely the answer is to be what was asked for.
 
-    There are none without sources or an English question, and a request such as "summarise" has no
-    `relevance`.
+    There are none without sources or an English question. A request such as "summarise" has no `relevance`,
+    nor has a long reply: both models were trained on short answers, and fail most long ones that are right.
     """
     declining = [aside.text for aside in draft.asides if declines.is_decline(aside.text)]
     question = declines.remaining(query, declining)
@@ -39,6 +39,8 @@ def relevance_signals(
         "yes_or_no": float(is_polar),
         "question_coverage": _question_coverage(asked, frozenset() if is_polar else said, sources),
     }
+    if any("doubt" in claim.signals for claim in draft.claims):
+        return signals
     if is_polar:
         stated = " ".join(claim.statement for claim in draft.claims)
         return signals | _polar_relevance(stated, question, checkers.nli)

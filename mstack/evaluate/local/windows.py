@@ -16,13 +16,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mstack.text.documents.corpus import Corpus
-from mstack.text.documents.sources import Document
+from mstack.text.documents.sources import Document, Passage
 from mstack.text.documents.statements import Statement
 from mstack.text.embeddings import embed_each
 from mstack.text.quantities import by_value
 from mstack.text.words import terms, verb_at
 
 _PASSAGES = 5
+_MARGIN = 2  # statements on each side of a passage
 _OTHER_DATES = 3
 _DATED_FIELD = re.compile(r'"[^"]*"\s*:\s*"\d{4}-\d\d-\d\d')
 _LONG_CLAIM = 8  # terms; such a claim often sums up several sentences
@@ -39,6 +40,10 @@ class Spot:
     @property
     def statement(self) -> Statement:
         return self.document.statements[self.index]
+
+    def following(self) -> list[Spot]:
+        """The next statement, if there is one."""
+        return [Spot(self.document, self.index + 1)] if self.index + 1 < len(self.document.statements) else []
 
     def antecedent(self) -> list[Spot]:
         """The earlier statement that this one needs, if any: a list's lead-in, or a pronoun's antecedent."""
@@ -98,12 +103,27 @@ def _subjects(one: str, other: str) -> tuple[set[str], set[str]]:
     return first - second, second - first
 
 
+def _spots(passages: list[Passage]) -> list[Spot]:
+    """The statements of these passages, and then those just outside them.
+
+    A passage may end anywhere, such as between a subject and the sentence that says more of it.
+    """
+    return list(
+        dict.fromkeys(
+            Spot(one.document, i)
+            for margin in (0, _MARGIN)
+            for one in passages
+            for i in range(max(one.first - margin, 0), min(one.stop + margin, len(one.document.statements)))
+        )
+    )
+
+
 class Nearby:
     """The statements retrieved for a claim, ranked by how much of the claim's rarer wording they hold."""
 
     def __init__(self, corpus: Corpus, claim: str, key_words: str) -> None:
         self._claim, self._embedder = claim, corpus.embedder
-        spots = [Spot(p.document, i) for p in corpus.search(claim, _PASSAGES) for i in range(p.first, p.stop)]
+        spots = _spots(corpus.search(claim, _PASSAGES))
         self._own = {spot: value_terms(spot.statement.text) for spot in spots}
         self._terms = {spot: value_terms(premise((spot,))) for spot in spots}
         self.vocabulary = frozenset[str]().union(*self._terms.values())

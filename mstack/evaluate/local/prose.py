@@ -1,0 +1,79 @@
+"""The verdicts on the claims of a long reply, from the word checker's marks and the exact checks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from mstack import prior
+from mstack.episode import Claim
+from mstack.evaluate.local.cells import misplaced
+from mstack.evaluate.local.entailment import CONTRADICTED, SAME_TOPIC, by_entailment, decide
+from mstack.evaluate.local.pages import Page, pages
+from mstack.evaluate.local.qualifiers import swapped
+from mstack.evaluate.local.windows import Nearby, Window, premise
+from mstack.evaluate.local.word_checker import Marks, mark
+from mstack.evaluate.local.words import worked_out
+from mstack.runtime.turns import paced
+from mstack.text.nli import infer
+from mstack.text.quantities import absent, quantities, standard_dates
+
+_LIKELY = 0.6  # the least probability that is called support
+_STATES_NOTHING = 0.5
+_NO_FIGURE = re.compile(r"(?:[^\W\d]-\d+|\b\d{4}[-–]\d\d)\Z")  # as in "COVID-19" and "1802-20"
+
+
+def by_words(claims: Sequence[tuple[Claim, Nearby]], question: str, model: str, nli: str) -> Iterator[Claim]:
+    """Yield each claim with its verdict. `model` names the word checker."""
+    laid_out = list(pages([(claim.statement, evidence) for claim, evidence in claims], question))
+    as_read = [(text, page) for page in laid_out for text in page.claims]
+    read = list(zip(claims, as_read, mark(model, laid_out), strict=True))
+    for (claim, evidence), (text, page), marks in paced(read):
+        if marks is None:
+            yield by_entailment(claim, evidence, question, nli, in_english=True)
+        else:
+            yield _verdict(claim, marks, evidence, _invented_figure(text, evidence, page), question, nli)
+
+
+def _verdict(claim: Claim, marks: Marks, evidence: Nearby, figure: str, question: str, nli: str) -> Claim:
+    claim = replace(claim, signals={**claim.signals, "doubt": marks.doubt})
+    score = prior.HEADS["claim, sources, long"].predict(claim.signals) or 0.0
+    if score < _LIKELY or figure:
+        word = figure or max(marks.words, key=lambda word: word[1])[0]
+        rival = _rival(claim, evidence, question, nli)
+        claim = replace(claim, why=f'The word that the sources back least is "{word}".')
+        return decide(claim, "contradicted" if rival else "unsupported", min(score, _LIKELY), rival)
+    if marks.states_nothing >= _STATES_NOTHING and not quantities(claim.text):
+        return replace(claim, statement="", signals={}, score=None, why="It states no fact to look up.")
+    grounds = evidence.grounds()
+    if swapped(claim.statement, premise(grounds), nli):
+        return decide(claim, "contradicted", 1 - score, grounds)
+    if right := misplaced(claim.statement, grounds, evidence, question, nli):
+        return decide(claim, "contradicted", 1 - score, right)
+    return decide(claim, "supported", score, grounds)
+
+
+def _rival(claim: Claim, evidence: Nearby, question: str, nli: str) -> Window:
+    """The statement nearest to a failing claim, if the NLI model finds that it says otherwise."""
+    best = tuple(spot for spot in evidence.ranked[:1] if evidence.overlap(spot) >= SAME_TOPIC)
+    return (
+        best
+        if best and infer(nli, premise(best), claim.statement, question).contradicts > CONTRADICTED
+        else ()
+    )
+
+
+def _invented_figure(claim: str, evidence: Nearby, page: Page) -> str:
+    """A figure of the claim that is not in the nearby statements or the question, and is no sum of theirs.
+
+    Small counts such as "3 reviews" are left to the word checker.
+    """
+    near = standard_dates(" ".join(premise((spot,)) for spot in evidence.ranked))
+    lacking = absent(claim, f"{near} {page.source}", page.question)
+    explained = worked_out(lacking, claim, evidence, page)
+    for figure in lacking:
+        is_a_count = not figure.kind and figure.number in range(11)
+        if not (is_a_count or figure in explained or _NO_FIGURE.search(claim[: figure.end])):
+            return claim[figure.start : figure.end]
+    return ""

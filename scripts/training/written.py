@@ -1,0 +1,59 @@
+"""Reading the model-written replies in `replies/`, which are in an assistant's style.
+
+A file has `@@ document`, `@@ question` and `@@ reply` sections. In a reply, `{{right||wrong}}` gives two
+wordings of one place, and `((...))` goes around a sentence that states no fact. Only some files use the
+second mark.
+"""
+
+import random
+import re
+from pathlib import Path
+
+FOLDER = Path(__file__).parent / "replies"
+_MARK = re.compile(r"\{\{((?:(?!\{\{).)*?)\|\|(.*?)\}\}|\(\((.*?)\)\)", re.DOTALL)
+
+
+def templates() -> list[dict]:
+    """Every reply with its marks, its question, its document and the file's other documents."""
+    found = []
+    for path in sorted(FOLDER.glob("*.txt")):
+        text = path.read_text("utf-8")
+        parts = re.split(r"^@@ (\w+)\n", text, flags=re.MULTILINE)
+        documents, question = [], ""
+        for place, (kind, body) in enumerate(zip(parts[1::2], map(str.strip, parts[2::2]), strict=True)):
+            if kind == "document":
+                documents.append(body)
+            elif kind == "question":
+                question = body
+            else:
+                group = f"{path.stem}/{len(documents)}"
+                row = {"id": f"{group}/{place}", "group": group, "query": question, "marked": body}
+                found.append(row | {"context": documents[-1:], "others": documents, "polite": "((" in text})
+    return found
+
+
+def filled(template: dict, chance: random.Random, errors: int) -> dict:
+    """A row in the format of the public sets, with up to this many wrong wordings chosen at random.
+
+    It has `courtesies`, the spans that state no fact, if its file marks them.
+    """
+    marked = template["marked"]
+    marks = list(_MARK.finditer(marked))
+    choices = [mark.start() for mark in marks if mark[2]]
+    wrong = chance.sample(choices, min(errors, len(choices)))
+    text, at, spans, courtesies = "", 0, [], []
+    for mark in marks:
+        text += marked[at : mark.start()]
+        piece, at = mark[2] if mark.start() in wrong else mark[1] or mark[3] or "", mark.end()
+        if mark.start() in wrong or mark[3]:
+            (courtesies if mark[3] else spans).append((len(text), len(text) + len(piece)))
+        text += piece
+        at += not piece and text.endswith(" ") and marked[at : at + 1] == " "
+    context = [*template["context"], *chance.sample(template["others"], chance.choice((0, 0, 1)))]
+    return template | {
+        "context": list(dict.fromkeys(chance.sample(context, len(context)))),
+        "response": text + marked[at:],
+        "ok": not spans,
+        "spans": spans,
+        "courtesies": courtesies if template["polite"] else None,
+    }
