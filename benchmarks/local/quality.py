@@ -2,16 +2,17 @@
 
 import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.local.table import Row
 from benchmarks.local.versions import run
 from benchmarks.measures import gain, interval
 from benchmarks.recording import RECORDINGS
 from benchmarks.replies.checking import counted
-from benchmarks.replies.rows import rows
 from mstack.learn.measures import auroc, f1
 
 SETS = ("assistant", "ragtruth_test", "frontier", "mtrag")
@@ -22,9 +23,9 @@ def path_of(name: str, is_released: bool = False) -> Path:
     return RECORDINGS / "local" / f"{name}{'.released' if is_released else ''}.jsonl.gz"
 
 
-def record(name: str, data: Path | None, code: Path, is_released: bool, every: int = 1) -> None:
-    """Check a set's rows, which are those that the judge is reported on, and keep the results."""
-    done = run(code, "checking.py", rows=rows(name, data)[::every])
+def record(name: str, rows: list[dict], code: Path, is_released: bool) -> None:
+    """Check a set's rows with one version of M-Stack, and keep the results."""
+    done = run(code, "checking.py", rows=rows)
     lines = "".join(json.dumps({k: v for k, v in one.items() if k != "seconds"}) + "\n" for one in done)
     path_of(name).parent.mkdir(exist_ok=True)
     path_of(name, is_released).write_bytes(gzip.compress(lines.encode(), mtime=0))
@@ -41,39 +42,71 @@ def score(result: dict) -> float:
     return float(result["action"] == "emit") if result["confidence"] is None else result["confidence"]
 
 
-def figures(name: str, labelled: list[dict], results: dict[str, dict]) -> Iterator[tuple[str, str]]:
-    """Each measure's name and value, on the rows that have a result."""
-    labelled = [row for row in labelled if row["id"] in results]
-    groups, wrong = [row["group"] for row in labelled], np.array([not row["ok"] for row in labelled])
-    scores = np.array([score(results[row["id"]]) for row in labelled])
-    withheld = np.array([results[row["id"]]["action"] != "emit" for row in labelled])
+class Checked(NamedTuple):
+    """What one version made of a set, with an entry for each row."""
 
-    def measured(measure, *columns) -> str:
-        return interval(list(zip(wrong, *columns, strict=True)), measure, groups)
+    wrong: np.ndarray
+    scores: np.ndarray
+    withheld: np.ndarray
+    groups: np.ndarray
 
-    yield "right replies withheld", counted(withheld[~wrong].tolist())
-    yield "wrong replies caught", counted(withheld[wrong].tolist())
-    yield "AUROC", measured(auroc, scores)
-    if name == "mtrag":
-        cleared = cleared_by_others(wrong, np.where(withheld, -1, scores), np.array(groups))
-        yield "right replies cleared", counted(cleared[~wrong].tolist())
-        yield "cleared replies that are wrong", counted(wrong[cleared].tolist()) if cleared.any() else "none"
+    @classmethod
+    def of(cls, rows: list[dict], results: dict[str, dict]) -> "Checked":
+        own = [results[row["id"]] for row in rows]
+        columns = [not row["ok"] for row in rows], list(map(score, own)), [r["action"] != "emit" for r in own]
+        return cls(*map(np.array, columns), np.array([row["group"] for row in rows]))
+
+    def measured(self, measure: Callable[..., float], *columns: Sequence) -> str:
+        """A measure of these columns against the labels, with its 95% interval."""
+        found = interval(list(zip(self.wrong, *columns, strict=True)), measure, self.groups)
+        return found.partition(", n")[0]
+
+
+def table(name: str, rows: list[dict], ours: dict[str, dict], theirs: dict[str, dict]) -> Iterator[Row]:
+    """A set's rows of the table. `theirs` has the released commit's results, if those are recorded."""
+    now, then = Checked.of(rows, ours), Checked.of(rows, theirs) if theirs else None
+
+    def both(title: str, cell: Callable[[Checked], str], *target: str | bool) -> Row:
+        return Row(f"{name}: {title}", cell(then) if then else "", cell(now), *target)
+
+    area, lost = auroc(now.wrong, now.scores), now.withheld[~now.wrong].mean()
+    target = ("at most 20%", lost <= 0.2) if name == "frontier" else ()
+    yield both("right replies withheld", lambda one: counted(one.withheld[~one.wrong].tolist()), *target)
+    yield both("wrong replies caught", lambda one: counted(one.withheld[one.wrong].tolist()))
+    target = ("0.70", area >= 0.7) if name == "assistant" else ()
+    if name == "frontier" and then:
+        target = "no lower", area >= auroc(then.wrong, then.scores)
+    yield both("AUROC", lambda one: one.measured(auroc, one.scores), *target)
+    if then:
+        yield Row("the paired gain in AUROC", "", now.measured(gain(auroc), now.scores, then.scores))
     if name == "ragtruth_test":
-        yield "F1", measured(f1, withheld)
-        for peer in ("lettucedetect-base", "lettucedetect-large"):
-            flagged = [not row["verdicts"][peer] for row in labelled]
-            theirs = [row["verdicts"][f"{peer}-score"] for row in labelled]
-            yield f"F1 of {peer}", measured(f1, flagged)
-            yield f"AUROC of {peer}", measured(auroc, theirs)
-            yield f"F1, gain over {peer}", measured(gain(f1), withheld, flagged)
-            yield f"AUROC, gain over {peer}", measured(gain(auroc), scores, theirs)
+        yield both("F1", lambda one: one.measured(f1, one.withheld))
+        yield from _beside_lettucedetect(rows, now)
+    if name == "mtrag":
+        yield from _cleared(now)
 
 
-def against_released(labelled: list[dict], ours: dict, theirs: dict) -> Iterator[tuple[str, str]]:
-    """The paired gain in AUROC, on the rows that both versions have checked."""
-    both = [row for row in labelled if row["id"] in ours and row["id"] in theirs]
-    table = [(not row["ok"], score(ours[row["id"]]), score(theirs[row["id"]])) for row in both]
-    yield "AUROC, gain over the release", interval(table, gain(auroc), [row["group"] for row in both])
+def _beside_lettucedetect(rows: list[dict], now: Checked) -> Iterator[Row]:
+    for size in ("base", "large"):
+        flagged = np.array([not row["verdicts"][f"lettucedetect-{size}"] for row in rows])
+        scores = np.array([row["verdicts"][f"lettucedetect-{size}-score"] for row in rows])
+        for title, measure, ours, theirs in (
+            ("F1", f1, now.withheld, flagged),
+            ("AUROC", auroc, now.scores, scores),
+        ):
+            peer = measure(now.wrong, theirs)
+            target = ("above 0", measure(now.wrong, ours) > peer) if size == "base" else ()
+            name = f"the gain over LettuceDetect-{size}'s {title} of {peer:.3f}"
+            yield Row(name, "", now.measured(gain(measure), ours, theirs), *target)
+
+
+def _cleared(now: Checked) -> Iterator[Row]:
+    cleared = cleared_by_others(now.wrong, np.where(now.withheld, -1, now.scores), now.groups)
+    right, wrong = cleared[~now.wrong], now.wrong[cleared]
+    yield Row("right replies cleared with no judge", "", counted(right.tolist()), "30%", right.mean() >= 0.3)
+    if cleared.any():
+        name = "cleared replies that are wrong"
+        yield Row(name, "", counted(wrong.tolist()), f"at most {MOST_WRONG:.0%}", wrong.mean() <= MOST_WRONG)
 
 
 def cleared_by_others(wrong: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:

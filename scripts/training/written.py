@@ -11,6 +11,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent / "replies"
 _MARK = re.compile(r"\{\{((?:(?!\{\{).)*?)\|\|(.*?)\}\}|\(\((.*?)\)\)", re.DOTALL)
+_SHORT_SENTENCE = re.compile(r"(?<=\. )[A-Z][a-z]*(?: [a-z]+){2,9}\.(?=\s)")
 
 
 def templates() -> list[dict]:
@@ -30,6 +31,31 @@ def templates() -> list[dict]:
                 row = {"id": f"{group}/{place}", "group": group, "query": question, "marked": body}
                 found.append(row | {"context": documents[-1:], "others": documents, "polite": "((" in text})
     return found
+
+
+def with_a_stray(row: dict, chance: random.Random) -> dict:
+    """A filled row with one more error: a short sentence from a document that is not among its sources.
+
+    A model that writes an invented sentence gives it a style of its own, and these have none.
+    """
+    others = " ".join(text for text in row["others"] if text not in row["context"])
+    strays, text = _SHORT_SENTENCE.findall(others), row["response"]
+    marked = [*row["spans"], *(row["courtesies"] or ())]
+    ends = [end.end() for end in re.finditer(r"(?<=[a-z][.!])(?=\s|$)", text)]
+    ends = [at for at in ends if not any(a < at < b for a, b in marked)]
+    if not (strays and ends):
+        return row
+    stray, at = " " + chance.choice(strays), chance.choice(ends)
+
+    def moved(spans: list) -> list:
+        return [(a, b) if a < at else (a + len(stray), b + len(stray)) for a, b in spans]
+
+    return row | {
+        "response": text[:at] + stray + text[at:],
+        "ok": False,
+        "spans": [*moved(row["spans"]), (at + 1, at + len(stray))],
+        "courtesies": row["courtesies"] and moved(row["courtesies"]),
+    }
 
 
 def filled(template: dict, chance: random.Random, errors: int) -> dict:

@@ -59,6 +59,10 @@ def _page(group: list[tuple[str, Nearby]], needed: Window, question: str) -> Pag
     for spot in (*needed[1:], *itertools.islice(others, _MOST_TRIED)):
         if len(premise((*window, spot))) <= room:
             window = (*window, spot)
-    source = standard_dates(premise(window))
-    claims = tuple(as_spelt_in(standard_dates(claim), source) for claim, _ in group)
-    return Page(standard_dates(question), source, claims, tuple(near for _, near in group))
+    claims, evidence = tuple(itertools.starmap(_respelt, group)), tuple(near for _, near in group)
+    return Page(standard_dates(question), standard_dates(premise(window)), claims, evidence)
+
+
+def _respelt(claim: str, evidence: Nearby) -> str:
+    """The claim with each quantity as its own evidence spells it. Elsewhere an equal one may be chance."""
+    return as_spelt_in(standard_dates(claim), standard_dates(premise(evidence.cover(3))))

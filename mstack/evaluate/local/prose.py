@@ -42,7 +42,8 @@ def _verdict(claim: Claim, marks: Marks, evidence: Nearby, figure: str, question
     if score < _LIKELY or figure:
         word = figure or max(marks.words, key=lambda word: word[1])[0]
         rival = _rival(claim, evidence, question, nli)
-        claim = replace(claim, why=f'The word that the sources back least is "{word}".')
+        if word in claim.text:  # a quantity that was respelt is not the reply's word
+            claim = replace(claim, why=f'The word that the sources back least is "{word}".')
         return decide(claim, "contradicted" if rival else "unsupported", min(score, _LIKELY), rival)
     if marks.states_nothing >= _STATES_NOTHING and not quantities(claim.text):
         return replace(claim, statement="", signals={}, score=None, why="It states no fact to look up.")
