@@ -12,6 +12,7 @@ import numpy as np
 import mstack
 from benchmarks import questions, recording, responses
 from benchmarks.measures import gain, interval
+from benchmarks.replies.rows import is_reported
 from mstack.bench import labels
 from mstack.control.policy import UNFAMILIAR
 from mstack.learn.measures import auc_pr, auroc, ece, f1
@@ -59,15 +60,16 @@ def ragtruth_rows(data: Path) -> list[responses.Response]:
 
 
 def ragtruth(data: Path, home: str) -> Lines:
-    picked = ragtruth_rows(data)
-    stack, groups = mstack.Stack(home=home), [r.group for r in picked]
-    results = [stack.check(r.text, query=r.query, context=r.context) for r in picked]
-    pairs = list(zip(picked, results, strict=True))
+    """Every row is recorded, and the figures leave out the sources that the word checker has seen."""
+    stack = mstack.Stack(home=home)
+    checked = [(r, stack.check(r.text, query=r.query, context=r.context)) for r in ragtruth_rows(data)]
+    pairs = [(r, result) for r, result in checked if is_reported(r.group)]
+    groups = [r.group for r, _ in pairs]
     for task in responses.RAGTRUTH:
-        own, found = zip(*((r, result) for r, result in pairs if r.task == task), strict=True)
+        own, found = zip(*((r, result) for r, result in checked if r.task == task), strict=True)
         _keep(f"ragtruth-{task}", found, own)
-        rows = [(bool(r.bad), result.confidence or 0) for r, result in zip(own, found, strict=True)]
-        yield f"AUROC, {task}", interval(rows, auroc, [r.group for r in own])
+        rows = [(bool(r.bad), result.confidence or 0) for r, result in pairs if r.task == task]
+        yield f"AUROC, {task}", interval(rows, auroc, [r.group for r, _ in pairs if r.task == task])
 
     def mean_auroc(task: np.ndarray, wrong: np.ndarray, confidence: np.ndarray) -> float:
         return np.mean([auroc(wrong[task == i], confidence[task == i]) for i in range(3)])
@@ -87,7 +89,7 @@ def ragtruth(data: Path, home: str) -> Lines:
     yield "claim calibration error", interval(scores, ece, of)
     passed = [r.is_bad(c.start, c.end) for r, c in claims if c.verdict == "supported"]
     yield "supported claims that were marked wrong", f"{sum(passed)} of {len(passed)}"
-    yield _seconds(results)
+    yield _seconds([result for _, result in pairs])
 
 
 def _characters(response: responses.Response, result: mstack.Result) -> tuple[int, int, int]:

@@ -17,13 +17,18 @@ _DRAWN = {
 }
 
 
+def is_reported(source: str) -> bool:
+    """Whether a source of RAGTruth is among the three quarters that nothing is developed or trained on."""
+    return hashed(source) >= "4"
+
+
 def rows(name: str, data: Path | None, part: str = "report") -> list[dict]:
     if name in OWN:
         return list(map(json.loads, OWN[name].read_text("utf-8").splitlines()))
     with gzip.open(data / "replies" / f"{name}.jsonl.gz") as file:
         found = sorted(map(json.loads, file), key=lambda row: hashed(row["id"]))
-    if name in _DRAWN["develop"]:  # a quarter of the sources are for development
-        found = [row for row in found if (hashed(row["group"]) < "4") == (part == "develop")]
+    if name in _DRAWN["develop"]:
+        found = [row for row in found if is_reported(row["group"]) == (part == "report")]
     sizes = _DRAWN[part][name]
     pools = (
         [found] if len(sizes) == 1 else [[row for row in found if row["ok"] == ok] for ok in (True, False)]

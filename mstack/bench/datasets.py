@@ -127,7 +127,7 @@ def triviaqa(data: Data) -> Iterator[Question]:
 def ragtruth(data: Data) -> Iterator[Question]:
     """RAGTruth's responses to questions, to be checked against their passages.
 
-    The even sources are left out, as the word head was fitted on them.
+    The word checker was trained or tuned on about a quarter of these sources, which flatters it here.
     """
     for row in data.lines("ragtruth")[1::2]:
         source, group = row["source"], str(row["source_id"])

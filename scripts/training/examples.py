@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.replies.rows import is_reported
 from mstack.episode import Claim
 from mstack.evaluate.local.pages import Page, pages
 from mstack.evaluate.local.windows import Nearby
@@ -53,8 +54,9 @@ def sets(data: Path, part: str) -> dict[str, list[dict]]:
     shared = {row["group"] for row in (*found["ragtruth_test"], *read(data, "frontier"))}
 
     def part_of(group: str) -> str:
-        digit = hashed(group)[0]
-        return "tune" if digit == "0" else "report" if group in shared and digit >= "4" else "train"
+        if group in shared and is_reported(group):
+            return "report"
+        return "tune" if hashed(group).startswith("0") else "train"
 
     found = {name: [row for row in rows if part_of(row["group"]) == part] for name, rows in found.items()}
     return found | {name: _by_context(found[name]) for name in _SINGLE_CLAIMS}
