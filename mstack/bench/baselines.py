@@ -101,7 +101,8 @@ def applies(name: str, fitting: Sheet) -> bool:
     A gate needs a judge or documents, and a vote needs other samples.
     """
     if name == "Self-Consistency":
-        return any(len(question.request.given) != 1 for question in fitting.questions)
+        given = (question.request.given for question in fitting.questions)
+        return any(len(texts) > 1 for texts in (*given, *(entry.samples for entry in fitting.entries)))
     return name == "Base" or bool(np.isfinite(BASELINES[name](fitting).confidence).any())
 
 

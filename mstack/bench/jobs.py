@@ -22,6 +22,7 @@ from mstack.errors import InputError, did_you_mean
 from mstack.files import user_path
 from mstack.learn.identity import BEHAVIOUR, changed, manifest
 from mstack.learn.labels.graders import grader_name, validate_grader
+from mstack.loop.engine import require_hosted_checks
 from mstack.text.documents.sources import Context
 from mstack.version import __version__
 
@@ -113,6 +114,8 @@ def _plan(wanted: str, route_name: str, route: Route, job: Job, data: Data) -> P
                 f"The shift {shift} fits no row of {wanted}. docs/reference/bench.md says what each needs."
             )
     is_given = bool(fitting[0].request.given)
+    if not route.local_checks:
+        require_hosted_checks(route, not is_given)
     own, route = settings_of(route, not is_given), route.model_copy(update=changes)
     settings = Settings(
         task=wanted if task else FILE,

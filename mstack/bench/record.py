@@ -94,7 +94,7 @@ async def record(
     """
     is_batch_work.set(True)
     request, providers = question.request, dict[Endpoint, Provider]()
-    most = 1 if request.given or route.paths else route.samples[-1]
+    most = 1 if request.given or route.paths else route.sample_sizes[-1]
     recorder = Recorder(
         route,
         lambda to: providers.setdefault(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mstack.bench import advice, examples, targets
-from mstack.bench.baselines import base, judge_gate
+from mstack.bench.baselines import applies, base, judge_gate
 from mstack.bench.compare import Comparison
 from mstack.bench.figures import Json
 from mstack.bench.folder import Folder, Settings
@@ -106,7 +106,8 @@ def _caveats(test: Sheet, settings: Settings) -> Iterator[str]:
         yield "There are no token probabilities, so Base has no confidence and ranks its answers at random."
     if 0 < (unjudged := int((first.has & np.isnan(judge_gate(test).confidence)).sum())) < first.has.sum():
         yield f"The judge gave no verdict on {unjudged} first answers. Judge-Gate ranks those lowest."
-    if short := sum(0 < len(entry.samples) < VOTERS for entry in test.entries):
+    short = sum(0 < len(entry.samples) < VOTERS for entry in test.entries)
+    if short and applies("Self-Consistency", test):
         yield f"{short} questions got fewer than {VOTERS} samples, and Self-Consistency votes with those."
     if not test.independent.all():
         yield (
@@ -152,7 +153,7 @@ def _unaffordable(test: Sheet) -> Iterator[str]:
         yield (
             f"{waiting} of {len(test)} answers may not go out before the judge reads them, so M-Stack "
             "withholds them at the cost of a baseline that calls no judge. To compare the local checks at "
-            "that cost, set judge_when: never."
+            "that cost, set judge_when: never, with local_checks: true."
         )
 
 

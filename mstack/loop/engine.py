@@ -185,7 +185,7 @@ class Engine:
         meter.keep_private(request.privacy)
         generates = not request.given
         if not route.local_checks:
-            _require_hosted_checks(route, generates)
+            require_hosted_checks(route, generates)
         about = "\n".join(dict.fromkeys([request.message, request.question])) or "".join(request.given[:1])
         if why := await limitation(about, route, meter, generates):
             raise OutOfScope(why)
@@ -238,7 +238,7 @@ def require_installed(name: str, route: Route) -> None:
         require_libraries(f"The route '{name}' has local_checks: true, the default. That")
 
 
-def _require_hosted_checks(route: Route, generates: bool) -> None:
+def require_hosted_checks(route: Route, generates: bool) -> None:
     """Raise ConfigError if a route without local checks needs a local model, or has nothing to check with."""
     if generates and route.model.startswith("local/"):
         route.require_local_checks(f"Answering with {route.model}")

@@ -73,6 +73,7 @@ def test_the_route_is_shown_beside_a_plain_yes_or_no_and_the_dry_run_brackets_it
     asked = [request for request in server.requests if is_judge(request)]
     least, most = dry["costs"]["judge"]["calls"]
     assert least < len(asked) < most and server.billed < sum(c["tokens"][1] for c in dry["costs"].values())
+    assert set(server.samples_asked()) == {1} and "Self-Consistency" not in run.out  # with no local checks
     assert "0 of 48 rows" in cli("bench", "questions.jsonl", "--dry-run").out
     plain = [prompt_of(request) for request in asked if "yes or no" in prompt_of(request)]
     assert len(plain) == 48 and all(re.match(r'Source: """ Depot \d+ is in Leeds', text) for text in plain)
@@ -86,6 +87,12 @@ def test_the_route_is_shown_beside_a_plain_yes_or_no_and_the_dry_run_brackets_it
     assert 0 < gate["judging_tokens"] < 100 < 700 < ours["judging_tokens"]
     assert "# Keep your settings" in run.out and "no guarantee" in run.out
     assert recommended(run.out) == {"routes": {"help: desk": route["settings"]}}
+
+
+def test_a_dry_run_refuses_given_responses_that_nothing_could_check(server, cli):
+    Path("mstack.yaml").write_text(ROUTE)
+    dry = cli("bench", write([row | {"response": "In Leeds."} for row in rows()]), "--dry-run")
+    assert dry.status == 2 and "Name a judge" in dry.err
 
 
 def test_mending_that_does_harm_is_counted_and_turned_off(server, cli):
