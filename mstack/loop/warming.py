@@ -32,6 +32,8 @@ _SOURCE = (
 async def warm(route: Route, provider_for: Callable[[Endpoint], Provider]) -> None:
     """Load the route's models, plug-ins and libraries. What is loaded already costs nothing."""
     for endpoint in (route.endpoint(), *route.judges, *(path.endpoint() for path in route.paths)):
+        if endpoint.model.startswith("local/") and not route.local_checks:
+            continue  # such a route only checks given replies, and may not use that model
         provider = provider_for(endpoint)
         if isinstance(provider, ChatProvider):
             await provider.prepare()

@@ -134,3 +134,11 @@ def test_a_model_that_cannot_be_loaded_keeps_the_server_unready(server, caplog):
     with serving(60, warms=True, checkers={"nli": "./no such folder"}) as web:
         eventually(lambda: "The route 'test' is not ready" in caplog.text)
         assert web.get("/ready").status_code == 503 and "no such folder" in caplog.text
+
+
+def test_a_route_without_local_checks_does_not_warm_the_default_local_model(server, monkeypatch):
+    monkeypatch.delenv("MSTACK_MODEL")
+    monkeypatch.setattr("mstack.providers.local.pretrained", None)  # so that loading it fails
+    with serving(60, warms=True, judge={"model": "openai/scripted"}, local_checks=False) as web:
+        eventually(lambda: web.get("/ready").status_code == 200)
+        assert check(web, 1).json()["action"] == "emit"
