@@ -54,6 +54,7 @@ class Job:
         self.riders: list[Job] = []  # the jobs whose inputs are in its pass
         self._work, self._forecasts, self._since = work, dict[object, _Forecast](), 0.0
         self._running: Running | None = None
+        self._has_the_thread = False
 
     def expect(self, key: object, seconds: float, is_firm: bool = False) -> None:
         """Note that some work of the job, known by `key`, will take this much longer."""
@@ -83,6 +84,10 @@ class Job:
         since = self.queued_at
         return 0.0 if since is None else _time_without_setup() - since
 
+    def served_so_far(self) -> float:
+        """`served`, with the turn in progress, which may be long. Any thread may ask."""
+        return self.served + (_time_without_setup() - self._since if self._has_the_thread else 0.0)
+
     def seconds(self) -> float:
         """Charge the time of its turn so far, and return `served`. Only the job in its turn may be asked."""
         now, party = _time_without_setup(), [self, *self.riders]
@@ -99,7 +104,9 @@ class Job:
                 return True
             self._running, self.queued_at = Running(self), None
         self._since = _time_without_setup()
+        self._has_the_thread = True
         self._running.switch(self._work)
+        self._has_the_thread = False
         self.seconds()
         return bool(self._running.dead)
 

@@ -84,7 +84,7 @@ async def compute(function: Callable[..., T], *args: Any, may_share: bool = Fals
     # A recording's timing and last digits must not depend on other jobs.
     job.may_share = may_share and not job.is_batch
     try:
-        with excused((lambda: time.monotonic() - job.served) if job.is_batch else setup_seconds):
+        with excused((lambda: time.monotonic() - job.served_so_far()) if job.is_batch else setup_seconds):
             found: T = await asyncio.wrap_future(turns.submit(job))
             return found
     finally:

@@ -2,13 +2,14 @@
 
 import asyncio
 import random
+import threading
 import time
 
 import pytest
 import torch
 import transformers
 
-from mstack.errors import Overloaded
+from mstack.errors import OutOfTime, Overloaded
 from mstack.runtime import batching, threads, turns
 from mstack.runtime.clock import Clock, is_batch_work
 from mstack.runtime.speedups import first_token_only, quickened
@@ -69,6 +70,21 @@ def test_work_that_cannot_finish_is_refused_long_before_its_cap():
     with pytest.raises(Overloaded, match=r"time cap of 60 s .* Send less text") as refused:
         request(steps(100_000, done, "huge")).result(30)
     assert len(done) < 200 and refused.value.retry_after >= 500
+
+
+def test_batch_work_that_cannot_be_paused_is_charged_for_its_turn_and_not_for_the_line():
+    ahead, own = threading.Event(), threading.Event()
+    threads.enqueue(ahead.wait)
+    try:
+        row = request(own.wait, cap=0.1, is_batch=True)
+        time.sleep(0.3)
+        assert not row.done()
+        ahead.set()
+        with pytest.raises(OutOfTime):
+            row.result(5)
+    finally:
+        ahead.set()
+        own.set()
 
 
 def test_one_slow_item_condemns_a_loop_only_if_its_items_are_alike():
