@@ -26,8 +26,18 @@ async def in_thread_if_long(size: float, function: Callable[..., T], *args: Any)
 
 async def batched_if_long(size: float, function: Callable[..., T], *args: Any) -> T:
     """As `batched`, but a check of few characters runs at once. It must then call no model."""
-    if size > SHORT:
-        return await batched(function, *args)
+    return await batched(function, *args) if size > SHORT else _checked(function, *args)
+
+
+async def off_the_model_thread(size: float, function: Callable[..., T], *args: Any) -> T:
+    """As `batched_if_long`, for a check that must never wait for the model thread. It may call no model.
+
+    A judge's verdict is read in this way. Lost in that line, it would let a faulted reply pass as unchecked.
+    """
+    return await in_thread_if_long(size, _checked, function, *args)
+
+
+def _checked(function: Callable[..., T], *args: Any) -> T:
     try:
         return function(*args)
     except MStackError:

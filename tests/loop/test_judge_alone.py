@@ -8,6 +8,7 @@ import openai
 import pytest
 
 from benchmarks.local import latency
+from mstack.loop.moves.assess import unassessed
 from mstack.providers import base
 from mstack.runtime import threads
 from tests.conftest import POLICY, moves, stack
@@ -66,3 +67,28 @@ def test_counting_tokens_by_paragraph_gives_the_count_of_the_whole():
     for _ in range(500):
         text = "".join(rng.choices(["\n", "\n\n", " ", "\t", "word", "12", "?!", "Ж", "\u00a0"], k=30))
         assert base.estimate_tokens(text) == max(len(base._TOKEN.findall(text)), -(-len(text) // 4))
+
+
+@pytest.mark.parametrize("route", [{"local_checks": False}, {"verdict": "yes_no", "judge_when": "always"}])
+def test_a_reply_that_the_judge_faults_does_not_pass_because_the_model_thread_is_stuck(
+    server, monkeypatch, route
+):
+    async def as_given(episode, tools):  # in place of the local models
+        return dataclasses.replace(episode, draft=unassessed(episode.samples[0], episode.question))
+
+    def stick(request):
+        threads.enqueue(release.wait)
+
+    release = threading.Event()
+    if "verdict" in route:
+        monkeypatch.setattr("mstack.loop.step.assess", as_given)
+    server.judge, server.fault = lambda request: "No", stick
+    routes = stack(
+        judge={"model": "openai/scripted"}, on_checker_failure="pass", budget={"timeout_s": 5}, **route
+    )
+    context = POLICY if "verdict" in route else " ".join([LONG_POLICY] * 4)
+    try:
+        result = routes.check("Pigs fly over Paris.", query="Describe the shop.", context=context)
+    finally:
+        release.set()
+    assert result.action == "abstain" and any(step.failing for step in result.steps)

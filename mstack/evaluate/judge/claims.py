@@ -23,7 +23,7 @@ from mstack.providers.base import estimate_tokens, text_of
 from mstack.providers.failures import TooLong
 from mstack.providers.meter import Meter, OverBudget
 from mstack.runtime.batching import batched
-from mstack.runtime.short import batched_if_long
+from mstack.runtime.short import batched_if_long, off_the_model_thread
 from mstack.text.claims.parts import parts
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class ClaimsJudge:
 
         calls, verdict = meter.usage.calls, await ask(meter, messages, read, room, SCHEMA)
         size = len(shown.text) + (evidence.corpus.size if evidence.corpus else 0) + room
-        found = await batched_if_long(size, _findings, claims, verdict, shown, evidence)
+        found = await off_the_model_thread(size, _findings, claims, verdict, shown, evidence)
         faults = [f"C{n}: {quote(s.rationale)}" for n, s in enumerate(found.steps, 1) if s.failing]
         is_a_slip = faults and verdict.p_right >= 0.5 and not any(claim.failing for claim in found.claims)
         # A judge that forgot a line or a sum should not cost the user a right reply.
@@ -119,7 +119,7 @@ class ClaimsJudge:
             with suppress(OverBudget, ProviderError, TooLong):
                 again = followed_by(messages, _UNCONFIRMED + "\n".join(faults))
                 if second := read(await meter.verdict(again, room, SCHEMA)):
-                    found = await batched_if_long(size, _findings, claims, second, shown, evidence)
+                    found = await off_the_model_thread(size, _findings, claims, second, shown, evidence)
         return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -16,7 +17,7 @@ from mstack.loop.moves.assess import measured
 from mstack.loop.moves.steps import with_overlaps
 from mstack.loop.moves.tools import Tools
 from mstack.runtime.batching import batched
-from mstack.runtime.short import batched_if_long
+from mstack.runtime.short import batched_if_long, off_the_model_thread
 from mstack.text.claims.steps import MOST_IN_ONE_CALL, program_steps, steps
 
 Verdict = tuple[list[Step], dict[str, float]]  # the judge's scored steps, and the signals from them
@@ -45,7 +46,7 @@ async def judged(draft: Draft, episode: Episode, tools: Tools) -> Draft:
             "The answer tries to instruct the judge, so the judge's approval is ignored."
         )
         return draft
-    scored = await batched(with_overlaps, scored, episode, tools)
+    scored = await _with_overlaps(scored, answer, episode, tools)
     return replace(draft, steps=(*draft.steps, *scored)).with_signals(signals)
 
 
@@ -66,9 +67,13 @@ async def _by_claims(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     route = episode.route
     if kind != "chat" and (route.verifiers or route.signals or route.tiny_prm or episode.reviews_locally):
         draft = await batched(measured, draft, episode, tools)
-    size = len(answer) + (tools.corpus.size if tools.corpus else 0)
-    scored = await batched_if_long(size, with_overlaps, found.steps, episode, tools)
+    scored = await _with_overlaps(found.steps, answer, episode, tools)
     return replace(draft, steps=(*draft.steps, *scored))
+
+
+async def _with_overlaps(scored: Sequence[Step], answer: str, episode: Episode, tools: Tools) -> list[Step]:
+    size = len(answer) + (tools.corpus.size if tools.corpus else 0)
+    return await off_the_model_thread(size, with_overlaps, scored, episode, tools)
 
 
 def _kind(found: Findings, route: Route) -> Kind:
