@@ -18,6 +18,7 @@ from tqdm import tqdm
 import mstack
 from benchmarks import questions, recording, responses
 from benchmarks.questions import Question
+from benchmarks.replies.rows import is_reported
 from mstack.bench import labels
 from mstack.text.claims.splitting import split
 from mstack.text.documents.statements import statements
@@ -85,7 +86,8 @@ def long_replies(data: Path) -> Iterator[responses.Response]:
 def jobs(data: Path, scratch: str) -> Iterator[tuple]:
     """The chat model adds answers in whole sentences to Flan-T5's short ones."""
     recorder, invented = Recorder(scratch), questions.documents("fit", Path(scratch))
-    brief = single_claims(responses.ragtruth("fit", data), 120)
+    unreported = [r for r in responses.ragtruth("fit", data) if not is_reported(r.group)]
+    brief = single_claims(unreported, 120)
     for r in [*long_replies(data), *brief, *responses.wikibio("fit", data)]:
         yield {"task": r.task, "model": None, "id": r.id}, partial(recorder.marked, r)
     for q in questions.triviaqa("fit", data, 180):

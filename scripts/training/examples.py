@@ -75,6 +75,7 @@ def labelled_pages(row: dict, index: Index, chance: random.Random) -> list[tuple
     if "marked" in row:
         row = written.filled(row, chance, chance.choice((0, 1, 1, 2, 2, 3)))
         row = written.with_a_stray(row, chance) if chance.random() < 0.2 else row
+        row = written.with_politeness(row, chance) if chance.random() < 0.5 else row
     question = row.get("query") or ""
     corpus = index.corpus({str(i): text for i, text in enumerate(row["context"])}, None, 5)
     if "claims" in row:

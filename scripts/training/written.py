@@ -5,6 +5,7 @@ wordings of one place, and `((...))` goes around a sentence that states no fact.
 second mark.
 """
 
+import functools
 import random
 import re
 from pathlib import Path
@@ -39,23 +40,41 @@ def with_a_stray(row: dict, chance: random.Random) -> dict:
     A model that writes an invented sentence gives it a style of its own, and these have none.
     """
     others = " ".join(text for text in row["others"] if text not in row["context"])
-    strays, text = _SHORT_SENTENCE.findall(others), row["response"]
-    marked = [*row["spans"], *(row["courtesies"] or ())]
+    strays = _SHORT_SENTENCE.findall(others)
+    return _inserted(row, chance.choice(strays), "spans", chance) if strays else row
+
+
+def with_politeness(row: dict, chance: random.Random) -> dict:
+    """A filled row with a courtesy, or with an invented fact that sounds like one, or with both."""
+    courtesy, fact = (chance.choice(polite_pairs())[i] for i in range(2))
+    if row["courtesies"] is not None and chance.random() < 0.6:
+        row = _inserted(row, courtesy, "courtesies", chance)
+    return _inserted(row, fact, "spans", chance) if chance.random() < 0.8 else row
+
+
+@functools.cache
+def polite_pairs() -> list[list[str]]:
+    """Each courtesy of `polite.tsv`, with a sentence like it that states a fact."""
+    return [line.split("\t") for line in (FOLDER / "polite.tsv").read_text("utf-8").splitlines()]
+
+
+def _inserted(row: dict, sentence: str, kind: str, chance: random.Random) -> dict:
+    """The row with this sentence after one of its own, and listed under `kind`."""
+    text, marks = (
+        row["response"],
+        {name: row[name] for name in ("spans", "courtesies") if row[name] is not None},
+    )
     ends = [end.end() for end in re.finditer(r"(?<=[a-z][.!])(?=\s|$)", text)]
-    ends = [at for at in ends if not any(a < at < b for a, b in marked)]
-    if not (strays and ends):
+    ends = [at for at in ends if not any(a < at < b for spans in marks.values() for a, b in spans)]
+    if not ends:
         return row
-    stray, at = " " + chance.choice(strays), chance.choice(ends)
-
-    def moved(spans: list) -> list:
-        return [(a, b) if a < at else (a + len(stray), b + len(stray)) for a, b in spans]
-
-    return row | {
-        "response": text[:at] + stray + text[at:],
-        "ok": False,
-        "spans": [*moved(row["spans"]), (at + 1, at + len(stray))],
-        "courtesies": row["courtesies"] and moved(row["courtesies"]),
+    at, added = chance.choice(ends), len(sentence) + 1
+    marks = {
+        name: [(a, b) if a < at else (a + added, b + added) for a, b in spans]
+        for name, spans in marks.items()
     }
+    marks[kind].append((at + 1, at + added))
+    return row | marks | {"response": f"{text[:at]} {sentence}{text[at:]}", "ok": not marks["spans"]}
 
 
 def filled(template: dict, chance: random.Random, errors: int) -> dict:

@@ -66,12 +66,13 @@ def test_every_written_reply_fills_in_with_its_errors_where_the_spans_say():
     chance, reported = random.Random(0), {text for row in rows("assistant", None) for text in row["context"]}
     for template in written.templates():
         right, wrong = (written.filled(template, chance, errors) for errors in (0, 2))
-        wrong = written.with_a_stray(wrong, chance)
+        wrong = written.with_politeness(written.with_a_stray(wrong, chance), chance)
+        inserted = " ".join([*template["others"], *(fact for _, fact in written.polite_pairs())])
         assert right["ok"] and not reported & set(template["context"])
         assert not any(mark in right["response"] + wrong["response"] for mark in ("{{", "}}", "||", "(("))
         for start, end in wrong["spans"]:
             text = wrong["response"][start:end]
-            assert f"||{text}}}}}" in template["marked"] or text in " ".join(template["others"])
+            assert f"||{text}}}}}" in template["marked"] or text in inserted
 
 
 @pytest.fixture

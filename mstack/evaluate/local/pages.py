@@ -6,6 +6,7 @@ Neighbouring claims mostly rest on the same statements, so a page's evidence is 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,15 @@ from mstack.text.quantities import as_spelt_in, standard_dates
 _PAGE = 1800  # characters, which is about 400 tokens
 _QUESTION = 240  # characters from the question's end
 _MOST_TRIED = 40  # statements that are tried for the room that is left
+# The model scores only words, so signs that decide a claim's meaning are spelt out.
+_SIGNS = {
+    re.compile("[✅✓✔☑]"): " yes ",
+    re.compile("[❌✗✘✖☒🚫⛔]"): " no ",
+    **{
+        re.compile(rf"(?:{sign}) ?(?=[$£€−-]?\d)"): f" {words} "
+        for sign, words in {"≤|<=": "at most", "≥|>=": "at least", "<": "under", ">": "over"}.items()
+    },
+}
 
 
 class Page(NamedTuple):
@@ -60,9 +70,20 @@ def _page(group: list[tuple[str, Nearby]], needed: Window, question: str) -> Pag
         if len(premise((*window, spot))) <= room:
             window = (*window, spot)
     claims, evidence = tuple(itertools.starmap(_respelt, group)), tuple(near for _, near in group)
-    return Page(standard_dates(question), standard_dates(premise(window)), claims, evidence)
+    return Page(standard_dates(question), _in_words(premise(window)), claims, evidence)
 
 
 def _respelt(claim: str, evidence: Nearby) -> str:
     """The claim with each quantity as its own evidence spells it. Elsewhere an equal one may be chance."""
-    return as_spelt_in(standard_dates(claim), standard_dates(premise(evidence.cover(3))))
+    return as_spelt_in(_in_words(claim), standard_dates(premise(evidence.cover(3))))
+
+
+def _in_words(text: str) -> str:
+    for sign, words in _SIGNS.items():
+        text = sign.sub(words, text)
+    return standard_dates(text)
+
+
+def has_a_sign(claim: str) -> bool:
+    """Whether a claim has a tick, a cross or a sign of comparison."""
+    return any(sign.search(claim) for sign in _SIGNS)
