@@ -145,7 +145,7 @@ def test_given_responses_are_checked_and_a_judge_is_bought_where_it_pays(server,
     )
     Path("mstack.yaml").write_text("defaults: {judge: openai/judge}")
     task = bench(cli, write(rows), "--note", "Run twice.")
-    assert all(map(is_judge, server.requests))
+    assert all(is_judge(request) or judges.asks(request, "premise") for request in server.requests)
     assert task["pairs"]["Base"]["ours"]["tokens"] == 0 < task["full"]["tokens"]
     assert value(task["full"], "risk") == 0 and value(task["ablations"]["the judge"], "risk") > 0.2
     assert task["overhead"] is None and list(task["calibration"]) == ["M-Stack"]

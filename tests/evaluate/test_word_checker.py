@@ -35,7 +35,7 @@ def test_evidence_is_found_at_every_position_of_a_long_source(place):
     right, wrong = (mstack.check(REPLY.format(weeks), context=source) for weeks in ("three", "six"))
     assert right.action == "emit" and all(claim.citations[0].text in POLICY for claim in right.claims)
     assert [claim.failing for claim in wrong.claims] == [True, False, False]
-    assert '"six"' in wrong.claims[0].why
+    assert 'is "six' in wrong.claims[0].why
 
 
 def test_a_courtesy_is_left_unchecked_and_does_not_block_a_reply():

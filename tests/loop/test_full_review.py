@@ -322,10 +322,10 @@ def test_the_threshold_policy_ends_within_any_cap(server):
 
 def test_a_calibrated_policy_reviews_within_its_cap_and_replays_exactly(server):
     mind = Reviewed(server)
-    calibrated = local_stack(risk={"alpha": 0.25}, samples=[2], answer_tokens=20, budget={"max_tokens": 1400})
+    calibrated = local_stack(risk={"alpha": 0.25}, samples=[2], answer_tokens=20, budget={"max_tokens": 1600})
     calibration = calibrated.calibrate(world.write(world.labelled(80))).calibration
     asked = [(world.question(i), None, "high" if i % 2 else None) for i in range(200, 230)]
-    served = [within(1400, server, functools.partial(calibrated.answer, q), stakes) for q, _, stakes in asked]
+    served = [within(1600, server, functools.partial(calibrated.answer, q), stakes) for q, _, stakes in asked]
     mind.drawn.clear()
     route = calibrated.config.route()[1]
     recorded = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from mstack.evaluate.local.pages import Page, pages
 from mstack.evaluate.local.qualifiers import swapped
 from mstack.evaluate.local.windows import Nearby, Window, premise
 from mstack.evaluate.local.word_checker import Marks, mark
-from mstack.evaluate.local.words import worked_out
+from mstack.evaluate.local.words import WORD, worked_out
 from mstack.runtime.turns import paced
 from mstack.text.nli import infer
 from mstack.text.quantities import absent, quantities, standard_dates
@@ -40,10 +41,9 @@ def _verdict(claim: Claim, marks: Marks, evidence: Nearby, figure: str, question
     claim = replace(claim, signals={**claim.signals, "doubt": marks.doubt})
     score = prior.HEADS["claim, sources, long"].predict(claim.signals) or 0.0
     if score < _LIKELY or figure:
-        word = figure or max(marks.words, key=lambda word: word[1])[0]
+        word = _least_backed(claim, marks, figure)
         rival = _rival(claim, evidence, question, nli)
-        if word in claim.text:  # a quantity that was respelt is not the reply's word
-            claim = replace(claim, why=f'The word that the sources back least is "{word}".')
+        claim = replace(claim, why=word and f'The wording that the sources back least is "{word}".')
         return decide(claim, "contradicted" if rival else "unsupported", min(score, _LIKELY), rival)
     if marks.states_nothing >= _STATES_NOTHING and not quantities(claim.text):
         return replace(claim, statement="", signals={}, score=None, why="It states no fact to look up.")
@@ -53,6 +53,16 @@ def _verdict(claim: Claim, marks: Marks, evidence: Nearby, figure: str, question
     if right := misplaced(claim.statement, grounds, evidence, question, nli):
         return decide(claim, "contradicted", 1 - score, right)
     return decide(claim, "supported", score, grounds)
+
+
+def _least_backed(claim: Claim, marks: Marks, figure: str) -> str:
+    """The invented figure, or else the most doubtful word, as the reply wrote it before it was respelt."""
+    read, doubts = zip(*marks.words, strict=True)
+    own, first = WORD.findall(claim.text), WORD.findall(figure)[:1]
+    at = read.index(first[0]) if first and first[0] in read else doubts.index(max(doubts))
+    changes = difflib.SequenceMatcher(None, own, read, autojunk=False).get_opcodes()
+    change, start, end, _, _ = next(one for one in changes if one[3] <= at < one[4])
+    return read[at] if change == "equal" else " ".join(own[start:end])
 
 
 def _rival(claim: Claim, evidence: Nearby, question: str, nli: str) -> Window:
