@@ -69,7 +69,14 @@ def test_counting_tokens_by_paragraph_gives_the_count_of_the_whole():
         assert base.estimate_tokens(text) == max(len(base._TOKEN.findall(text)), -(-len(text) // 4))
 
 
-@pytest.mark.parametrize("route", [{"local_checks": False}, {"verdict": "yes_no", "judge_when": "always"}])
+@pytest.mark.parametrize(
+    "route",
+    [
+        {"local_checks": False},
+        {"local_checks": False, "verifiers": ["arithmetic"]},
+        {"verdict": "yes_no", "judge_when": "always"},
+    ],
+)
 def test_a_reply_that_the_judge_faults_does_not_pass_because_the_model_thread_is_stuck(
     server, monkeypatch, route
 ):

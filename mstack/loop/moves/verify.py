@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
 from mstack.config import Route
 from mstack.episode import Claim, Draft, Episode, Kind, Message, Sample, Step
+from mstack.errors import OutOfTime
 from mstack.evaluate.checker import Findings
 from mstack.evaluate.judge import addresses_the_judge, judge_prompt, prm, read_verdict
 from mstack.evaluate.judge.claims import ClaimsJudge, claims_of
@@ -17,8 +19,11 @@ from mstack.loop.moves.assess import measured
 from mstack.loop.moves.steps import with_overlaps
 from mstack.loop.moves.tools import Tools
 from mstack.runtime.batching import batched
+from mstack.runtime.clock import current_clock
 from mstack.runtime.short import batched_if_long, off_the_model_thread
 from mstack.text.claims.steps import MOST_IN_ONE_CALL, program_steps, steps
+
+_RESERVE_S = 1.0
 
 Verdict = tuple[list[Step], dict[str, float]]  # the judge's scored steps, and the signals from them
 
@@ -66,7 +71,13 @@ async def _by_claims(draft: Draft, episode: Episode, tools: Tools) -> Draft:
     draft = replace(draft, kind=kind, claims=claims, signals=signals, steps=(), asides=(), checked_by="judge")
     route = episode.route
     if kind != "chat" and (route.verifiers or route.signals or route.tiny_prm or episode.reviews_locally):
-        draft = await batched(measured, draft, episode, tools)
+        measuring = batched(measured, draft, episode, tools)
+        is_faulted = any(claim.failing for claim in claims) or any(step.failing for step in found.steps)
+        if is_faulted and route.on_checker_failure == "pass" and (clock := current_clock()):
+            with suppress(OutOfTime):  # or the verdict would be lost at the cap, and the reply would pass
+                draft = await clock.within(measuring, _RESERVE_S)
+        else:
+            draft = await measuring
     scored = await _with_overlaps(found.steps, answer, episode, tools)
     return replace(draft, steps=(*draft.steps, *scored))
 
