@@ -22,7 +22,7 @@ _WARM_UP = {
 
 
 def checked(stack: mstack.Stack, row: dict) -> dict:
-    wall, processor = time.perf_counter(), time.process_time()
+    began = time.perf_counter()
     result = stack.check(row["response"], query=row.get("query"), context=row["context"])
     return {
         "id": row.get("id"),
@@ -33,8 +33,7 @@ def checked(stack: mstack.Stack, row: dict) -> dict:
             {"start": c.start, "end": c.end, "verdict": c.verdict, "score": c.score and round(c.score, 5)}
             for c in result.claims
         ],
-        "seconds": round(time.perf_counter() - wall, 3),
-        "processor_seconds": round(time.process_time() - processor, 3),
+        "seconds": round(time.perf_counter() - began, 3),
     }
 
 

@@ -78,7 +78,7 @@ def table(name: str, rows: list[dict], ours: dict[str, dict], theirs: dict[str, 
         target = "no lower", area >= auroc(then.wrong, then.scores)
     yield both("AUROC", lambda one: one.measured(auroc, one.scores), *target)
     if then:
-        yield Row("the paired gain in AUROC", "", now.measured(gain(auroc), now.scores, then.scores))
+        yield Row(f"{name}: the paired gain in AUROC", "", now.measured(gain(auroc), now.scores, then.scores))
     if name == "ragtruth_test":
         yield both("F1", lambda one: one.measured(f1, one.withheld))
         yield from _beside_lettucedetect(rows, now)

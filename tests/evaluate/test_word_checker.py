@@ -44,6 +44,33 @@ def test_a_courtesy_is_left_unchecked_and_does_not_block_a_reply():
     assert (result.action, result.claims[0].text, result.claims[0].verdict) == ("emit", courtesy, "unchecked")
 
 
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Feel free to bring your dog along!",
+        "Don't worry, I've waived your late fee!",
+        "Enjoy your free coffee at the front desk!",
+    ],
+)
+def test_a_fact_in_a_polite_voice_is_no_courtesy(sentence):
+    result = mstack.check(f"{REPLY.format('three')} {sentence}", context=f"{POLICY} Dogs are not allowed.")
+    assert (result.action, [claim.failing for claim in result.claims]) == ("abstain", [False] * 3 + [True])
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "right", "wrong"),
+    [
+        ("| Card | E-books |\n|---|---|\n| Junior | {} |", "❌", "❌", "✅"),
+        ("| Card | E-books |\n|---|---|\n| Junior | {} |", "Yes", "✓", "✗"),
+        ("The archive is kept at {} 15 °C.", "<", "<", ">"),
+    ],
+)
+def test_a_sign_decides_a_claim(text, given, right, wrong):
+    source = f"{POLICY}\n\n{text.format(given)}"
+    replies = (f"{REPLY.format('three')}\n\n{text.format(sign)}" for sign in (right, wrong))
+    assert [mstack.check(reply, context=source).claims[-1].failing for reply in replies] == [False, True]
+
+
 def test_pages_hold_every_claim_once_and_fit_the_model(tmp_path):
     chance, new = random.Random(0), facts()
     stated, reworded = zip(*(next(new) for _ in range(80)), strict=True)

@@ -70,15 +70,16 @@ def _page(group: list[tuple[str, Nearby]], needed: Window, question: str) -> Pag
         if len(premise((*window, spot))) <= room:
             window = (*window, spot)
     claims, evidence = tuple(itertools.starmap(_respelt, group)), tuple(near for _, near in group)
-    return Page(standard_dates(question), _in_words(premise(window)), claims, evidence)
+    return Page(standard_dates(question), in_words(premise(window)), claims, evidence)
 
 
 def _respelt(claim: str, evidence: Nearby) -> str:
     """The claim with each quantity as its own evidence spells it. Elsewhere an equal one may be chance."""
-    return as_spelt_in(_in_words(claim), standard_dates(premise(evidence.cover(3))))
+    return as_spelt_in(in_words(claim), standard_dates(premise(evidence.cover(3))))
 
 
-def _in_words(text: str) -> str:
+def in_words(text: str) -> str:
+    """The text with its ticks, crosses and signs of comparison spelt out, and its dates in one form."""
     for sign, words in _SIGNS.items():
         text = sign.sub(words, text)
     return standard_dates(text)

@@ -11,7 +11,7 @@ from mstack import prior
 from mstack.episode import Claim
 from mstack.evaluate.local.cells import misplaced
 from mstack.evaluate.local.entailment import CONTRADICTED, SAME_TOPIC, by_entailment, decide
-from mstack.evaluate.local.pages import Page, pages
+from mstack.evaluate.local.pages import Page, has_a_sign, in_words, pages
 from mstack.evaluate.local.qualifiers import swapped
 from mstack.evaluate.local.windows import Nearby, Window, premise
 from mstack.evaluate.local.word_checker import Marks, mark
@@ -22,6 +22,7 @@ from mstack.text.quantities import absent, quantities, standard_dates
 
 _LIKELY = 0.6  # the least probability that is called support
 _STATES_NOTHING = 0.5
+_ANY_OVERLAP = 0.01
 _NO_FIGURE = re.compile(r"(?:[^\W\d]-\d+|\b\d{4}[-–]\d\d)\Z")  # as in "COVID-19" and "1802-20"
 
 
@@ -42,10 +43,15 @@ def _verdict(claim: Claim, marks: Marks, evidence: Nearby, figure: str, question
     score = prior.HEADS["claim, sources, long"].predict(claim.signals) or 0.0
     if score < _LIKELY or figure:
         word = _least_backed(claim, marks, figure)
-        rival = _rival(claim, evidence, question, nli)
+        rival = _rival(claim, evidence, question, nli, SAME_TOPIC)
         claim = replace(claim, why=word and f'The wording that the sources back least is "{word}".')
         return decide(claim, "contradicted" if rival else "unsupported", min(score, _LIKELY), rival)
-    if marks.states_nothing >= _STATES_NOTHING and not quantities(claim.text):
+    is_a_courtesy = marks.states_nothing >= _STATES_NOTHING and not quantities(claim.text)
+    # The word checker has seen few signs, and few courtesies that go against a source.
+    needs_a_second_look = is_a_courtesy or has_a_sign(claim.statement)
+    if needs_a_second_look and (rival := _rival(claim, evidence, question, nli, _ANY_OVERLAP)):
+        return decide(claim, "contradicted", 1 - score, rival)
+    if is_a_courtesy:
         return replace(claim, statement="", signals={}, score=None, why="It states no fact to look up.")
     grounds = evidence.grounds()
     if swapped(claim.statement, premise(grounds), nli):
@@ -65,14 +71,11 @@ def _least_backed(claim: Claim, marks: Marks, figure: str) -> str:
     return read[at] if change == "equal" else " ".join(own[start:end])
 
 
-def _rival(claim: Claim, evidence: Nearby, question: str, nli: str) -> Window:
-    """The statement nearest to a failing claim, if the NLI model finds that it says otherwise."""
-    best = tuple(spot for spot in evidence.ranked[:1] if evidence.overlap(spot) >= SAME_TOPIC)
-    return (
-        best
-        if best and infer(nli, premise(best), claim.statement, question).contradicts > CONTRADICTED
-        else ()
-    )
+def _rival(claim: Claim, evidence: Nearby, question: str, nli: str, least_overlap: float) -> Window:
+    """The statement nearest to a claim, if it has enough of its words and the NLI model finds it contrary."""
+    best = tuple(spot for spot in evidence.ranked[:1] if evidence.overlap(spot) >= least_overlap)
+    found = best and infer(nli, in_words(premise(best)), in_words(claim.statement), question)
+    return best if found and found.contradicts > CONTRADICTED else ()
 
 
 def _invented_figure(claim: str, evidence: Nearby, page: Page) -> str:
