@@ -67,10 +67,13 @@ def _throughput() -> Iterator[Row]:
     found = throughput.measure()
     if not found["logged"]:
         raise SystemExit("The server's log lacks a record, or does not verify.")
-    for name, title in zip(throughput.PROXIES, ("a plain proxy", "a proxy with no SDK"), strict=True):
+    for name, title, target in (
+        ("proxy", "a plain proxy", "half"),
+        ("raw_proxy", "one that bypasses the SDK's types", ""),
+    ):
         theirs = found[name]
         today = f"{found['mstack']['per_s']:.0f} against {theirs['per_s']:.0f}, {theirs['share']:.0%}"
-        yield Row(f"requests a second, beside {title}", "", today, "half", theirs["share"] >= 0.5)
+        yield Row(f"requests a second, beside {title}", "", today, target, theirs["share"] >= 0.5)
 
 
 def table() -> Iterator[Row]:
