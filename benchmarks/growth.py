@@ -1,4 +1,4 @@
-"""How the time of a check grows with its samples, its answer, its documents and the log.
+"""How the time of a check grows with its samples, its documents and the log.
 
 Each function gives the usual size and ten times that. `benchmarks.speed` prints them.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mstack
-from benchmarks import questions, responses
+from benchmarks import questions
 from benchmarks.timing import peak_gb, seconds
 from mstack.runtime.threads import wait
 from mstack.text import nli
@@ -36,22 +36,6 @@ def samples(data: Path, split: str) -> list[dict]:
         return _timed(str(k), check, asked)
 
     return [with_samples(5), with_samples(50)]
-
-
-def answer(data: Path, split: str) -> list[dict]:
-    """RAGTruth's summaries against their articles, and then ten of each as one answer and one source."""
-    stack = mstack.Stack()
-    spare, *ones = {r.group: r for r in responses.ragtruth(split, data) if r.task == "summary"}.values()
-    stack.check(spare.text, context=spare.context)
-
-    def joined(*parts: Sequence[responses.Response]) -> dict:
-        pairs = [
-            ["\n\n".join(getattr(r, name) for r in part) for name in ("text", "context")] for part in parts
-        ]
-        size = f"{statistics.fmean(len(text) for text, _ in pairs):,.0f} characters"
-        return _timed(size, lambda pair: stack.check(pair[0], context=pair[1]), pairs)
-
-    return [joined(*([one] for one in ones[:3])), joined(ones[3:13])]
 
 
 def documents(data: Path, split: str) -> list[dict]:

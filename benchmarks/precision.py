@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import mstack
-from benchmarks import ablation, detection, questions, recording, responses
+from benchmarks import ablation, questions, recording, responses
 from benchmarks.detection import Lines
 from benchmarks.measures import gain, interval
 from mstack.bench import labels
@@ -21,7 +21,7 @@ from mstack.config.sections import DEFAULT_MODEL
 from mstack.learn.measures import auroc
 from mstack.prior import HEADS
 
-PASSAGES, RESPONSES, QUESTIONS = 30, 24, 120
+PASSAGES, QUESTIONS = 30, 120
 
 
 def _paired(task: str, results: list[mstack.Result], truths: list, by_claim: bool) -> list[np.ndarray]:
@@ -52,12 +52,6 @@ def checks(data: Path, stack: mstack.Stack) -> Lines:
     passages = responses.wikibio("report", data)[:PASSAGES]
     results = [stack.check(r.text, samples=r.samples) for r in passages]
     yield _change("WikiBio, claims", _paired("wikibio", results, passages, by_claim=True))
-    picked, answers = detection.ragtruth_rows(data), []
-    for task in responses.RAGTRUTH:
-        own = [r for r in picked if r.task == task][:RESPONSES]
-        results = [stack.check(r.text, query=r.query, context=r.context) for r in own]
-        answers += _paired(f"ragtruth-{task}", results, own, by_claim=True)
-    yield _change("RAGTruth, claims", answers)
 
 
 def int8(data: Path, stack: mstack.Stack) -> Lines:

@@ -31,7 +31,7 @@ ROWS = {
     "starting": "Starting",
     "together": f"Checking {QUESTIONS} requests at once",
 }
-GROWTH = ("samples", "answer", "documents", "log")
+GROWTH = ("samples", "documents", "log")
 _RULE = "|---" * 6 + "|"
 _CALL = """
 import json, pathlib, sys

@@ -54,7 +54,7 @@ def _marked(name: str, pages: list[Page]) -> list[list[Marks | None]]:
     tokenizer, encoder, weights = load(name)
     import torch
 
-    found = []
+    found: list[list[Marks | None]] = []
     for page in paced(pages, are_alike=True):
         numbers = encoded(page, tokenizer)
         if len(numbers.ids) > _MOST_TOKENS or not page.source:
