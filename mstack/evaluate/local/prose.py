@@ -20,7 +20,7 @@ from mstack.runtime.turns import paced
 from mstack.text.nli import infer
 from mstack.text.quantities import absent, quantities, standard_dates
 
-_LIKELY = 0.6  # the least probability that is called support
+_LIKELY = 0.7  # the least probability that is called support
 _STATES_NOTHING = 0.5
 _ANY_OVERLAP = 0.01
 _NO_FIGURE = re.compile(r"(?:[^\W\d]-\d+|\b\d{4}[-–]\d\d)\Z")  # as in "COVID-19" and "1802-20"
