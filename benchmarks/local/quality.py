@@ -107,6 +107,8 @@ def _cleared(now: Checked) -> Iterator[Row]:
     if cleared.any():
         name = "cleared replies that are wrong"
         yield Row(name, "", counted(wrong.tolist()), f"at most {MOST_WRONG:.0%}", wrong.mean() <= MOST_WRONG)
+    surest = now.wrong[now.scores >= np.quantile(now.scores[~now.wrong], 0.7)]
+    yield Row("wrong replies above the score that 30% of right ones reach", "", counted(surest.tolist()))
 
 
 def cleared_by_others(wrong: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:

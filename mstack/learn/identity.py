@@ -22,12 +22,12 @@ from mstack.runtime.hub import revision
 VERSIONS = {
     "claim splitting": 2,  # text/claims/
     "document retrieval": 2,  # text/documents/
-    "grounding checks": 2,  # evaluate/local/
+    "grounding checks": 3,  # evaluate/local/
     "sample signals": 2,  # monitor/
-    "judging": 2,  # evaluate/judge/
+    "judging": 3,  # evaluate/judge/
     "verifiers": 1,  # evaluate/verifiers/
-    "moves": 2,  # loop/ and providers/
-    "decision rules": 1,  # control/ and prior/
+    "moves": 3,  # loop/ and providers/
+    "decision rules": 2,  # control/ and prior/
 }
 GRADING_VERSION = 2  # learn/labels/. It is in the grader's entry, as another grader voids no recording
 NEED_DOCUMENTS = frozenset({"document retrieval", "grounding checks"})  # no other request uses these

@@ -23,7 +23,7 @@ POLICY = (
 )
 REPLY = (
     "As a member, you can take out as many as ten books, and keep them for {} weeks. "
-    "You can renew each loan twice, as long as no other member has reserved it. "
+    "You can renew each loan twice, unless another member has it reserved. "
     "If a book comes back late, you pay 20 cents a day."
 )
 
@@ -32,10 +32,10 @@ REPLY = (
 def test_evidence_is_found_at_every_position_of_a_long_source(place):
     filler = [stated for (stated, _), _ in zip(facts(), range(60), strict=False)]
     source = " ".join([*filler[:place], POLICY, *filler[place:]])
-    right, wrong = (mstack.check(REPLY.format(weeks), context=source) for weeks in ("three", "six"))
+    right, wrong = (mstack.check(REPLY.format(weeks), context=source) for weeks in ("three", "twelve"))
     assert right.action == "emit" and all(claim.citations[0].text in POLICY for claim in right.claims)
     assert [claim.failing for claim in wrong.claims] == [True, False, False]
-    assert 'is "six' in wrong.claims[0].why
+    assert 'is "twelve' in wrong.claims[0].why
 
 
 def test_a_courtesy_is_left_unchecked_and_does_not_block_a_reply():
