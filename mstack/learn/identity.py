@@ -20,7 +20,7 @@ from mstack.runtime.hub import revision
 
 # Raise a part's version when its outputs change for any input. tests/golden/ fails if you forget.
 VERSIONS = {
-    "claim splitting": 2,  # text/claims/
+    "claim splitting": 3,  # text/claims/
     "document retrieval": 2,  # text/documents/
     "grounding checks": 3,  # evaluate/local/
     "sample signals": 2,  # monitor/
