@@ -16,6 +16,7 @@ from benchmarks.replies.checking import counted
 from mstack.learn.measures import auroc, f1
 
 SETS = ("assistant", "ragtruth_test", "frontier", "mtrag")
+_AUROC, _F1 = {"assistant": 0.7, "ragtruth_test": 0.83}, 0.73  # the targets
 MOST_WRONG = 0.02  # of the replies that are cleared without the judge
 
 
@@ -73,14 +74,15 @@ def table(name: str, rows: list[dict], ours: dict[str, dict], theirs: dict[str, 
     target = ("at most 20%", lost <= 0.2) if name == "frontier" else ()
     yield both("right replies withheld", lambda one: counted(one.withheld[~one.wrong].tolist()), *target)
     yield both("wrong replies caught", lambda one: counted(one.withheld[one.wrong].tolist()))
-    target = ("0.70", area >= 0.7) if name == "assistant" else ()
+    target = (f"above {_AUROC[name]:.2f}", area > _AUROC[name]) if name in _AUROC else ()
     if name == "frontier" and then:
         target = "no lower", area >= auroc(then.wrong, then.scores)
     yield both("AUROC", lambda one: one.measured(auroc, one.scores), *target)
     if then:
         yield Row(f"{name}: the paired gain in AUROC", "", now.measured(gain(auroc), now.scores, then.scores))
     if name == "ragtruth_test":
-        yield both("F1", lambda one: one.measured(f1, one.withheld))
+        target = f"above {_F1}", f1(now.wrong, now.withheld) > _F1
+        yield both("F1", lambda one: one.measured(f1, one.withheld), *target)
         yield from _beside_lettucedetect(rows, now)
     if name == "mtrag":
         yield from _cleared(now)
@@ -95,9 +97,8 @@ def _beside_lettucedetect(rows: list[dict], now: Checked) -> Iterator[Row]:
             ("AUROC", auroc, now.scores, scores),
         ):
             peer = measure(now.wrong, theirs)
-            target = ("above 0", measure(now.wrong, ours) > peer) if size == "base" else ()
             name = f"the gain over LettuceDetect-{size}'s {title} of {peer:.3f}"
-            yield Row(name, "", now.measured(gain(measure), ours, theirs), *target)
+            yield Row(name, "", now.measured(gain(measure), ours, theirs))
 
 
 def _cleared(now: Checked) -> Iterator[Row]:
