@@ -11,9 +11,10 @@ from mstack.evaluate.local import word_checker
 from mstack.evaluate.local.pages import pages
 from mstack.evaluate.local.windows import Nearby
 from mstack.evaluate.own_checker import own_checker
-from mstack.providers.base import Provider
+from mstack.providers.base import Call, Provider
 from mstack.providers.chat import ChatProvider
-from mstack.runtime.clock import setup
+from mstack.providers.local import Local
+from mstack.runtime.clock import Clock, setup
 from mstack.runtime.threads import compute
 from mstack.text import embeddings, nli, reader
 from mstack.text.claims.splitting import split
@@ -27,6 +28,7 @@ _SOURCE = (
     "The library opens at nine and closes at six from Monday to Friday. Members may borrow up to ten books "
     "for three weeks, and may renew each of them twice unless another member has asked for it."
 )
+_TRIAL = Call([{"role": "user", "content": _QUESTION}], n=1, max_tokens=2, temperature=1.0)
 
 
 async def warm(route: Route, provider_for: Callable[[Endpoint], Provider]) -> None:
@@ -37,8 +39,8 @@ async def warm(route: Route, provider_for: Callable[[Endpoint], Provider]) -> No
         provider = provider_for(endpoint)
         if isinstance(provider, ChatProvider):
             await provider.prepare()
-        else:
-            await provider.count([{"role": "user", "content": _QUESTION}])  # which loads a local model
+        elif isinstance(provider, Local):  # a first pass is slow, even with the weights loaded
+            await provider.complete(_TRIAL, Clock(route.budget.timeout_s))
     for step in _steps(route):
         await compute(step)
 

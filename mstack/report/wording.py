@@ -57,13 +57,18 @@ def verdict(task: Json) -> list[str]:
     pairs, before = task["pairs"], task["ungated"]
     after, gated = pairs["Base"]["ours"], pairs["Base"]["theirs"]
     kept, gated_kept = (did["right_kept"] and did["right_kept"]["value"] for did in (after, gated))
-    found = [
-        f"Base with no threshold gives a hallucination ({task['hallucination']}) on {before['hallucinated']} "
-        f"of {task['n']} questions. At the same cost M-Stack does on {after['hallucinated']} "
+    at_its_cost = (
+        f"At the same cost M-Stack does on {after['hallucinated']} "
         f"({p_text(task['against_ungated']['mcnemar_p'])}), answering {percent(after['coverage']['value'])} "
         f"and keeping {percent(kept)} of Base's right answers. Base with a threshold does on "
         f"{gated['hallucinated']} ({p_text(pairs['Base']['mcnemar_p'])} against M-Stack), keeping "
         f"{percent(gated_kept)}."
+        if after["coverage"]["value"]
+        else "Held to the same cost, M-Stack answers none of them, so that comparison shows nothing."
+    )
+    found = [
+        f"Base with no threshold gives a hallucination ({task['hallucination']}) on {before['hallucinated']} "
+        f"of {task['n']} questions. {at_its_cost}"
     ]
     sides: dict[str, list[str]] = {"better than": [], "not shown to differ from": [], "worse than": []}
     for name, pair in pairs.items():

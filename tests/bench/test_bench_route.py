@@ -85,6 +85,8 @@ def test_the_route_is_shown_beside_a_plain_yes_or_no_and_the_dry_run_brackets_it
     assert (gate["right_out"], gate["wrong_caught"]) == (1, 0) and "your route is better: +100.0" in run.out
     assert ours["answering_tokens"] == gate["answering_tokens"]
     assert 0 < gate["judging_tokens"] < 100 < 700 < ours["judging_tokens"]
+    # Base's tokens do not buy the judge, and sending nothing is no win.
+    assert "M-Stack answers none of them" in " ".join(run.out.split()) and "answering 0.0%" not in run.out
     assert "# Keep your settings" in run.out and "no guarantee" in run.out
     assert recommended(run.out) == {"routes": {"help: desk": route["settings"]}}
 

@@ -72,7 +72,7 @@ def test_logged_traffic_is_certified_with_no_model_call(certified, server, cli):
     rung = report.calibration.ladder
     assert (server.requests, report.tokens, rung.labels) == ([], 0, len(done))
     assert 0.55 < rung.threshold < 0.95 and "at most 20% of emitted answers" in report.reason
-    good, poor = ask(stack, 0.99), ask(stack, 0.55)
+    good, poor = ask(stack, 0.99), ask(stack, 0.6)  # over min_confidence, so only the certificate stops it
     assert (good.action, good.guarantee.certificate, good.guarantee.policy) == (
         "emit",
         report.id,

@@ -11,6 +11,7 @@ import pytest
 from mstack.config.sections import Checkers
 from mstack.evaluate.local import word_checker
 from mstack.learn.certify.serving import Certificates
+from mstack.providers.local import Local
 from mstack.runtime import threads, turns
 from mstack.text import embeddings, nli, reader
 from tests.conftest import stack
@@ -128,6 +129,15 @@ def test_ready_waits_until_each_model_has_run_in_the_pinned_precision(server, mo
         eventually(lambda: web.get("/ready").status_code == 200)
     named = [*Checkers(multilingual="some/model").local_models.values(), word_checker.ENCODER]
     assert sorted(ran) == sorted(f"{name}:float32" for name in named)
+
+
+def test_a_local_answering_model_has_generated_before_the_server_is_ready(monkeypatch):
+    generated, generate = [], Local._generate
+    monkeypatch.setattr(Local, "_generate", lambda *args: generated.append(generate(*args)) or generated[-1])
+    monkeypatch.setattr("mstack.loop.warming._steps", lambda route: ())
+    with serving(60, warms=True, model="local/google/flan-t5-small") as web:
+        eventually(lambda: web.get("/ready").status_code == 200)
+    assert [one.completion_tokens for one in generated] == [2]
 
 
 def test_a_model_that_cannot_be_loaded_keeps_the_server_unready(server, caplog):
