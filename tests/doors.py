@@ -6,11 +6,12 @@ import threading
 import openai
 import uvicorn
 
+from mstack.runtime import threads
 from mstack.serve.app import create
 
 
 class Served:
-    """`mstack serve` on a thread."""
+    """`mstack serve` in this process."""
 
     def __init__(self, stack, keys=(), most=256, warms=False):
         listener = socket.create_server(("127.0.0.1", 0))
@@ -20,15 +21,14 @@ class Served:
                 create(stack, keys, most, warms), log_level="critical", timeout_graceful_shutdown=1
             )
         )
-        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
-        self._thread.start()
+        self._serving = threads.start(self._server.serve([listener]))
 
     def client(self, key="none"):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0)
 
     def close(self):
         self._server.should_exit = True
-        self._thread.join()
+        self._serving.result()
 
 
 def result_of(reply):

@@ -65,15 +65,14 @@ def _latency(old: Path) -> Iterator[Row]:
 
 def _throughput() -> Iterator[Row]:
     found = throughput.measure()
-    if not found["logged"]:
-        raise SystemExit("The server's log lacks a record, or does not verify.")
-    for name, title, target in (
-        ("proxy", "a plain proxy", "half"),
-        ("raw_proxy", "one that bypasses the SDK's types", ""),
+    for name, proxy, title, target in (
+        ("defaults", "proxy", "beside a plain proxy", "half"),
+        ("raised", "proxy", "with `concurrency: 64`", "half"),
+        ("defaults", "raw_proxy", "beside a proxy that bypasses the SDK's types", ""),
     ):
-        theirs = found[name]
-        today = f"{found['mstack']['per_s']:.0f} against {theirs['per_s']:.0f}, {theirs['share']:.0%}"
-        yield Row(f"requests a second, beside {title}", "", today, target, theirs["share"] >= 0.5)
+        ours, theirs = found[name]["per_s"], found[proxy]["per_s"]
+        today = f"{ours:.0f} against {theirs:.0f}, {ours / theirs:.0%}"
+        yield Row(f"requests a second, {title}", "", today, target, 2 * ours >= theirs)
 
 
 def table() -> Iterator[Row]:

@@ -25,6 +25,8 @@ import mstack
 from benchmarks.local.latency import Provider, asking, assistant_rows, messages_of
 from benchmarks.local.plain import marked
 
+# The proxies make any number of calls at once, and M-Stack by default 8 to each model.
+SETTINGS = {"defaults": {}, "raised": {"concurrency": 64}}
 PROXIES = ("proxy", "raw_proxy")  # see plain.py
 
 
@@ -85,28 +87,23 @@ async def drive(port: int, cases: list[dict], numbers: Iterator[int], clients: i
         await asyncio.gather(*(client() for _ in range(clients)))
 
 
-def measure(
-    requests: int = 2000, clients: int = 200, rounds: int = 3, concurrency: int | None = None
-) -> dict:
-    """Each server's requests a second and processor milliseconds a request, and M-Stack's share of it.
+def measure(requests: int = 1000, clients: int = 200, rounds: int = 6) -> dict[str, dict[str, float]]:
+    """Each server's requests a second, and processor milliseconds a request. `requests` is for one round.
 
-    `requests` is for one round. `logged` says whether the log verifies, and holds a record for each reply.
-    `concurrency` replaces the default limit on M-Stack's calls at once. The proxies have none.
+    It exits unless each of M-Stack's logs verifies, and holds a record for each reply.
     """
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
         (file := folder / "cases.json").write_text(json.dumps(cases := recorded_cases(folder / "cases")))
-        provider, ports = free_port(), {name: free_port() for name in ("mstack", *PROXIES)}
-        url, plain = f"http://127.0.0.1:{provider}/v1", "benchmarks.local.plain"
-        writer, judge = ({"model": f"openai/{name}", "base_url": url} for name in ("writer", "judge"))
-        limit = {"concurrency": concurrency} if concurrency else {}
-        route = writer | limit | {"judge": judge | limit, "local_checks": False}
-        (config := folder / "mstack.yaml").write_text(json.dumps({"routes": {"help": route}}))
-        serve = "mstack", "serve", "--port", ports["mstack"], "--config", config
+        provider, ports = free_port(), {name: free_port() for name in (*SETTINGS, *PROXIES)}
+        url, plain, servers = f"http://127.0.0.1:{provider}/v1", "benchmarks.local.plain", {}
         held.enter_context(running(provider, plain, "provider", file, provider))
-        servers = {
-            "mstack": held.enter_context(running(ports["mstack"], *serve, MSTACK_HOME=str(folder / "home"))),
-        }
+        for name, own in SETTINGS.items():
+            writer, judge = ({"model": f"openai/{one}", "base_url": url} | own for one in ("writer", "judge"))
+            route = writer | {"judge": judge, "local_checks": False}
+            (config := folder / f"{name}.yaml").write_text(json.dumps({"routes": {"help": route}}))
+            serve = "mstack", "serve", "--port", ports[name], "--config", config
+            servers[name] = held.enter_context(running(ports[name], *serve, MSTACK_HOME=str(folder / name)))
         for name in PROXIES:
             servers[name] = held.enter_context(running(ports[name], plain, name, file, ports[name], url))
         numbers, wall, cpu = itertools.count(), Counter[str](), Counter[str]()
@@ -117,26 +114,22 @@ def measure(
             asyncio.run(drive(ports[name], cases, itertools.islice(numbers, requests), clients))
             wall[name] += time.perf_counter() - began
             cpu[name] += sum(process.cpu_times()[:2]) - used
-        servers["mstack"].kill()  # so that it can log nothing after its last reply
-        verdict, total = mstack.Stack(home=folder / "home").audit.verify(), rounds * requests
-    return {
-        **{
-            name: {"per_s": total / wall[name], "cpu_ms": 1000 * cpu[name] / total}
-            | {"share": wall[name] / wall["mstack"], "share_by_cpu": cpu[name] / cpu["mstack"]}
-            for name in servers
-        },
-        "logged": not verdict.problems and verdict.records == total + clients,
-    }
+        total = rounds * requests
+        for name in SETTINGS:
+            servers[name].kill()  # so that it can log nothing after its last reply
+            verdict = mstack.Stack(home=folder / name).audit.verify()
+            if verdict.problems or verdict.records != total + clients:
+                raise SystemExit("A server's log lacks a record, or does not verify.")
+    return {name: {"per_s": total / wall[name], "cpu_ms": 1000 * cpu[name] / total} for name in servers}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--requests", type=int, default=2000, help="for each server in each round")
+    parser.add_argument("--requests", type=int, default=1000, help="for each server in each round")
     parser.add_argument("--clients", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--concurrency", type=int, help="the route's setting")
+    parser.add_argument("--rounds", type=int, default=6)
     args = parser.parse_args()
-    print(json.dumps(measure(args.requests, args.clients, args.rounds, args.concurrency)))
+    print(json.dumps(measure(args.requests, args.clients, args.rounds)))
 
 
 if __name__ == "__main__":

@@ -43,7 +43,8 @@ def span(name: str) -> Iterator[Callable[..., None]]:
     """Open a span named `mstack.<name>`, and yield a function that sets its attributes from keywords."""
 
     def describe(**facts: str | float | None) -> None:
-        current.set_attributes({f"mstack.{key}": fact for key, fact in facts.items() if fact is not None})
+        if current is not None:
+            current.set_attributes({f"mstack.{key}": fact for key, fact in facts.items() if fact is not None})
 
     with _opened(f"mstack.{name}", "INTERNAL", is_parent=True) as current:
         yield describe
@@ -59,7 +60,10 @@ def model_span(
     """
 
     def describe(facts: Mapping[str, Any]) -> None:
-        current.set_attributes({_GEN_AI[key]: facts[key] for key in _GEN_AI if facts.get(key) is not None})
+        if current is not None:
+            current.set_attributes(
+                {_GEN_AI[key]: facts[key] for key in _GEN_AI if facts.get(key) is not None}
+            )
 
     with _opened(f"chat {model}", "INTERNAL" if vendor == "local" else "CLIENT", is_parent) as current:
         describe({"operation": "chat", "vendor": _VENDORS.get(vendor, vendor), "model": model})
@@ -75,7 +79,10 @@ def _tracer(provider: Any) -> Any:
 def _opened(name: str, kind: str, is_parent: bool) -> Iterator[Any]:
     from opentelemetry import trace
 
-    current = _tracer(trace.get_tracer_provider()).start_span(name, kind=trace.SpanKind[kind])
+    if isinstance(provider := trace.get_tracer_provider(), trace.ProxyTracerProvider):  # none is set
+        yield None
+        return
+    current = _tracer(provider).start_span(name, kind=trace.SpanKind[kind])
     as_parent = trace.use_span(current, record_exception=False, set_status_on_exception=False)
     try:
         with as_parent if is_parent else nullcontext():

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from mstack.runtime.turns import checkpoint
+from mstack.text.claims.markdown import block_tokens, line_spans
 from mstack.text.documents.statements import is_json, plain, row_in_words, statements
 from mstack.text.references import without_marks
 from mstack.text.sentences import sentences
@@ -19,8 +19,6 @@ from mstack.text.sentences import sentences
 Form = Literal["prose", "item", "heading", "header", "row", "code", "html"]
 Span = tuple[int, int]
 
-_MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")  # only the blocks are read
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")  # the parser's own line endings
 _BULLET = re.compile(r"[•–] +")  # Markdown does not know these
 _BLOCKS: dict[str, Form] = {"fence": "code", "code_block": "prose", "html_block": "html"}
 
@@ -42,8 +40,7 @@ def parts(reply: str) -> tuple[Part, ...]:
     if is_json(reply):
         values = itertools.groupby(statements(reply), lambda one: (one.start, one.end))
         return tuple(Part(*span, " ".join(one.text for one in same), "row") for span, same in values)
-    lines = [found.span() for found in _LINE.finditer(reply)]
-    tokens = _MARKDOWN.parse(reply)
+    lines, tokens = line_spans(reply), block_tokens(reply)
     found = list(_parsed(reply, lines, tokens))
     # The parser drops link definitions, and blocks that are nested too deeply.
     read = {line for token in tokens if _holds_text(token) and token.map for line in range(*token.map)}
@@ -57,7 +54,7 @@ def _holds_text(token: Token) -> bool:
     return token.type in ("inline", "tr_open", *_BLOCKS)
 
 
-def _parsed(reply: str, lines: list[Span], tokens: list[Token]) -> Iterator[Part]:
+def _parsed(reply: str, lines: list[Span], tokens: Sequence[Token]) -> Iterator[Part]:
     lists: list[bool] = []  # for each open list, whether it is numbered
     header: list[str] = []
     for i, token in enumerate(tokens):

@@ -8,8 +8,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from markdown_it import MarkdownIt
-
+from mstack.text.claims.markdown import block_tokens, line_spans
 from mstack.text.code import blocks, parts
 from mstack.text.sentences import sentences
 
@@ -18,8 +17,6 @@ MOST_IN_ONE_CALL = 40
 
 Span = tuple[int, int]
 
-_MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")  # only the blocks are read
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")  # the parser's own line endings
 _FORMULA = re.compile(
     r"\\\[.{0,4000}?\\\]|\$\$.{0,4000}?\$\$|\\begin\{([\w*]{1,20})\}.{0,4000}?\\end\{\1\}", re.DOTALL
 )
@@ -35,8 +32,8 @@ def steps(text: str, most: int = MOST) -> list[Span]:
     The first of those that gives three steps is used. A formula, a table or a block of code is never cut, and
     stays with the words that lead into it. Neighbours are joined to keep to `most`, so no text is left out.
     """
-    lines = [found.start() for found in _LINE.finditer(text)]
-    tokens = [(token, token.map) for token in _MARKDOWN.parse(text) if token.map]
+    lines = [start for start, _ in line_spans(text)]
+    tokens = [(token, token.map) for token in block_tokens(text) if token.map]
     whole = [found.span() for pattern in (_FORMULA, _INLINE_FORMULA) for found in pattern.finditer(text)]
     whole += [
         (lines[first], lines[min(last, len(lines) - 1)])
@@ -48,7 +45,7 @@ def steps(text: str, most: int = MOST) -> list[Span]:
         for token, (first, _) in tokens
         if token.level == 0 or (token.level == 1 and token.type == "list_item_open" and token.info)
     ]
-    ends = (span for found in _LINE.finditer(text) for span in sentences(text, *found.span()))
+    ends = (span for line in line_spans(text) for span in sentences(text, *line))
     spans: list[Span] = []
     for cuts in (paragraphs, lines, (start for start, _ in ends)):
         if len(spans := _joined(text, _pieces(text, cuts, whole))) >= 3:
