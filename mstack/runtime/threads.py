@@ -70,9 +70,7 @@ def start(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 async def hand_over(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine on the shared loop, from any loop. Cancelling passes through."""
-    if asyncio.get_running_loop() is _threads.loop:
-        return await asyncio.create_task(work)  # a task of its own, so that it has its own context
+    """Run a coroutine on the shared loop, from any loop. Cancelling passes through, but only once."""
     return await asyncio.wrap_future(_threads.submit(work))
 
 

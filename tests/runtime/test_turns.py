@@ -178,3 +178,28 @@ def test_a_pass_is_paused_between_layers_and_the_next_job_inherits_nothing_from_
     (_, alone), (inherited, beside) = seen
     assert (others, is_inferring, inherited) == (2, True, False) and torch.equal(alone, beside)
     assert torch.allclose(first, alone[:, :1], atol=1e-5)
+
+
+def test_work_that_is_cancelled_twice_still_cleans_up():
+    """A server cancels when the caller leaves and again when the stream closes, and the log must follow."""
+
+    async def main():
+        begun, cleaning, cleaned = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+        async def work():
+            try:
+                begun.set()
+                await asyncio.Event().wait()
+            finally:
+                cleaning.set()
+                await asyncio.sleep(0.01)
+                cleaned.set()
+
+        task = asyncio.create_task(threads.hand_over(work()))
+        for reached in (begun, cleaning):
+            await reached.wait()
+            task.cancel()
+        await asyncio.wait_for(cleaned.wait(), 5)
+        return task.cancelled()
+
+    assert threads.wait(main())
