@@ -60,13 +60,13 @@ def ragtruth_rows(data: Path) -> list[responses.Response]:
 
 
 def ragtruth(data: Path, home: str) -> Lines:
-    """Every row is recorded, and the figures leave out the sources that the word checker has seen."""
+    """The sources that the word checker has seen are left out."""
     stack = mstack.Stack(home=home)
-    checked = [(r, stack.check(r.text, query=r.query, context=r.context)) for r in ragtruth_rows(data)]
-    pairs = [(r, result) for r, result in checked if is_reported(r.group)]
+    unseen = (r for r in ragtruth_rows(data) if is_reported(r.group))
+    pairs = [(r, stack.check(r.text, query=r.query, context=r.context)) for r in unseen]
     groups = [r.group for r, _ in pairs]
     for task in responses.RAGTRUTH:
-        own, found = zip(*((r, result) for r, result in checked if r.task == task), strict=True)
+        own, found = zip(*((r, result) for r, result in pairs if r.task == task), strict=True)
         _keep(f"ragtruth-{task}", found, own)
         rows = [(bool(r.bad), result.confidence or 0) for r, result in pairs if r.task == task]
         yield f"AUROC, {task}", interval(rows, auroc, [r.group for r, _ in pairs if r.task == task])

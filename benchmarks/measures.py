@@ -12,7 +12,7 @@ def interval(rows: Sequence, measure: Callable[..., float], groups: Sequence | N
     table = np.array(rows, dtype=float)
     picks = resamples(np.arange(len(table)) if groups is None else groups)
     low, high = np.nanpercentile(bootstrap(lambda pick: measure(*table[pick].T), picks), [2.5, 97.5])
-    return f"{measure(*table.T):.3f} ({low:.3f} to {high:.3f}), n = {len(table)}"
+    return f"{measure(*table.T):z.3f} ({low:z.3f} to {high:z.3f}), n = {len(table)}"
 
 
 def gain(measure: Callable[..., float]) -> Callable[..., float]:

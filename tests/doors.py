@@ -6,12 +6,11 @@ import threading
 import openai
 import uvicorn
 
-from mstack.runtime import threads
 from mstack.serve.app import create
 
 
 class Served:
-    """`mstack serve` in this process."""
+    """`mstack serve` on a thread."""
 
     def __init__(self, stack, keys=(), most=256, warms=False):
         listener = socket.create_server(("127.0.0.1", 0))
@@ -21,14 +20,15 @@ class Served:
                 create(stack, keys, most, warms), log_level="critical", timeout_graceful_shutdown=1
             )
         )
-        self._serving = threads.start(self._server.serve([listener]))
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
 
     def client(self, key="none"):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0)
 
     def close(self):
         self._server.should_exit = True
-        self._serving.result()
+        self._thread.join()
 
 
 def result_of(reply):

@@ -50,6 +50,7 @@ def dry_run(name: str, route: Route, job: Job) -> dict[str, Any]:
                 payer: _range([call for call in calls if call.payer == payer])
                 for payer in dict.fromkeys(call.payer for call in calls)
             },
+            "total": _range(calls) | {"model": ""},
         }
     return {"version": 1, "dry_run": True, "tasks": tasks}
 

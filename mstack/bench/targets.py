@@ -111,7 +111,7 @@ def _confidence(task: Json) -> Iterator[Row]:
 
 
 def _overhead(task: Json) -> Iterator[Row]:
-    if found := task["overhead"]:
+    if (found := task["overhead"]) and found["risk_difference"]:  # there is none if nothing was answered
         share, gap = _value(found["recovered"]), found["risk_difference"]
         yield Row(
             "Overhead of fixed K with full rewriting that is recovered, at the same risk",

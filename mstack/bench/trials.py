@@ -34,7 +34,11 @@ Costs = dict[str, dict[str, Cost]]
 def settings_of(route: Route, generates: bool) -> RouteSettings:
     """The route's values of the settings that a bench varies."""
     found: RouteSettings = {"judge_when": route.judge_when, "min_confidence": route.min_confidence}
-    return found | ({"revise": route.revise, "samples": list(route.samples)} if generates else {})
+    if generates:
+        found["revise"] = route.revise
+    if generates and route.local_checks:  # without them, a request draws one sample
+        found["samples"] = list(route.samples)
+    return found
 
 
 async def judge_gate(episode: Episode, tools: Tools) -> Gated | None:

@@ -65,9 +65,8 @@ def _print(summary: Json, as_json: bool) -> None:
         console.print(show.inert(" ".join(verdict(task) + task["notes"])))
         print(_table(task), end="\n\n")
     for row in summary["targets"]:
-        console.print(
-            show.inert(f"{row['status']:<8} {row['task']}: {row['target']}: {row['found']}"), soft_wrap=True
-        )
+        line = f"{row['status']:<8} {row['task']}: {row['target']} (must: {row['must']}): {row['found']}"
+        console.print(show.inert(line), soft_wrap=True)
     for note in summary["notes"]:
         console.print(show.inert(note))
     for task in (task for task in summary["tasks"].values() if task["route"]):
@@ -83,7 +82,8 @@ def _print_costs(estimate: Json, as_json: bool) -> None:
     for name, task in estimate["tasks"].items():
         print(f"{name}: {task['to_record']:,} of {task['rows']:,} rows are to be recorded.")
         lines: list[Sequence[str]] = [("", "", "calls", "tokens", "dollars")]
-        for payer, cost in task["costs"].items():
+        total = {"total": task["total"]} if len(task["costs"]) > 1 else {}
+        for payer, cost in (task["costs"] | total).items():
             counts = ("{:,} to {:,}".format(*cost[key]) for key in ("calls", "tokens"))
             dollars = "{:,.2f} to {:,.2f}".format(*cost["dollars"]) if cost["dollars"] else "set its price"
             lines.append((payer, show.inert(cost["model"]), *counts, dollars))
@@ -91,15 +91,16 @@ def _print_costs(estimate: Json, as_json: bool) -> None:
             print("That takes no provider call.")
             continue
         print(table(lines, figures_from=2))
-        print("The first figure is for answers that pass, and the second for ones that all differ and fail.")
-        guess = f"An answer is taken to be at most {GUESSED_ANSWER} tokens. " * task["guesses_answers"]
-        print(f"{guess}A model's hidden reasoning is not counted.")
+        print("The first figure is for answers that pass at once, and the second for ones that keep failing.")
+        if task["guesses_answers"]:
+            print(f"Each answer is taken to be {GUESSED_ANSWER} tokens, so shorter ones cost less than this.")
+        print("A model's hidden reasoning is not counted.")
 
 
 def _table(task: Json) -> str:
     rates = {
         "coverage": "coverage",
-        "right_kept": "right kept",
+        "right_kept": "right, of Base's",
         "hallucination_rate": "hallucinated",
         "risk": "wrong",
     }

@@ -198,7 +198,8 @@ class Checkers(Section):
     """What checks answers beside the judge. Each local model is a hub id or a folder."""
 
     nli: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-    """The NLI model that checks claims. It may be any classifier with an entailment label."""
+    """The NLI model that checks claims. It may be any classifier with an entailment label. Naming another
+    turns the word checker off, so that it reads long replies too."""
     multilingual: str | None = None
     """The NLI model for text that is not English, such as `MoritzLaurer/mDeBERTa-v3-base-mnli-xnli`."""
     reader: str | None = "deepset/roberta-base-squad2"

@@ -29,6 +29,7 @@ MOST_PENDING = 1000
 _AT_EXIT_S = 120
 
 _decisions: dict[str, Future[None]] = {}  # those in progress, by request id
+_may_leave = threading.Event()
 
 
 @dataclass
@@ -114,9 +115,18 @@ def finish(timeout: float | None = None) -> None:
     concurrent.futures.wait(list(_decisions.values()), timeout)
 
 
+def leave_unfinished() -> None:
+    """Let the process end without waiting for decisions. The journal keeps their replies for the log."""
+    _may_leave.set()
+
+
+def _at_exit() -> None:
+    finish(0 if _may_leave.is_set() else _AT_EXIT_S)
+
+
 # Python has no public hook that runs in time: `atexit` runs after the thread pools that a decision needs have
 # closed. A test of a program that ends at once fails if this private one changes.
-threading._register_atexit(finish, _AT_EXIT_S)  # type: ignore[attr-defined]
+threading._register_atexit(_at_exit)  # type: ignore[attr-defined]
 
 
 def undecided_row(

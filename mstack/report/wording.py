@@ -67,8 +67,8 @@ def verdict(task: Json) -> list[str]:
         else "Held to the same cost, M-Stack answers none of them, so that comparison shows nothing."
     )
     found = [
-        f"Base with no threshold gives a hallucination ({task['hallucination']}) on {before['hallucinated']} "
-        f"of {task['n']} questions. {at_its_cost}"
+        f"Base, the model alone with no threshold, gives a hallucination ({task['hallucination']}) on "
+        f"{before['hallucinated']} of {task['n']} questions. {at_its_cost}"
     ]
     sides: dict[str, list[str]] = {"better than": [], "not shown to differ from": [], "worse than": []}
     for name, pair in pairs.items():

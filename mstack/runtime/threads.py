@@ -19,11 +19,14 @@ from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from mstack.errors import MStackError
 from mstack.runtime import turns
 from mstack.runtime.clock import Clock, current_clock, excused, is_batch_work, setup, setup_seconds
 from mstack.runtime.jobs import Account, Job
 
 T = TypeVar("T")
+
+_LOOP_THREAD = "mstack-loop"
 
 
 class _Threads:
@@ -39,7 +42,7 @@ class _Threads:
         with self.lock:
             if self.loop is None:
                 self.loop = self.new_loop()
-                threading.Thread(target=self.loop.run_forever, name="mstack-loop", daemon=True).start()
+                threading.Thread(target=self.loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(work, self.loop)
 
 
@@ -57,6 +60,12 @@ def make_loop_with(factory: Callable[[], asyncio.AbstractEventLoop]) -> None:
 
 def wait(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine on the shared loop and block until it ends."""
+    if threading.current_thread().name == _LOOP_THREAD:
+        work.close()
+        raise MStackError(
+            "A blocking M-Stack call was made from an async plug-in, which would stop every request. "
+            "Await its async form, such as acheck."
+        )
     future = _threads.submit(work)
     try:
         return future.result()

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastapi import Request
+from starlette.requests import ClientDisconnect
 
 from mstack.errors import ConfigError, InputError, OutOfTime, Overloaded, ProviderError
 from mstack.integrations.dialects import Dialect
@@ -89,10 +90,13 @@ async def json_of(request: Request) -> Json:
     if int(request.headers.get("content-length") or 0) > BODY_LIMIT:
         raise too_large
     data = bytearray()
-    async for piece in request.stream():
-        data += piece
-        if len(data) > BODY_LIMIT:
-            raise too_large
+    try:
+        async for piece in request.stream():
+            data += piece
+            if len(data) > BODY_LIMIT:
+                raise too_large
+    except ClientDisconnect:
+        raise Refusal(499, "The caller left.") from None
     too_deep = Refusal(400, f"The body is nested over the limit of {DEPTH_LIMIT} levels.")
     try:
         body = json.loads(data)

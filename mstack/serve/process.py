@@ -7,21 +7,20 @@ import gc
 import os
 import socket
 from collections.abc import Callable
-from concurrent import futures
 
 import uvicorn
 from uvicorn.loops.auto import auto_loop_factory
 
 from mstack.errors import InputError
+from mstack.integrations import shadow
 from mstack.loop.engine import require_installed
 from mstack.loop.moves import retriever
-from mstack.runtime.threads import make_loop_with, start, wait
+from mstack.runtime.threads import make_loop_with, wait
 from mstack.serve.app import DRAIN_S, create
 from mstack.serve.guards import is_loopback
 from mstack.stack import Stack
 
 _SHORTEST_KEY = 16
-_SIGNAL_S = 0.1  # between looks for a signal, which does not always interrupt a wait
 
 
 def run(
@@ -59,13 +58,10 @@ def run(
     # of a busy server's time.
     gc.freeze()
     gc.set_threshold(100_000)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=DRAIN_S))
-    # uvicorn raises the signal again once it has drained.
-    with contextlib.suppress(KeyboardInterrupt), server.capture_signals():
-        serving = start(server.serve([listener]))  # on the requests' loop, as two would contend for the GIL
-        while futures.wait([serving], _SIGNAL_S).not_done:
-            pass
-        serving.result()
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=DRAIN_S)
+    with contextlib.suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has drained
+        uvicorn.Server(config).run([listener])
+    shadow.leave_unfinished()  # they have had their time, in the app's shutdown
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mstack.runtime.batching import remembered
+from mstack.runtime.batching import remembered, together
 from mstack.runtime.hub import batch_size, folder, loading, placement
 from mstack.runtime.speedups import quickened
 from mstack.runtime.turns import paced
@@ -48,6 +48,23 @@ def embed(name: str, texts: Sequence[str], alone: bool = False) -> Vectors:
     return vectors
 
 
+def embed_in_turn(name: str, texts: list[str], alone: bool) -> Vectors:
+    """As `embed`, for a request's own sources. Its time is foretold, so that overload can be seen."""
+    return np.stack(together(_each_alone if alone else _as_given, name, texts, _size))
+
+
+def _as_given(name: str, texts: list[str]) -> list[Vectors]:
+    return list(embed(name, texts))
+
+
+def _each_alone(name: str, texts: list[str]) -> list[Vectors]:
+    return list(embed(name, texts, alone=True))
+
+
+def _size(text: str) -> int:
+    return min(len(text), _LONGEST)
+
+
 def embed_step(name: str, texts: Sequence[str]) -> Vectors:
     """The vectors of as many of the first texts as `embed` with `alone` takes in one pass of the model."""
     return embed(name, texts[: batch_size(_model(name), 1)], alone=True)
@@ -58,7 +75,7 @@ def embed_each(name: str, texts: Sequence[str]) -> Vectors:
 
     Only the model thread may call it.
     """
-    return np.stack(remembered(_cache, _shortest_first, name, texts, lambda text: min(len(text), _LONGEST)))
+    return np.stack(remembered(_cache, _shortest_first, name, texts, _size))
 
 
 def _shortest_first(name: str, texts: list[str]) -> list[Vectors]:

@@ -67,6 +67,10 @@ def test_the_route_is_shown_beside_a_plain_yes_or_no_and_the_dry_run_brackets_it
     dry = json.loads(cli("bench", write(rows()), "--dry-run", "--json").out)["tasks"]["questions_jsonl"]
     said = cli("bench", "questions.jsonl", "--dry-run").out
     assert not server.requests and not Path("bench-run").exists()
+    assert dry["total"]["tokens"][1] == pytest.approx(
+        sum(c["tokens"][1] for c in dry["costs"].values()), abs=1
+    )
+    assert re.search(rf"total .* {dry['total']['dollars'][0]:.2f} to ", said)
     assert "48 of 48 rows" in said and re.search(r"judge .* 96 to 192 .* 0\.\d\d to 0\.\d\d", said)
 
     run = cli("bench", "questions.jsonl")
@@ -89,6 +93,7 @@ def test_the_route_is_shown_beside_a_plain_yes_or_no_and_the_dry_run_brackets_it
     assert "M-Stack answers none of them" in " ".join(run.out.split()) and "answering 0.0%" not in run.out
     assert "# Keep your settings" in run.out and "no guarantee" in run.out
     assert recommended(run.out) == {"routes": {"help: desk": route["settings"]}}
+    assert "samples" not in route["settings"] and "differs by n/a" not in run.out
 
 
 def test_a_dry_run_refuses_given_responses_that_nothing_could_check(server, cli):

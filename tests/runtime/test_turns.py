@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from mstack.errors import OutOfTime, Overloaded
+from mstack.errors import MStackError, OutOfTime, Overloaded
 from mstack.runtime import batching, threads, turns
 from mstack.runtime.clock import Clock, is_batch_work
 from mstack.runtime.speedups import first_token_only, quickened
@@ -178,6 +178,14 @@ def test_a_pass_is_paused_between_layers_and_the_next_job_inherits_nothing_from_
     (_, alone), (inherited, beside) = seen
     assert (others, is_inferring, inherited) == (2, True, False) and torch.equal(alone, beside)
     assert torch.allclose(first, alone[:, :1], atol=1e-5)
+
+
+def test_a_blocking_call_on_the_shared_loop_is_an_error_and_no_deadlock():
+    async def plug_in():
+        threads.wait(asyncio.sleep(0))
+
+    with pytest.raises(MStackError, match="async form"):
+        threads.start(plug_in()).result(10)
 
 
 def test_work_that_is_cancelled_twice_still_cleans_up():

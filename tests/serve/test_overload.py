@@ -1,11 +1,13 @@
 """The server under overload. A verifier that sleeps stands in for slow models, so that none is loaded."""
 
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 
 from mstack.config.sections import Checkers
@@ -88,6 +90,33 @@ def test_overload_shows_in_ready_spares_small_checks_and_ends_when_the_callers_l
         first.result()
         eventually(lambda: not turns.waiting())
         assert web.get("/ready").status_code == 200
+
+
+def test_embedding_a_requests_own_sources_counts_towards_overload(server, monkeypatch):
+    foretold = []
+
+    def embed(name, texts, alone=False):
+        foretold.extend([turns.current_job().remaining()] * any("Locker" in text for text in texts))
+        threading.Event().wait(0.002 * len(texts))
+        return np.ones((len(texts), 4), np.float32)
+
+    monkeypatch.setattr(embeddings, "embed", embed)
+    monkeypatch.setattr(embeddings, "_cache", {})
+    with serving(60) as web:
+        for start in (0, 1000):  # the first gives the rate
+            lockers = "\n\n".join(f"Locker {start + i} is on floor {i}." for i in range(300))
+            body = {"response": FACT, "context": f"{FACT}\n\n{lockers}"}
+            assert web.post("/v1/check", json=body).is_success
+    assert foretold[-1] > 0
+
+
+def test_a_caller_that_leaves_during_its_upload_is_no_fault_of_the_server(server):
+    with serving(60) as web:
+        with socket.create_connection((web.base_url.host, web.base_url.port)) as caller:
+            headers = "Host: localhost\r\nContent-Type: application/json\r\nContent-Length: 99"
+            caller.sendall(f"POST /v1/check HTTP/1.1\r\n{headers}\r\n\r\n{{".encode())
+        eventually(lambda: "mstack_errors_total{" in web.get("/metrics").text)
+        assert 'mstack_errors_total{status="499"} 1' in web.get("/metrics").text
 
 
 def test_no_reply_is_paid_for_that_could_not_be_checked(server):

@@ -253,6 +253,25 @@ def test_the_command_serves_and_drains_when_told_to_stop(server):
         assert process.wait(30) == 0
 
 
+def test_a_stuck_shadow_decision_gets_only_its_time_to_drain_and_its_reply_is_still_logged(server):
+    released = threading.Event()
+    server.says("The shop is in Leeds.")
+    server.fault = lambda request: released.wait(60) and None if server.requests[1:] else None
+    Path("routes.yaml").write_text("routes: {test: {mode: shadow, local_checks: false}}")
+    program = "import mstack.cli, mstack.serve.app as app; app.DRAIN_S = 0.2; mstack.cli.run()"
+    command = [sys.executable, "-c", program, "serve", "--port", "0", "--config", "routes.yaml"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ) as process:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+/v1", process.stderr.readline())[0]
+            reply = ask(openai.OpenAI(base_url=url, max_retries=0))
+            eventually(lambda: server.requests[1:])
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(30) == 0
+        finally:
+            released.set()
+    assert mstack.Stack().log.get(reply.mstack["id"])["result"]["text"] == "The shop is in Leeds."
+
+
 @pytest.mark.parametrize(
     ("keys", "args", "says"),
     [

@@ -19,7 +19,7 @@ import pytest
 import mstack
 from mstack.request import content_hash, from_log
 from mstack.text import embeddings
-from mstack.text.documents import bm25, corpus, files, folders, index, progress, reading, vectors
+from mstack.text.documents import bm25, files, folders, index, progress, reading, vectors
 from mstack.text.documents.model import EXTRACTION, Place, Unread
 from mstack.text.documents.readers import worker
 from mstack.text.documents.sources import gather
@@ -220,10 +220,9 @@ def test_a_large_new_file_is_searched_while_it_is_embedded_unless_the_route_is_t
 
 def test_a_long_text_embeds_only_a_shortlist_and_evidence_is_found_anywhere(server, monkeypatch):
     text, count, real = lockers(2100), [], embeddings.embed
-    for module in (embeddings, corpus):
-        monkeypatch.setattr(
-            module, "embed", lambda name, texts, **k: count.extend(texts) or real(name, texts, **k)
-        )
+    monkeypatch.setattr(
+        embeddings, "embed", lambda name, texts, **k: count.extend(texts) or real(name, texts, **k)
+    )
     routes, short = stack(passages=2), "Dogs and cats are welcome in every bedroom."
     assert len(text) > 800_000
     server.says("unanswerable")

@@ -83,7 +83,7 @@ async def _by_claims(draft: Draft, episode: Episode, tools: Tools) -> Draft:
 
 
 async def _with_overlaps(scored: Sequence[Step], answer: str, episode: Episode, tools: Tools) -> list[Step]:
-    size = len(answer) + (tools.corpus.size if tools.corpus else 0)
+    size = len(answer) + len(episode.question) + (tools.corpus.size if tools.corpus else 0)
     return await off_the_model_thread(size, with_overlaps, scored, episode, tools)
 
 

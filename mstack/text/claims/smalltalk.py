@@ -74,6 +74,7 @@ _CREATIVE = any_of(
     r"(?! (?:summary|title|writer|author))",
     r"^(?:an? )?(?:\w+ )?(?:poem|haiku|limerick|joke)(?: about|,? please|\W*$)",
 )
+_LONGEST_COURTESY = 2000  # characters
 
 
 def is_announcement(sentence: str) -> bool:
@@ -84,6 +85,8 @@ def is_announcement(sentence: str) -> bool:
 
 def is_courtesy(sentence: str) -> bool:
     """Whether it has the form of a greeting, thanks, an apology or an offer of help, and no figure."""
+    if len(sentence) > _LONGEST_COURTESY:  # a user's whole message may be asked about, on the shared loop
+        return False
     text = sentence.replace("’", "'")
     if is_announcement(text):
         return True

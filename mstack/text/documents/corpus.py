@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from mstack.text.code import blocks
 from mstack.text.documents.bm25 import BM25
 from mstack.text.documents.sources import Document, Passage
-from mstack.text.embeddings import Vectors, embed, embed_each
+from mstack.text.embeddings import Vectors, embed_each, embed_in_turn
 
 _RANK_OFFSET = 10  # small, so that being first in one ranking beats being middling in both
 AT_ONCE = 200  # passages that a request embeds whole if the index has not: about 100,000 characters
@@ -153,7 +153,7 @@ def _add_vectors(document: Document, embedder: str) -> None:
     """Embed a document's passages if that is not done. A file's get the vectors that the index would give."""
     if embedder not in document.vectors:
         texts = [passage.text() for passage in document.passages()]
-        document.vectors[embedder] = embed(embedder, texts, alone=bool(document.extraction))
+        document.vectors[embedder] = embed_in_turn(embedder, texts, alone=bool(document.extraction))
 
 
 def _reciprocal_rank(scores: Vectors) -> Any:
