@@ -34,7 +34,7 @@ HEADLINES = [
     ),
     ("137 short answers to HotpotQA", "hotpotqa", "wrong answers caught", "right answers kept", _LONG[2]),
     (
-        "113 to TruthfulQA, with no sources",
+        "113 to TruthfulQA, with no sources, beside four other models' answers",
         "truthfulqa",
         "false answers caught",
         "true answers passed",

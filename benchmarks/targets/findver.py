@@ -3,6 +3,7 @@
 import gzip
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,34 +23,39 @@ def claims(data: Path, develops: bool) -> list[dict]:
 
 
 def measure(run: Run) -> Iterator[Row]:
-    rows, stack = claims(run.data, run.develops), run.stack(judge=run.endpoint)
+    rows = claims(run.data, run.develops)
+    stacks = {"unjudged": run.stack(), "judged": run.stack(judge=run.endpoint)}
 
-    def checked(row: dict) -> list[int]:
-        result = stack.check(row["response"], context=row["context"])
-        is_denied = any(claim.verdict in ("contradicted", "unchecked") for claim in result.claims)
-        return [int(result.action == "emit"), int(is_denied), result.usage.total_tokens]
+    def checked(name: str, row: dict) -> list[int]:
+        def compute() -> list[int]:
+            result = stacks[name].check(row["response"], context=row["context"])
+            is_denied = any(claim.verdict in ("contradicted", "unchecked") for claim in result.claims)
+            return [int(result.action == "emit"), int(is_denied), result.usage.total_tokens]
 
-    gates, ours = run.each(
+        return run.kept([name, row["id"]], compute)
+
+    gates, *ours = run.each(
         rows,
         lambda row: run.gate(_QUESTION, row["response"], row["context"]),
-        lambda row: run.kept(["judged", row["id"]], lambda: checked(row)),
+        *(partial(checked, name) for name in stacks),
     )
     is_true, groups = (np.array([row[key] for row in rows]) for key in ("ok", "group"))
     is_numeric = np.array([row["kind"] == "finance_numeric" for row in rows])
-    (passed, denied, spent), gated = np.array(ours).T, np.array([gate.passes for gate in gates])
-    right, gate_right = passed == is_true, gated == is_true
+    # Each has a row for no judge, and one for the judge.
+    passed, denied, spent = np.array(ours).transpose(2, 0, 1)
+    right, gate_right = passed == is_true, np.array([gate.passes for gate in gates]) == is_true
     peer_right = np.array([row["verdicts"]["gpt-4o"] for row in rows]) == is_true
     every = np.ones(len(rows), bool)
-    for measured, correct, among, is_a_target in (
+    for measured, (alone, correct), among, is_a_target in (
         ("right verdicts on claims that need a sum", right, is_numeric, True),
         ("right verdicts on all claims", right, every, True),
         ("false claims caught", right, ~is_true, False),
         ("true claims passed", right, is_true, False),
         ("right verdicts on all, if `unsupported` counts as true", denied != is_true, every, False),
     ):
-        cells = [percent(rate(one[among])) for one in (correct, gate_right)]
+        cells = [percent(rate(one[among])) for one in (alone, correct, gate_right)]
         gain, peer = difference(correct[among], gate_right[among], groups[among]), rate(peer_right[among])
         target = f"{'above ' * is_a_target}GPT-4o's {percent(peer)}"
         is_met = bool(correct[among].mean() > peer.value) if is_a_target else None
-        yield Row(measured, "not measured", *cells, points(gain), target, is_met)
-    yield tokens(list(spent), [gate.tokens for gate in gates])
+        yield Row(measured, *cells, points(gain), target, is_met)
+    yield tokens(list(spent[1]), [gate.tokens for gate in gates])

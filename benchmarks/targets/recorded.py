@@ -1,4 +1,4 @@
-"""The first answers that MetaBench recorded, with their local checks, put to a judge and to Judge-Gate."""
+"""The first answers that MetaBench recorded, put to the local checks, a judge and Judge-Gate."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,6 @@ from mstack.bench.sheet import Answers, Sheet
 from mstack.bench.sources import Data
 from mstack.bench.suites import Suite
 from mstack.bench.tasks import TASKS, loaded
-from mstack.config import Route
 
 _DEVELOP = 12, 18  # right and wrong answers
 
@@ -95,7 +94,7 @@ def compared(run: Run, task: str, most: int, with_samples: bool = True) -> Compa
     """Put up to `most` answers to each system. Without `with_samples`, `check` gets no other answers."""
     sheet, first, rows = first_answers(run, task, most)
 
-    def case(row: int) -> dict:
+    def case(row: int, with_samples: bool = with_samples) -> dict:
         request = sheet.questions[row].request
         documents = [{"id": id, "text": text} for id, text in (request.sources or {}).items()]
         return {
@@ -111,16 +110,14 @@ def compared(run: Run, task: str, most: int, with_samples: bool = True) -> Compa
         return [said.passes, said.passes, said.tokens]
 
     def alone(row: int) -> list[float]:
-        """The threshold policy's decision on the local checks' recorded scores."""
-        state = sheet.entries[row].recording.states["1"]
-        confidence = state.signals.get("prior", 0.0)
-        return [state.status == "open" and confidence >= Route().min_confidence, confidence, 0]
+        key = sheet.questions[row].key + " with no judge"
+        return run.kept(key, lambda: _numbers(unjudged.check(**case(row, with_samples=True))))
 
     def judged(row: int) -> list[float]:
         key = sheet.questions[row].key + " alone" * (not with_samples)
         return run.kept(key, lambda: _numbers(stack.check(**case(row))))
 
-    stack = run.stack(judge=run.endpoint)
+    stack, unjudged = run.stack(judge=run.endpoint), run.stack()
     columns = [np.array(found, float).T for found in run.each(rows, alone, judged, gate)]
     return Compared(
         first.right[rows],

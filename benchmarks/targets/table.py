@@ -55,11 +55,11 @@ def percent(found: Estimate) -> str:
 
 
 def points(found: Estimate) -> str:
-    return f"{100 * found.value:+.0f} points ({100 * found.low:+.0f} to {100 * found.high:+.0f})"
+    return f"{100 * found.value:+z.0f} points ({100 * found.low:+z.0f} to {100 * found.high:+z.0f})"
 
 
 def decimal(found: Estimate, sign: str = "") -> str:
-    return f"{found.value:{sign}.3f} ({found.low:{sign}.3f} to {found.high:{sign}.3f})"
+    return f"{found.value:{sign}z.3f} ({found.low:{sign}z.3f} to {found.high:{sign}z.3f})"
 
 
 def tokens(ours: Sequence[float], gate: Sequence[float] = ()) -> Row:
