@@ -42,5 +42,6 @@ if __name__ == "__main__":
         stack = mstack.Stack({"defaults": {"budget": {"timeout_s": 3600}}}, home=home)
         checked(stack, _WARM_UP)
         checked(stack, _WARM_UP | {"response": "At 9 in the morning."})
+        checked(stack, _WARM_UP | {"query": "A qué hora sale el barco?"})  # the exact language detector
         for line in sys.stdin:
             print(json.dumps(checked(stack, json.loads(line))), flush=True)
