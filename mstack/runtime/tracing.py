@@ -43,8 +43,7 @@ def span(name: str) -> Iterator[Callable[..., None]]:
     """Open a span named `mstack.<name>`, and yield a function that sets its attributes from keywords."""
 
     def describe(**facts: str | float | None) -> None:
-        if current is not None:
-            current.set_attributes({f"mstack.{key}": fact for key, fact in facts.items() if fact is not None})
+        current.set_attributes({f"mstack.{key}": fact for key, fact in facts.items() if fact is not None})
 
     with _opened(f"mstack.{name}", "INTERNAL", is_parent=True) as current:
         yield describe
@@ -60,10 +59,7 @@ def model_span(
     """
 
     def describe(facts: Mapping[str, Any]) -> None:
-        if current is not None:
-            current.set_attributes(
-                {_GEN_AI[key]: facts[key] for key in _GEN_AI if facts.get(key) is not None}
-            )
+        current.set_attributes({_GEN_AI[key]: facts[key] for key in _GEN_AI if facts.get(key) is not None})
 
     with _opened(f"chat {model}", "INTERNAL" if vendor == "local" else "CLIENT", is_parent) as current:
         describe({"operation": "chat", "vendor": _VENDORS.get(vendor, vendor), "model": model})
@@ -80,7 +76,7 @@ def _opened(name: str, kind: str, is_parent: bool) -> Iterator[Any]:
     from opentelemetry import trace
 
     if isinstance(provider := trace.get_tracer_provider(), trace.ProxyTracerProvider):  # none is set
-        yield None
+        yield trace.INVALID_SPAN
         return
     current = _tracer(provider).start_span(name, kind=trace.SpanKind[kind])
     as_parent = trace.use_span(current, record_exception=False, set_status_on_exception=False)

@@ -32,7 +32,8 @@ def steps(text: str, most: int = MOST) -> list[Span]:
     The first of those that gives three steps is used. A formula, a table or a block of code is never cut, and
     stays with the words that lead into it. Neighbours are joined to keep to `most`, so no text is left out.
     """
-    lines = [start for start, _ in line_spans(text)]
+    whole_lines = line_spans(text)
+    lines = [start for start, _ in whole_lines]
     tokens = [(token, token.map) for token in block_tokens(text) if token.map]
     whole = [found.span() for pattern in (_FORMULA, _INLINE_FORMULA) for found in pattern.finditer(text)]
     whole += [
@@ -45,7 +46,7 @@ def steps(text: str, most: int = MOST) -> list[Span]:
         for token, (first, _) in tokens
         if token.level == 0 or (token.level == 1 and token.type == "list_item_open" and token.info)
     ]
-    ends = (span for line in line_spans(text) for span in sentences(text, *line))
+    ends = (span for line in whole_lines for span in sentences(text, *line))
     spans: list[Span] = []
     for cuts in (paragraphs, lines, (start for start, _ in ends)):
         if len(spans := _joined(text, _pieces(text, cuts, whole))) >= 3:
