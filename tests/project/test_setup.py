@@ -51,7 +51,7 @@ def script(tmp_path):
 
     def stand_in(path, body=""):
         path.parent.mkdir(parents=True, exist_ok=True)
-        fails = f'case "{path.name} $*" in *"${{FAILS:-nothing}}"*) exit 1 ;; esac'
+        fails = f'[ -z "$FAILS" ] || case "{path.name} $*" in *"$FAILS"*) exit 1 ;; esac'
         path.write_text(f'#!/bin/sh\necho "{path.name} $*" >> calls\n{fails}\n{body}\n')
         path.chmod(0o755)
 
