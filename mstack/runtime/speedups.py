@@ -7,6 +7,7 @@ tests/runtime/test_speedups.py fails if that changes.
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -120,25 +121,26 @@ def _attend(
     q, k, v = (_by_head(own, project(states)) for project in (own.query_proj, own.key_proj, own.value_proj))
     buckets = torch.cat([relative_pos[0, 0].flip(0), relative_pos[0, 1:, 0]])  # of each distance, rising
     places = (buckets + own.pos_ebd_size).clamp(0, own.pos_ebd_size * 2 - 1)
-    bias = _by_token(q, keys.index_select(2, places.flip(0)))
-    bias += _by_token(k, queries.index_select(2, places)).mT
+    bias = q.new_empty(*q.shape[:3], q.shape[2])
+    for tokens, block in _by_token(k, queries.index_select(2, places)):
+        bias[..., tokens] = block.mT
+    for tokens, block in _by_token(q, keys.index_select(2, places.flip(0))):
+        bias[..., tokens, :] += block
     if not mask.all():
         bias.masked_fill_(~mask.bool(), torch.finfo(bias.dtype).min)
     attended = torch.nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=scale)
     return attended.transpose(1, 2).flatten(2), None
 
 
-def _by_token(states: Any, distances: Any) -> Any:
-    """Return a matrix with [i, j] = the product of states[i] and distances[j - i + n - 1].
+def _by_token(states: Any, distances: Any) -> Iterator[tuple[slice, Any]]:
+    """Yield, in blocks of rows, the matrix with [i, j] = states[i] · distances[j - i + n - 1].
 
     A block of tokens meets only about half of the distances, and a skewed view is quicker than gathering.
     """
-    import torch
-
-    n, blocks = states.shape[2], []
+    n = states.shape[2]
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
         found = states[:, :, start:stop] @ distances[:, :, n - stop : 2 * n - 1 - start].mT
         *outer, rows, width = found.shape
-        blocks.append(found.as_strided((*outer, rows, n), (*found.stride()[:2], width - 1, 1), rows - 1))
-    return torch.cat(blocks, 2)
+        skewed = found.as_strided((*outer, rows, n), (*found.stride()[:2], width - 1, 1), rows - 1)
+        yield slice(start, stop), skewed

@@ -240,6 +240,8 @@ def absent(claim: str, source: str, question: str = "") -> list[Quantity]:
     A figure that the asker gave may be missing where the source states a bound ("my 10-year-old" against
     "under 12"), and is then left to the NLI model.
     """
+    if not quantities(claim):
+        return []
     theirs = quantities(source)
     implied = {
         value for word, value in _IMPLIED_NUMBERS.items() if re.search(rf"\b{word}\b", source, re.IGNORECASE)

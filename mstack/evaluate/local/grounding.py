@@ -14,7 +14,7 @@ from mstack.episode import Citation, Claim
 from mstack.evaluate.local import word_checker
 from mstack.evaluate.local.entailment import CONTRADICTED, SAME_TOPIC, by_entailment, decide, denied
 from mstack.evaluate.local.prose import by_words
-from mstack.evaluate.local.windows import Nearby, premise
+from mstack.evaluate.local.windows import Nearby, near_each, premise
 from mstack.evaluate.references import with_references_checked
 from mstack.runtime.turns import paced
 from mstack.text import questions
@@ -31,8 +31,7 @@ def ground(claims: Sequence[Claim], corpus: Corpus, question: str, checkers: Che
     reader = word_checker.name_for(checkers) if is_long(claims) else None
     stated = [i for i, claim in enumerate(claims) if claim.statement]
     found, prose = list(claims), dict[int, tuple[Claim, Nearby]]()
-    for i in paced(stated):
-        evidence = Nearby(corpus, claims[i].statement, claims[i].text)
+    for i, evidence in zip(paced(stated), near_each(corpus, [claims[i] for i in stated]), strict=True):
         if decided := _ground(claims[i], evidence, corpus, question, checkers, is_prose=bool(reader)):
             found[i] = decided
         else:

@@ -10,11 +10,12 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from mstack.episode import Claim
 from mstack.text.documents.corpus import Corpus
 from mstack.text.documents.sources import Document, Passage
 from mstack.text.documents.statements import Statement
@@ -23,6 +24,7 @@ from mstack.text.quantities import by_value
 from mstack.text.words import terms, verb_at
 
 _PASSAGES = 5
+_TOGETHER = 16  # claims that are embedded in one pass
 _MARGIN = 2  # statements on each side of a passage
 _OTHER_DATES = 3
 _DATED_FIELD = re.compile(r'"[^"]*"\s*:\s*"\d{4}-\d\d-\d\d')
@@ -249,3 +251,11 @@ class Nearby:
             return self.ranked
         claim, *spots = embed_each(self._embedder, [self._claim, *(s.statement.text for s in self.ranked)])
         return [self.ranked[i] for i in np.argsort(-(spots @ claim), kind="stable")]
+
+
+def near_each(corpus: Corpus, claims: Sequence[Claim]) -> Iterator[Nearby]:
+    """Yield the statements near each claim."""
+    for start in range(0, len(claims), _TOGETHER):
+        some = claims[start : start + _TOGETHER]
+        corpus.embed_ahead([claim.statement for claim in some], _PASSAGES)
+        yield from (Nearby(corpus, claim.statement, claim.text) for claim in some)

@@ -69,10 +69,14 @@ class Corpus:
         return bool(self.embedder) and len(self.passages) > k
 
     def search_each(self, queries: Sequence[str], k: int) -> list[list[Passage]]:
-        """The best `k` passages for each of some short queries, which are embedded in one pass."""
+        """The best `k` passages for each of some short queries."""
+        self.embed_ahead(queries, k)
+        return [self.search(query, k) for query in queries]
+
+    def embed_ahead(self, queries: Sequence[str], k: int) -> None:
+        """Embed, in one pass, some short queries that are about to be searched for."""
         if self.embedder and self.needs_a_model(k) and queries:
             embed_each(self.embedder, queries)
-        return [self.search(query, k) for query in queries]
 
     def search(self, query: str, k: int, by_words: bool = False) -> list[Passage]:
         """The best `k` passages, best first. With `by_words`, the embedder is not used."""
