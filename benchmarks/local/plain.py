@@ -47,19 +47,19 @@ def provide(cases: list[dict], port: int) -> None:
 def proxy(cases: list[dict], port: int, url: str, is_raw: bool = False) -> None:
     """Make M-Stack's two calls with its framework and SDK, and check and log nothing.
 
-    The judge's prompt is ready-made. With `is_raw`, the SDK's typed requests and replies are bypassed too.
+    The judge's prompt is ready-made. With `is_raw` it uses only the SDK's HTTP client, as M-Stack does.
     """
-    import httpx2
     import openai
     import uvicorn
     from fastapi import FastAPI, Request
     from fastapi.responses import JSONResponse
 
     app, client = FastAPI(), openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0, timeout=None)
+    http = openai.DefaultAsyncHttpxClient(timeout=None)
 
     async def call(body: dict) -> dict:
         if is_raw:
-            return (await client.post("/chat/completions", body=body, cast_to=httpx2.Response)).json()
+            return (await http.post(f"{url}/chat/completions", json=body)).json()
         return (await client.chat.completions.create(**body)).to_dict()
 
     @app.post("/v1/chat/completions")

@@ -68,7 +68,7 @@ def _throughput() -> Iterator[Row]:
     for name, proxy, title, target in (
         ("defaults", "proxy", "beside a plain proxy", "half"),
         ("raised", "proxy", "with `concurrency: 64`", "half"),
-        ("defaults", "raw_proxy", "beside a proxy that bypasses the SDK's types", ""),
+        ("defaults", "raw_proxy", "beside a proxy that bypasses the SDK", ""),
     ):
         ours, theirs = found[name]["per_s"], found[proxy]["per_s"]
         today = f"{ours:.0f} against {theirs:.0f}, {ours / theirs:.0%}"

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import Any
+
+from pydantic_core import to_json
 
 from mstack.config.sections import validated_url
 from mstack.errors import ConfigError
@@ -20,6 +24,8 @@ class OpenAI(ChatProvider):
     """The provider for `openai/` models."""
 
     _client: Any = None
+    _http: Any = None  # the HTTP client that the SDK's client uses
+    _target: tuple[Any, Any]  # the URL and headers of a call for a whole reply
     _made_with: tuple[str, str] | None = None  # the client's key and URL
 
     def _url(self) -> str | None:
@@ -39,7 +45,9 @@ class OpenAI(ChatProvider):
         import openai
 
         # The request's clock is the only timeout, and `pacing` the only retry layer.
-        self._client = self._client or openai.AsyncOpenAI(api_key="none", max_retries=0, timeout=None)
+        if not self._client:
+            self._http = http = openai.DefaultAsyncHttpxClient(timeout=None)
+            self._client = openai.AsyncOpenAI(api_key="none", max_retries=0, timeout=None, http_client=http)
 
     def client(self) -> Any:
         """The SDK's client, with the key and URL as they are now."""
@@ -47,6 +55,7 @@ class OpenAI(ChatProvider):
         now = self.key() or "none", self._url() or "https://api.openai.com/v1"
         if now != self._made_with:
             self._client, self._made_with = self._client.with_options(api_key=now[0], base_url=now[1]), now
+            self._target = _target_of(self._client, self._http)
         return self._client
 
     async def _parts(self, params: Json) -> AsyncGenerator[Json]:
@@ -67,9 +76,42 @@ class OpenAI(ChatProvider):
             raise OSError(f"the reply was cut ({type(error).__name__})") from None
 
     async def send(self, params: Json) -> Json:
+        import anyio
         import httpx2
+        import openai
 
-        # The body is read here because the SDK's types are stricter than compatible servers are.
-        body = {"model": self.name, **params}
-        reply = await self.client().post("/chat/completions", body=body, cast_to=httpx2.Response)
+        # The SDK only sets the call up. Its types are stricter than compatible servers are, and building
+        # each request anew in it took a sixth of a busy server's time.
+        self.client()
+        (url, headers), body = self._target, to_json({"model": self.name, **params})
+        request = httpx2.Request(
+            "POST", url, headers=headers, cookies=self._http.cookies or None, content=body
+        )
+        try:
+            reply = await self._http.send(request)
+        except (httpx2.RequestError, OSError, anyio.EndOfStream) as error:  # the last two come from TLS
+            raise openai.APIConnectionError(request=request) from error
+        if not reply.is_success:
+            raise _status_error(reply)
         return from_body(reply.text) | {HEADERS: dict(reply.headers)}
+
+
+def _target_of(client: Any, http: Any) -> tuple[Any, Any]:
+    """The URL and the headers with which an SDK client asks for a chat completion."""
+    base, headers = client.base_url, http.headers.copy()
+    for own in (client.auth_headers, client.default_headers):
+        headers.update({name: value for name, value in own.items() if isinstance(value, str)})
+    return base.copy_with(raw_path=base.raw_path + b"chat/completions"), headers
+
+
+def _status_error(reply: Any) -> Exception:
+    """The SDK's error for a reply whose status is not a success."""
+    import openai
+
+    body = reply.text.strip()
+    with suppress(ValueError, RecursionError):
+        body = json.loads(body)
+    body = body.get("error", body) if isinstance(body, dict) else body
+    said = body.get("message") if isinstance(body, dict) else None
+    message = f"Error code: {reply.status_code}" + (f" - {said}" if said else "")
+    return openai.APIStatusError(message, response=reply, body=body)

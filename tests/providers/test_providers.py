@@ -46,6 +46,21 @@ def test_one_call_gives_all_samples_and_usage_adds_up(server, ask):
     assert server.headers[0]["authorization"] == f"Bearer {KEY}"
 
 
+def test_a_call_has_the_headers_that_the_sdk_itself_would_send(server, monkeypatch):
+    import openai
+
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: support")
+    stack(base_url=server.url, samples=[1]).answer(QUESTION)
+    with openai.OpenAI(base_url=server.url) as client:
+        client.chat.completions.create(**server.requests[0])
+    ours, theirs = server.headers[0], server.headers[-1]
+    varying = {"content-length", "user-agent", *(name for name in theirs if name.startswith("x-stainless"))}
+    assert {name: ours.get(name) for name in theirs.keys() - varying}.items() <= theirs.items()
+    assert (ours["openai-organization"], ours["x-team"]) == ("org-1", "support")
+    assert "openai-project" not in ours
+
+
 def test_an_unknown_price_is_not_zero_and_litellm_knows_some(server):
     assert stack().answer(QUESTION).usage.cost is None
     assert stack(model="litellm/openai/gpt-4o-mini", base_url=server.url).answer(QUESTION).usage.cost > 0
