@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -42,8 +43,17 @@ class _Threads:
         with self.lock:
             if self.loop is None:
                 self.loop = self.new_loop()
-                threading.Thread(target=self.loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
+                threading.Thread(
+                    target=_keep_running, args=[self.loop], name=_LOOP_THREAD, daemon=True
+                ).start()
         return asyncio.run_coroutine_threadsafe(work, self.loop)
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """Run the loop for good. It stops if a task of a user's own code exits, and all requests would hang."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 _threads = _Threads()

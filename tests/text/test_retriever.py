@@ -169,9 +169,17 @@ def test_it_is_in_the_manifest_only_when_set():
     assert identity.changed(bare, a) == identity.changed(a, b) == list(a.keys() - bare.keys()) != []
 
 
+async def exits_in_a_task(question):
+    async def leave():
+        sys.exit(3)
+
+    await asyncio.create_task(leave())
+
+
 @pytest.mark.parametrize(
     ("search", "error", "message"),
     [
+        (exits_in_a_task, mstack.ProviderError, "own:search failed: SystemExit"),
         (lambda question: 1 / 0, mstack.ProviderError, "own:search failed: ZeroDivisionError"),
         (lambda question: sys.exit(3), mstack.ProviderError, "own:search failed: SystemExit"),
         (lambda: [], mstack.ProviderError, "own:search failed: TypeError"),
