@@ -7,7 +7,7 @@ tests/runtime/test_speedups.py fails if that changes.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -84,10 +84,11 @@ def _quicken_decoding(model: Any) -> None:
             part.set_attn_implementation("mstack_sdpa")
 
 
-def quicken_attention(encoder: Any) -> None:
+def quicken_attention(encoder: Any, attention: Callable[..., Any] | None = None) -> None:
     """Project DeBERTa's 512 position vectors once.
 
-    It would do so in each call, and that is most of the work on a short text.
+    It would do so in each call, and that is most of the work on a short text. Training passes an `attention`
+    to use in place of `_attention`, whose gradient is slow.
     """
     positions = encoder.get_rel_embedding()
     for layer in encoder.layer if positions is not None else ():
@@ -97,7 +98,8 @@ def quicken_attention(encoder: Any) -> None:
             queries, keys = (
                 _by_head(own, project(used)) * scale for project in (own.query_proj, own.key_proj)
             )
-            own.forward = functools.partial(_attend, own, queries.contiguous(), keys.contiguous(), scale)
+            scaled = functools.partial(attention or _attention, scale=scale)
+            own.forward = functools.partial(_attend, own, queries.contiguous(), keys.contiguous(), scaled)
 
 
 def _by_head(attention: Any, states: Any) -> Any:
@@ -108,7 +110,7 @@ def _attend(
     own: Any,
     queries: Any,
     keys: Any,
-    scale: float,
+    attention: Callable[..., Any],
     states: Any,
     mask: Any,
     *_: Any,
@@ -121,15 +123,22 @@ def _attend(
     q, k, v = (_by_head(own, project(states)) for project in (own.query_proj, own.key_proj, own.value_proj))
     buckets = torch.cat([relative_pos[0, 0].flip(0), relative_pos[0, 1:, 0]])  # of each distance, rising
     places = (buckets + own.pos_ebd_size).clamp(0, own.pos_ebd_size * 2 - 1)
+    attended = attention(q, k, v, queries.index_select(2, places), keys.index_select(2, places.flip(0)), mask)
+    return attended.transpose(1, 2).flatten(2), None
+
+
+def _attention(q: Any, k: Any, v: Any, queries: Any, keys: Any, mask: Any, scale: float) -> Any:
+    """Attention with a bias for each pair's distance. `queries` and `keys` have a row for each distance."""
+    import torch
+
     bias = q.new_empty(*q.shape[:3], q.shape[2])
-    for tokens, block in _by_token(k, queries.index_select(2, places)):
+    for tokens, block in _by_token(k, queries):
         bias[..., tokens] = block.mT
-    for tokens, block in _by_token(q, keys.index_select(2, places.flip(0))):
+    for tokens, block in _by_token(q, keys):
         bias[..., tokens, :] += block
     if not mask.all():
         bias.masked_fill_(~mask.bool(), torch.finfo(bias.dtype).min)
-    attended = torch.nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=scale)
-    return attended.transpose(1, 2).flatten(2), None
+    return torch.nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=scale)
 
 
 def _by_token(states: Any, distances: Any) -> Iterator[tuple[slice, Any]]:

@@ -20,9 +20,9 @@ from scripts.training import written
 
 # Each set's share of the pages. The frontier set has no stated licence, and MTRAG is only reported on.
 SHARES = {
-    "written": 40,
-    "ragtruth_train": 20,
-    "ragtruth_test": 26,
+    "written": 52,
+    "ragtruth_train": 22,
+    "ragtruth_test": 12,
     "factcg": 6,
     "infotabs": 4,
     "wice": 2,

@@ -31,7 +31,7 @@ from scripts.training.examples import SHARES, Label, labelled_pages, sets
 RANK, HIDDEN = 16, 128
 # Queries and keys are left alone, as DeBERTa also projects its position vectors with them.
 ADAPTED = ("value_proj", "dense")
-RATE, PAGES_A_STEP, WARM_UP, COOL_DOWN = 1e-3, 4, 200, 0.4  # the last is a share of the run
+RATE, PAGES_A_STEP, WARM_UP, COOL_DOWN = 7e-4, 4, 200, 0.6  # the last is a share of the run
 SAVE_EVERY = 100
 
 
@@ -52,6 +52,17 @@ def adapted(encoder):
             up = weights[f"{name}.up"] = torch.zeros(layer.out_features, RANK)
             layer.register_forward_hook(lambda _, x, y, a=down, b=up: y + linear(linear(x[0], a), b))
     return {name: one.requires_grad_() for name, one in weights.items()}
+
+
+def attention(q, k, v, queries, keys, mask, scale: float):
+    """DeBERTa's attention on one page, in steps whose gradients are quick. A page has no padding to mask."""
+    n = q.shape[2]
+
+    def by_token(states, distances):
+        products = (states @ distances.mT).flatten(-2)[..., n - 1 : -1]
+        return products.unflatten(-1, (n, 2 * n - 2))[..., :n]
+
+    return ((q * scale) @ k.mT + by_token(q, keys) + by_token(k, queries).mT).softmax(-1) @ v
 
 
 def loss_of(words, label: Label):
@@ -86,7 +97,8 @@ def train(data: Path, folder: Path, planned: int, start: Path | None, seed: int,
     torch.set_num_threads(1)
     tokenizer = AutoTokenizer.from_pretrained(hub.folder(ENCODER))
     encoder = AutoModel.from_pretrained(hub.folder(ENCODER)).eval().requires_grad_(False)
-    quicken_attention(encoder.encoder)
+    quicken_attention(encoder.encoder, attention)
+    in_bfloat16 = hub.placement(ENCODER)[1] == torch.bfloat16  # where the processor is faster in it
     weights, rows = adapted(encoder), sets(data, "train")
     optimizer = torch.optim.AdamW(weights.values(), RATE, betas=(0.9, 0.99), weight_decay=0.01)
     done, drawn, seconds, losses = 0, Counter(), 0.0, defaultdict(list)
@@ -100,7 +112,8 @@ def train(data: Path, folder: Path, planned: int, start: Path | None, seed: int,
             one.data.copy_(state["weights"][name])
     while done < planned:
         name, page, labels = next_page(rows, drawn, index, seed)
-        logits = word_logits(encoder, weights, encoded(page, tokenizer))
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16):
+            logits = [one.float() for one in word_logits(encoder, weights, encoded(page, tokenizer))]
         if not (own := [loss_of(*pair) for pair in zip(logits, labels, strict=True) if len(pair[0])]):
             continue
         (sum(own) / len(own) ** 0.5).backward()

@@ -6,8 +6,10 @@ import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from mstack.config.sections import Checkers
+from mstack.runtime import speedups
 from mstack.runtime.hub import folder
 from mstack.runtime.speedups import first_token_only, quickened
+from scripts.training import train
 
 
 def test_a_quickened_model_gives_the_same_results_without_projecting_positions_again():
@@ -105,3 +107,11 @@ def test_linear_layers_run_on_pytorchs_private_operators(int8, operator):
     called = {event.name for event in profile.events()}
     assert operator in called and "aten::linear" not in called
     assert {"avx512_vnni", "avx_vnni"} <= torch.cpu.get_capabilities().keys()
+
+
+@pytest.mark.parametrize("tokens", [2, 64, 150])
+def test_training_and_serving_compute_the_same_attention(tokens):
+    torch.manual_seed(0)
+    states, distances = torch.randn(3, 1, 6, tokens, 64), torch.randn(2, 1, 6, 2 * tokens - 1, 64) * 0.1
+    inputs = *states, *distances, torch.ones(1, 1, tokens, tokens), 0.07
+    assert torch.allclose(train.attention(*inputs), speedups._attention(*inputs), atol=1e-5)
