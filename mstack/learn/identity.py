@@ -22,7 +22,7 @@ from mstack.runtime.hub import revision
 VERSIONS = {
     "claim splitting": 3,  # text/claims/
     "document retrieval": 2,  # text/documents/
-    "grounding checks": 3,  # evaluate/local/
+    "grounding checks": 4,  # evaluate/local/
     "sample signals": 2,  # monitor/
     "judging": 3,  # evaluate/judge/
     "verifiers": 1,  # evaluate/verifiers/
