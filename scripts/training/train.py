@@ -1,6 +1,6 @@
 """Train the word checker's adapters and head, on one thread.
 
-    python -m scripts.training.train DATA FOLDER    # about a second for each page
+    python -m scripts.training.train DATA FOLDER    # under a second for each page
 
 A run saves its state in FOLDER, and the same command resumes it. Each save also writes
 FOLDER/word_checker.safetensors, which belongs in mstack/prior. Then run scripts.record_prior and
