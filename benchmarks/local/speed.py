@@ -1,5 +1,6 @@
 """The speed rows. Each figure comes from a process of its own, with the models loaded."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,11 +12,18 @@ from benchmarks.local.versions import TODAY, released, run
 from benchmarks.replies.rows import rows
 
 
-def long_replies(code: Path) -> float:
-    """The mean seconds to check a long reply of the assistant set, over every second one."""
+def long_replies(*versions: Path) -> list[float]:
+    """For each version, the mean seconds to check a long reply of the assistant set.
+
+    They take turns, ten replies at a time, as a shared machine's speed drifts from minute to minute.
+    """
     long = [row for row in rows("assistant", None) if row["kind"] == "long"]
-    done = run(code, "checking.py", rows=long[::2])
-    return sum(one["seconds"] for one in done) / len(done)
+    seconds = dict.fromkeys(versions, 0.0)
+    for start, code in itertools.product(range(0, len(long), 10), versions):
+        seconds[code] += sum(
+            one["seconds"] for one in run(code, "checking.py", rows=long[start : start + 10])
+        )
+    return [seconds[code] / len(long) for code in versions]
 
 
 def growth(code: Path) -> float:
@@ -35,7 +43,7 @@ def growth(code: Path) -> float:
 
 
 def _lengths(old: Path) -> Iterator[Row]:
-    then, now = map(long_replies, (old, TODAY))
+    then, now = long_replies(old, TODAY)
     today = f"{now:.2f} s, {then / now:.1f}× faster"
     yield Row("a long reply of the assistant set", f"{then:.2f} s", today, "4× faster", then >= 4 * now)
     then, now = map(growth, (old, TODAY))
