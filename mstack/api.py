@@ -60,7 +60,7 @@ def answer(
         InputError: The question is empty, or an argument or document is wrong or over a limit.
         ConfigError: The route or model is unknown, or an API key is missing.
         ProviderError: The model gave no reply.
-        OutOfTime: The time cap passed before the first reply.
+        OutOfTime: The time cap passed before the first reply, or was sure to.
         StoreError: The log or the document index cannot be used.
 
     Example:

@@ -55,11 +55,13 @@ class ProviderError(MStackError):
 
 
 class OutOfTime(MStackError):
-    """The route's time cap passed before the first reply."""
+    """The route's time cap passed before the first reply, or was sure to."""
 
 
 class Overloaded(OutOfTime):
-    """The local checks cannot finish within the time cap, so they stop now. That is a failed checker.
+    """The local checks or a model's line of calls would outlast the time cap, so the work stops now.
+
+    If there is a reply already, that is a failed checker.
 
     Attributes:
         retry_after: About how many seconds the work in its way will take.

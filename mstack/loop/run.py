@@ -92,6 +92,8 @@ async def _try_step(
         async for reached in step(move, episode, tools, clock):
             episode, is_checking_samples = reached, move.action == Action.SAMPLE
     except (InputError, OutOfTime, ProviderError) as error:
+        if isinstance(error, Overloaded):
+            clock.refusal = clock.refusal or error
         if is_checking_samples and isinstance(error, CheckerError | OutOfTime):
             # A plug-in that was stopped for overload reports that as its own failure.
             episode = _rule_out(episode, move.action, clock.refusal or error, tools)

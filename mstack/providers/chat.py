@@ -25,7 +25,8 @@ from mstack.providers.failures import (
     text_of_error,
     wait_asked,
 )
-from mstack.providers.pacing import Gate, Transient, with_retries
+from mstack.providers.gate import Gate, Transient
+from mstack.providers.pacing import with_retries
 from mstack.providers.params import may_drop, params_of, value_of
 from mstack.providers.replies import HEADERS, Json, facts_of, sample_of, usage_of
 from mstack.providers.secrets import Scrubber, read_key, redact_error
@@ -53,7 +54,7 @@ class ChatProvider(ABC):
         self.samples_per_call: int | None = None
         self._refused: dict[quirks.Optional, object] = {}
         self.queues_limits = endpoint.retries > 0  # whether a rate limit is waited out, within the time cap
-        self._gate = Gate(endpoint.concurrency)
+        self._gate = Gate(endpoint)
         self._ready = False
         self._window: int | None = None  # known once a refusal has named it
         self._reply_limit: int | None = None  # also known once a refusal has named it

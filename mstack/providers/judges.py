@@ -8,7 +8,7 @@ from typing import Any
 
 from mstack.config import Endpoint, Route
 from mstack.episode import Sample
-from mstack.errors import ProviderError
+from mstack.errors import Overloaded, ProviderError
 from mstack.providers.carried import bound_to_server, carried, privacy, server_of
 from mstack.runtime.clock import Clock
 
@@ -38,7 +38,7 @@ class Judges:
                 if reply.ending == "failed":
                     raise ProviderError(f"{judge.model} failed: the reply ended in an error.")
                 break
-            except ProviderError as error:
+            except (Overloaded, ProviderError) as error:
                 self._failed.add(judge)
                 notes.append(f"The next judge was asked. {error}")
         else:

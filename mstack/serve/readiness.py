@@ -1,4 +1,4 @@
-"""Whether the server should be given more work: its models are warm, and their thread keeps up."""
+"""Whether the server should be given more work: its models are warm, and they keep up."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from mstack.learn.engine import LearningEngine
 from mstack.loop.hooks import Finished, Hook
 from mstack.loop.precision import providers_in_precision, route_in_precision
 from mstack.loop.warming import warm
+from mstack.providers import gate
 from mstack.result import Result
 from mstack.runtime import overload, turns
 from mstack.runtime.threads import hand_over
@@ -21,7 +22,7 @@ _RETRY_S = 30  # after a model could not be loaded
 
 
 class Readiness:
-    """Warms the routes' models, and tells when their local checks are overloaded."""
+    """Warms the routes' models, and tells when they are overloaded."""
 
     def __init__(self, engine: LearningEngine, routes: Mapping[str, Route], warms: bool) -> None:
         self._engine, self._routes = engine, routes
@@ -74,7 +75,7 @@ def _lateness(route: Route) -> Overloaded | None:
             f"The local checks are {seconds:.1f} s behind, and the time cap is {cap:g} s. Try again shortly."
         )
         return Overloaded(said, math.ceil(seconds))
-    return None
+    return gate.lateness([route, *route.paths, *route.judges[-1:]], cap)  # earlier judges have a stand-in
 
 
 class Refusing(Hook):

@@ -53,6 +53,17 @@ def test_a_judge_that_hangs_leaves_time_for_the_next_and_is_not_asked_again(host
     assert (len(first.requests), len(second.accepted)) == (1, 2)
 
 
+def test_the_next_judge_stands_in_for_one_whose_line_is_too_long(hosted, monkeypatch):
+    own, first, second = hosted(), hosted("gemini"), hosted("deepseek")
+    same = stack(**own.route, judge=[first.endpoint, second.endpoint])
+    gate = same.engine.provider(same.config.route()[1].judge)._gate
+    gate.hold(60)
+    monkeypatch.setattr(gate, "_time_for", lambda requests: 500)
+    result = same.answer(QUESTION, context=POLICY)
+    assert result.action == "emit" and "500.0 s behind" in notes(result)
+    assert (len(first.requests), len(second.accepted)) == (0, 1)
+
+
 def test_with_every_judge_down_nothing_is_emitted(hosted):
     own, first, second = hosted(), hosted(), hosted()
     first.fault = second.fault = is_down

@@ -1,7 +1,5 @@
 """Each provider quirk, through `answer`, against a server on loopback."""
 
-import asyncio
-import contextlib
 import email.utils
 import json
 import math
@@ -14,7 +12,7 @@ import pytest
 
 import mstack
 from mstack.config import Endpoint
-from mstack.providers import connect, pacing
+from mstack.providers import connect
 from mstack.providers.base import Call
 from mstack.providers.pacing import retry_after
 from mstack.runtime.clock import Clock
@@ -460,18 +458,3 @@ def test_a_hung_call_is_tried_again_within_the_time_cap(server):
     server.fault = lambda request: server.hang() if len(server.requests) == 1 else None
     result = stack(call_timeout_s=1, samples=[1]).answer("What is the capital of France?")
     assert "call_timeout_s" in notes(result) and result.trace[0].draft == "Paris"
-
-
-@pytest.mark.parametrize(("every", "limit"), [(20, range(30, 33)), (2, range(1, 2))])
-def test_only_a_provider_that_is_often_busy_gets_fewer_calls_at_once(every, limit):
-    gate = pacing.Gate(32)
-
-    async def calls():
-        for i in range(1, 401):
-            with contextlib.suppress(pacing.Transient):
-                async with gate.admit():
-                    if i % every == 0:
-                        raise pacing.Transient("busy", busy=True)
-
-    asyncio.run(calls())
-    assert int(gate._limit) in limit

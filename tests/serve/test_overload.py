@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -125,6 +125,25 @@ def test_no_reply_is_paid_for_that_could_not_be_checked(server):
         eventually(lambda: web.get("/ready").status_code == 503)
         reply = web.post("/v1/chat/completions", json=CHAT)
     assert (reply.status_code, reply.headers["retry-after"], server.requests) == (429, "2", [])
+
+
+@pytest.mark.parametrize("door", ["chat/completions", "check"])
+def test_a_long_line_for_a_hosted_model_shows_in_ready_and_nothing_is_paid_for_in_vain(server, door):
+    free, body = threading.Event(), CHAT if door != "check" else {"response": FACT, "context": FACT}
+    judge = {"model": "openai/judge", "concurrency": 1 if door == "check" else 30}
+    with serving(20, local_checks=False, concurrency=1, judge=judge) as web, ThreadPoolExecutor(30) as pool:
+        server.fault = lambda _: free.wait(1) and None
+        assert web.post(f"/v1/{door}", json=body).is_success  # which gives the pace
+        calls, server.fault = len(server.requests), lambda _: free.wait(60) and None
+        replies = [pool.submit(web.post, f"/v1/{door}", json=body) for _ in range(30)]
+        refused = next(as_completed(replies)).result()
+        ready = web.get("/ready")
+        free.set()
+        statuses = [reply.result().status_code for reply in replies]
+        assert web.get("/ready").status_code == 200
+    assert (refused.status_code, ready.status_code) == (429, 503)
+    assert int(refused.headers["retry-after"]) > 10 and "raise its concurrency" in refused.text
+    assert set(statuses) == {200, 429} and len(server.requests) == calls * (1 + statuses.count(200))
 
 
 @pytest.mark.parametrize(
