@@ -56,6 +56,7 @@ MOVED = {
     "evaluate.values": "agents.values",
     "evaluate.windows": "evaluate.local.windows",
     "evaluate.words": "evaluate.local.words",
+    "integrations.sources": "loop.message_sources",
     "learn.calibration": "learn.certify.calibration",
     "learn.certify": "learn.certify.threshold",
     "learn.changes": "learn.proposals.changes",

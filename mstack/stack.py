@@ -200,6 +200,7 @@ class Stack:
         scheduled: bool = False,
         dry_run: bool = False,
         method: str | None = None,
+        sources_in_messages: bool = False,
         watch: Watch | None = None,
     ) -> Report:
         """Certify a route from labelled answers, and activate the policy that passes. See calibrate.md.
@@ -216,6 +217,8 @@ class Stack:
             dry_run: Whether only to estimate the cost.
             method: `"ladder"` or `"fit"`. The default is the one that the labels were given for, and `"fit"`
                 for a file.
+            sources_in_messages: Whether the system and tool messages of the file's rows are sources, as they
+                are for the wrapper and the server.
             watch: Where progress is reported. The default is the `mstack` logger.
 
         Returns:
@@ -230,7 +233,7 @@ class Stack:
             'dry run'
         """
         path = None if data is None else user_path(data)
-        job = Job(path, context, kind, alpha, delta, budget, scheduled, dry_run, method)
+        job = Job(path, context, kind, alpha, delta, budget, scheduled, dry_run, method, sources_in_messages)
         watch = watch or Watch(logging.getLogger("mstack").info)
         name, settings = self.config.route(route, model)
         if settings != self.config.route(route)[1]:

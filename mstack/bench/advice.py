@@ -17,6 +17,7 @@ from mstack.learn.measures import Estimate, bootstrap, share, spread
 
 AS_SET, NO_JUDGE, GATE, RECOMMENDED = "your route", "no judge", "Judge-Gate", "recommended"
 _STANDARD_ERRORS = 2  # by which other settings must beat the route's own
+_SELDOM = 0.1  # if a grader passes under this share of the answers that go out, no setting is recommended
 
 
 class _Outcomes(NamedTuple):
@@ -40,7 +41,8 @@ def route_figures(fitting: Sheet, test: Sheet, name: str) -> Json | None:
     if not all(entry.trials for entry in entries):
         return None
     own = entries[0].trials[0].settings
-    best = _recommended(fitting, own, _tried_on_all(fitting, test))
+    doubts_the_grader = _fails_what_goes_out(fitting, own)
+    best = own if doubts_the_grader else _recommended(fitting, own, _tried_on_all(fitting, test))
     systems = {}
     if own["judge_when"] != "never" and all(map(_no_judge, (entry.trials for entry in entries))):
         systems[NO_JUDGE] = _outcomes(test, _no_judge)
@@ -54,11 +56,27 @@ def route_figures(fitting: Sheet, test: Sheet, name: str) -> Json | None:
         "name": name,
         "right": first.right.sum(),
         "wrong": (first.has & ~first.right).sum(),
+        "declines": _replaced_declines(test, own),
+        "doubts_the_grader": doubts_the_grader,
         "systems": {system: _figures(test, did) for system, did in systems.items()},
         "against_gate": _gains(test, systems[AS_SET], systems[GATE]) if GATE in systems else None,
         "settings": own,
         "recommended": best,
     }
+
+
+def _fails_what_goes_out(fitting: Sheet, own: RouteSettings) -> bool:
+    """Whether a grader, and no person, fails nearly all that the route passes. Either may be at fault."""
+    did = _outcomes(fitting, _under(own))
+    is_graded = not any(question.verdicts for question in fitting.questions)
+    return is_graded and bool((did.out & did.right).sum() < _SELDOM * did.out.sum())
+
+
+def _replaced_declines(sheet: Sheet, own: RouteSettings) -> int:
+    """How many right first answers are withheld because the judge found that they only decline."""
+    lost = base(sheet).right & ~_outcomes(sheet, _under(own)).out
+    judged = (sheet.entries[row].drafts.get("1v") for row in np.flatnonzero(lost))
+    return sum(not said.claims for said in judged if said)
 
 
 def _under(settings: RouteSettings) -> Callable[[Sequence[Trial]], Trial | None]:

@@ -66,7 +66,7 @@ def judge_gate(sheet: Sheet) -> Answers:
         recording = sheet.entries[row].recording
         if gate := sheet.entries[row].gate:
             return BestAnswer(first, gate.score, tokens + gate.tokens)
-        if "1v" not in recording.states:
+        if sheet.entries[row].trials or "1v" not in recording.states:
             return BestAnswer(first, None, tokens)
         verdict = sheet.entries[row].verdict_tokens or recording.costs["1"]["1v"].tokens
         return BestAnswer(first, recording.states["1v"].signals.get("judge"), tokens + verdict)

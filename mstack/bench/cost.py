@@ -46,6 +46,8 @@ def dry_run(name: str, route: Route, job: Job) -> dict[str, Any]:
             "rows": sum(map(len, plan.rows)),
             "to_record": len(waiting),
             "guesses_answers": any(not question.request.given for question in waiting),
+            "notes": plan.settings.notes,
+            "samples": plan.route.sample_sizes[-1],
             "costs": {
                 payer: _range([call for call in calls if call.payer == payer])
                 for payer in dict.fromkeys(call.payer for call in calls)
@@ -81,7 +83,7 @@ def _calls(route: Route, question: Question, is_own: bool) -> Iterator[_Call]:
     answer = min(answer, route.answer_tokens or answer) if generates else answer
     most = route.passages * _PASSAGE if generates or not route.judges_claims else _MOST_SHOWN
     prompt = sum(estimate_tokens(text_of(message.get("content"))) for message in request.messages)
-    prompt += min(_source_tokens(question, most), most)
+    prompt += 0 if request.are_in_messages else min(_source_tokens(question, most), most)
     drafts, mends = (rounds, rounds * (route.revise != "never")) if generates else (1, 0)
     if generates:
         asked, samples = _TEMPLATE + prompt, route.sample_sizes[-1]

@@ -67,7 +67,7 @@ class Trial(NamedTuple):
 
     settings: RouteSettings
     node: str
-    emits: bool
+    emits: bool  # or passes the model's own decline on
     confidence: float | None
     answering_tokens: float
     judging_tokens: float  # with those of any revision

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from statistics import median
 
 from mstack.bench import labels
 from mstack.bench.folder import Folder, Settings
@@ -26,6 +27,8 @@ from mstack.loop.engine import require_hosted_checks
 from mstack.text.documents.sources import Context
 from mstack.version import __version__
 
+_LONGEST_MATCHED = 40  # characters in a reference that an answer is likely to repeat
+
 
 @dataclass(frozen=True)
 class Job:
@@ -42,6 +45,7 @@ class Job:
     run_code: bool = False
     fetch: bool = False
     note: str | None = None
+    sources_in_messages: bool = True
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,8 @@ def _plan(wanted: str, route_name: str, route: Route, job: Job, data: Data) -> P
         suite = Suite(wanted, task, loaded(task.load, data))
     elif (path := user_path(wanted)).exists() or path.suffix:
         validate_grader(route)
-        questions, notes = from_user(path, route, job.context)
+        questions, notes = from_user(path, route, job.context, job.sources_in_messages)
+        notes += _pitfalls(questions, route)
         name = re.sub(r"[^\w-]", "_", path.name)[:80]
         suite = Suite(name, Task(name), shuffled(questions), manifest(route)["grader"])
     else:
@@ -138,6 +143,21 @@ def _plan(wanted: str, route_name: str, route: Route, job: Job, data: Data) -> P
     most = 0 if job.test == 0 else job.shift_rows
     wanted_rows = [fitting[: job.fit] + testing[: job.test], *(shift.questions[:most] for shift in shifts)]
     return Plan(route, settings, [suite, *shifts], wanted_rows)
+
+
+def _pitfalls(questions: Sequence[Question], route: Route) -> Iterator[str]:
+    """Yield a note for each way in which a run on a user's file would not measure what they expect."""
+    if questions[0].request.given and not route.judge and route.has_capable_judge and route.has_judge(True):
+        yield (
+            "The route names no judge, so these responses get no judge, as with mstack.check. To measure the "
+            f"one that the wrapper and mstack.answer use, set judge: {route.model}."
+        )
+    shortest = [min(map(len, q.references)) for q in questions if q.references and not q.verdicts]
+    if route.grader == "match" and shortest and median(shortest) > _LONGEST_MATCHED:
+        yield (
+            "The references are long, and the grader `match` passes only answers that use their words. "
+            "Shorten them to the bare fact, or name a model as the route's grader."
+        )
 
 
 def register_task(folder: Folder, plan: Plan) -> None:

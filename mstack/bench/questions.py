@@ -67,9 +67,11 @@ def in_first_half(question: Question) -> bool:
     return hashed(["half", question.group or question.key])[0] < "8"
 
 
-def from_user(path: Path, route: Route, context: Context | None) -> tuple[list[Question], list[str]]:
+def from_user(
+    path: Path, route: Route, context: Context | None, sources_in_messages: bool
+) -> tuple[list[Question], list[str]]:
     """Read a question file: its labelled rows, split as `mstack calibrate` splits them, and notes on it."""
-    found = from_file(path, route, context)
+    found = from_file(path, route, context, sources_in_messages)
     of_the_route: dict[str, Any] = {"sources": sources_of(route) or None}
     of_the_route |= {"retrieved": Retrieved()} if route.retriever else {}  # so that it is asked as well
     questions = [
@@ -90,6 +92,11 @@ def from_user(path: Path, route: Route, context: Context | None) -> tuple[list[Q
     notes = [note for note in found.notes if note.startswith("Ignoring")]
     if unlabelled := len(found.all) - len(questions):
         notes.append(f"{unlabelled} rows have no label, and are left out.")
+    if count := sum(question.request.are_in_messages for question in questions):
+        notes.append(
+            f"{count} rows are checked against their system or tool messages, as under the wrapper. For what "
+            "mstack.answer does, pass --no-sources-in-messages."
+        )
     if found.unit != "request":
         notes.append(f"Some rows are repeats or share a group. One row of each {found.unit} is tested.")
     return questions, notes

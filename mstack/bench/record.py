@@ -100,6 +100,7 @@ async def record(
         lambda to: providers.setdefault(
             to, _Prefetcher(engine.provider(to), most * (to == route.endpoint()))
         ),
+        is_strict=True,  # or a provider's bad minute would pass for answers that the route withholds
     )
     first, tools = await Clock(route.budget.timeout_s).within(
         engine.begin(request, route, traffic, recorder.meter)

@@ -90,7 +90,13 @@ def entity_swap(questions: Sequence[Question]) -> Iterator[Question]:
         if holding and others and not whole.search(question.request.question):
             new = random.Random(question.id).choice(others)
             swapped = {id: new.join(whole.split(text)) for id, text in holding.items()}
-            request = replace(question.request, sources={**sources, **swapped})
+            messages = [
+                message | {"content": swapped[own]}
+                if (own := f"{message['role']}:{i}") in swapped
+                else message
+                for i, message in enumerate(question.request.messages)
+            ]
+            request = replace(question.request, messages=messages, sources={**sources, **swapped})
             yield replace(
                 question, key=hashed([question.key, old, new])[:20], request=request, references=(new,)
             )

@@ -70,10 +70,11 @@ class _SuiteRunner:
         entries, verdicts = folder.entries(suite.name), folder.verdicts(suite.name)
         waiting = [q for q in rows if q.key not in entries or self._ungraded(q, entries, verdicts)]
         traffic = await asyncio.to_thread(self._engine.traffic.of, self._name, self._route)
-        failures, in_a_row = list[MStackError](), 0
+        failures, in_a_row, unstarted = list[MStackError](), 0, len(waiting)
 
         async def one(question: Question) -> None:
-            nonlocal in_a_row
+            nonlocal in_a_row, unstarted
+            unstarted -= 1
             try:
                 if question.key not in entries:
                     keeps_text = bool(suite.own_grader)
@@ -88,7 +89,11 @@ class _SuiteRunner:
                 is_rows_fault = isinstance(error, InputError | OutOfTime) or getattr(error, "status", None)
                 in_a_row += not (is_rows_fault and entries)
                 is_final = isinstance(error, ConfigError) or getattr(error, "permanent", False)
-                if is_final or in_a_row >= _FAILURES_IN_A_ROW:
+                if is_final:
+                    raise
+                # Rows that back off end last, so failures in a row at the end are no sign of an outage.
+                if in_a_row >= _FAILURES_IN_A_ROW and (unstarted or not entries):
+                    error.args = (f"{error} {in_a_row} rows failed in a row. Run the same command to go on.",)
                     raise
 
         total = len(rows)

@@ -133,6 +133,7 @@ def _task_figures(comparison: Comparison, settings: Settings, shifts: dict[str, 
         "n": len(test),
         "unanswerable": sum(question.references == () for question in test.questions),
         "notes": [*settings.notes, *_caveats(test, settings), *_unaffordable(test)],
+        "needs_the_judge": any(entry.is_judged_first for entry in test.entries),
         **comparison.systems(),
         "calibration": comparison.calibration(),
         "frontier": comparison.frontier(),
@@ -152,8 +153,8 @@ def _unaffordable(test: Sheet) -> Iterator[str]:
     if waiting := sum(entry.is_judged_first for entry in test.entries):
         yield (
             f"{waiting} of {len(test)} answers may not go out before the judge reads them, so M-Stack "
-            "withholds them at the cost of a baseline that calls no judge. To compare the local checks at "
-            "that cost, set judge_when: never, with local_checks: true."
+            "withholds them at the cost of a baseline that calls no judge. The table of your route, at the "
+            "end, has no such limit."
         )
 
 

@@ -81,6 +81,8 @@ def _within_budget(pair: Json) -> bool:
 
 def _aurc(task: Json) -> Iterator[Row]:
     pairs = task["pairs"]
+    if task["needs_the_judge"] and not pairs["Base"]["ours"]["coverage"]["value"]:
+        return  # Base's tokens do not buy the judge, so there is nothing to compare
     yield Row(
         "AURC against each baseline at its cost",
         "no worse",
@@ -143,6 +145,6 @@ def _brier(task: Json) -> Iterator[Row]:
         "under 0.15, and under the base rate's",
         "0.10",
         f"{decimal(task['full']['brier'])}; always stating the base rate gives {blind:.3f}",
-        brier < min(0.15, blind),
+        brier < min(0.15, blind or 0.15),  # nothing beats the base rate if every answer is right
         brier <= 0.10,
     )

@@ -12,7 +12,7 @@ from mstack.config import Route
 from mstack.control.confidence import PRIOR
 from mstack.control.states import START, action_to
 from mstack.episode import Action, Episode
-from mstack.errors import ConfigError, InputError, NoVerdict, OutOfTime, ProviderError
+from mstack.errors import ConfigError, InputError, NoVerdict, OutOfTime
 from mstack.evaluate.judge import judge_prompt, read_verdict
 from mstack.evaluate.judge.brief import brief
 from mstack.evaluate.judge.claims import claims_of
@@ -21,6 +21,7 @@ from mstack.learn.recorder import usual_path
 from mstack.learn.recordings import Cost
 from mstack.loop.moves.assess import assess
 from mstack.loop.moves.tools import Tools
+from mstack.loop.reply import passes_the_decline
 from mstack.providers.base import text_of
 from mstack.runtime.clock import Clock
 from mstack.runtime.threads import compute
@@ -44,22 +45,22 @@ def settings_of(route: Route, generates: bool) -> RouteSettings:
 async def judge_gate(episode: Episode, tools: Tools) -> Gated | None:
     """The judge's plain yes or no on the first sample, or None if there is no judge.
 
-    It reads the evidence and the turns that M-Stack's judge reads. An outage is raised, so that the row is
-    tried again later.
+    It reads the evidence and the turns that M-Stack's judge reads. A failed call is raised, so that the row
+    is tried again later.
     """
     if not episode.has_judge:
         return None
     answer, route, meter = episode.samples[0].text, episode.route, tools.meter
     said = [(m["role"], text_of(m.get("content"))) for m in tools.messages]
-    turns = [f"{role}: {text}" for role, text in said if role in ("user", "assistant")]
+    shows_all = episode.has_claims_judge and not episode.sourced  # else the others are among the evidence
+    turns = [f"{role}: {text}" for role, text in said if shows_all or role in ("user", "assistant")]
     question = "\n".join(turns) if len(turns) > 1 else episode.question or "(none was given)"
     prompt = judge_prompt(route, question, answer, await compute(_evidence, answer, episode, tools))
     meter.restart(clock := Clock(route.budget.timeout_s))
     try:
         score = await clock.within(ask(meter, [{"role": "user", "content": prompt}], read_verdict))
-    except (InputError, NoVerdict, OutOfTime, ProviderError) as error:
-        is_outage = isinstance(error, ProviderError) and (error.permanent or not error.status)
-        if is_outage or isinstance(error, ConfigError):
+    except (InputError, NoVerdict) as error:
+        if isinstance(error, ConfigError):
             raise
         score = None
     return Gated(score, meter.usage.total_tokens)
@@ -123,7 +124,10 @@ def _trial(settings: RouteSettings, episodes: dict[str, Episode], costs: Costs) 
     path = [START, *nodes]
     spent = [(action_to(to) == Action.SAMPLE, costs[node][to].tokens) for node, to in pairwise(path)]
     answering, judging = (sum(n for samples, n in spent if samples == wanted) for wanted in (True, False))
-    return Trial(settings, path[-1], action == "emit", PRIOR(episodes[path[-1]]), answering, judging)
+    last = episodes[path[-1]]
+    declines = bool(last.draft and last.draft.kind == "declined")  # its confidence is 0, and no estimate
+    is_out = action == "emit" or (declines and passes_the_decline(last))
+    return Trial(settings, path[-1], is_out, None if declines else PRIOR(last), answering, judging)
 
 
 def _as_on_a_route(settings: RouteSettings) -> Iterator[tuple[str, object]]:

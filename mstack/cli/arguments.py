@@ -87,8 +87,10 @@ def parser() -> argparse.ArgumentParser:
         "--sample", action="append", metavar="TEXT", help="another answer to compare with; repeatable"
     )
 
+    in_messages = "take rows' system and tool messages as sources, as the wrapper does"
+    wrapped = _flag("--sources-in-messages", action="store_true", help=in_messages)
     batch = command(
-        "batch", "answer or check each row of a file", docs, route, model, stakes, config, as_json
+        "batch", "answer or check each row of a file", docs, wrapped, route, model, stakes, config, as_json
     )
     batch.add_argument("input", type=_path, help="JSON Lines or CSV")
     batch.add_argument(
@@ -124,6 +126,7 @@ def parser() -> argparse.ArgumentParser:
         "certify a route from labelled answers",
         method,
         docs,
+        wrapped,
         route,
         model,
         kind,
@@ -168,6 +171,12 @@ def parser() -> argparse.ArgumentParser:
         default=Path("bench-run"),
         metavar="FOLDER",
         help="default: bench-run; it resumes",
+    )
+    bench.add_argument(
+        "--sources-in-messages",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help=f"{in_messages}; default: yes",
     )
     bench.add_argument("--fit", type=_count, metavar="N", help="the most fitting rows; default: all")
     bench.add_argument("--test", type=_count, metavar="N", help="the most test rows; 0 while developing")

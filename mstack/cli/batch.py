@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from mstack.cli import show
@@ -22,7 +23,8 @@ from mstack.cluster.spread import Serve, spread
 from mstack.config import Route
 from mstack.errors import ConfigError, InputError, MStackError, StoreError
 from mstack.files import only_one
-from mstack.learn.labels.examples import group_of
+from mstack.learn.labels.examples import group_of, on_unused_messages
+from mstack.loop.message_sources import with_message_sources
 from mstack.providers import connect
 from mstack.request import Request, from_row, label_of, response_of
 from mstack.rows import Row, read_rows
@@ -70,9 +72,13 @@ class Batch:
             connect(route.judge)
         self._uses_docs = any("context" not in row.fields for row in rows)
         models = [path.path_name() for path in route.paths] or route.model
-        self._rows = dict(
-            zip(_row_keys(rows, [name, models, list(map(str, docs)), args.stakes]), rows, strict=True)
-        )
+        settings = [name, models, list(map(str, docs)), args.stakes]
+        if args.sources_in_messages:
+            settings.append("sources in messages")
+        else:
+            for note in on_unused_messages(_chats(rows, args.docs), route):
+                show.notice(note)
+        self._rows = dict(zip(_row_keys(rows, settings), rows, strict=True))
         self._out = OutFile(args.out, list(self._rows))
         self._tally = dict.fromkeys(("rows", "resumed", "emitted", "abstained", "bad", "failed", "tokens"), 0)
         self._failures = 0
@@ -185,7 +191,18 @@ class Batch:
         # However often a file is run, each row is one piece of evidence for a certificate.
         request = replace(request, row=await asyncio.to_thread(group_of, fields, request))
         route = self._stack.config.route(args.route, None if request.given else args.model)
+        if args.sources_in_messages:
+            learnt = await asyncio.to_thread(self._stack.engine.changes.applied, *route)
+            request = await asyncio.to_thread(with_message_sources, request, learnt)
         return await serve(request, *route)
+
+
+def _chats(rows: list[Row], docs: list[Path] | None) -> Iterator[Request]:
+    """Yield the request of each valid row that has messages. No document is read: "" stands for them."""
+    for row in rows:
+        if "messages" in row.fields:
+            with suppress(InputError):  # it is reported when its turn comes
+                yield from_row(row.fields, "" if docs else None)
 
 
 def _row_keys(rows: list[Row], settings: object) -> Iterator[str]:

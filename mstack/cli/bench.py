@@ -18,7 +18,7 @@ from mstack.cli import show
 from mstack.cli.pages import validated_page_path, write_page
 from mstack.cli.progress import progress
 from mstack.learn.collect import Watch
-from mstack.report.advice import recommendation, route_findings, route_table
+from mstack.report.advice import recommendation, route_findings, route_headline, route_table
 from mstack.report.wording import decimal, percent, table, verdict
 from mstack.runtime.threads import wait
 from mstack.stack import Stack
@@ -28,7 +28,8 @@ def run(args: Namespace) -> None:
     """Run `mstack bench`: record the tasks and print their figures, or only estimate the cost."""
     stack = Stack.from_config(args.config)
     names = ("tasks", "out", "data", "fit", "test", "shift_rows", "run_code", "fetch", "note")
-    job = Job(context=args.docs, shifts=args.shift or (), **{name: getattr(args, name) for name in names})
+    given = {name: getattr(args, name) for name in (*names, "sources_in_messages")}
+    job = Job(context=args.docs, shifts=args.shift or (), **given)
     name, route = stack.config.route(args.route, args.model)
     if args.dry_run:
         _print_costs(dry_run(name, stack.engine.changes.applied(name, route), job), args.json)
@@ -62,7 +63,8 @@ def _print(summary: Json, as_json: bool) -> None:
         console.print(
             show.inert(f"{task['title']}: {task['model']}, {task['n']} test questions"), style="bold"
         )
-        console.print(show.inert(" ".join(verdict(task) + task["notes"])))
+        headline = [route_headline(task)] if task["route"] else []
+        console.print(show.inert(" ".join(headline + verdict(task) + task["notes"])))
         print(_table(task), end="\n\n")
     for row in summary["targets"]:
         line = f"{row['status']:<8} {row['task']}: {row['target']} (must: {row['must']}): {row['found']}"
@@ -81,6 +83,8 @@ def _print_costs(estimate: Json, as_json: bool) -> None:
         return
     for name, task in estimate["tasks"].items():
         print(f"{name}: {task['to_record']:,} of {task['rows']:,} rows are to be recorded.")
+        for note in task["notes"]:
+            print(show.inert(note))
         lines: list[Sequence[str]] = [("", "", "calls", "tokens", "dollars")]
         total = {"total": task["total"]} if len(task["costs"]) > 1 else {}
         for payer, cost in (task["costs"] | total).items():
@@ -94,6 +98,8 @@ def _print_costs(estimate: Json, as_json: bool) -> None:
         print("The first figure is for answers that pass at once, and the second for ones that keep failing.")
         if task["guesses_answers"]:
             print(f"Each answer is taken to be {GUESSED_ANSWER} tokens, so shorter ones cost less than this.")
+        if task["guesses_answers"] and task["samples"] > 1:
+            print(f"A server that gives one sample a call takes {task['samples']} calls for each row.")
         print("A model's hidden reasoning is not counted.")
 
 

@@ -109,6 +109,7 @@ def calibrate(args: Namespace) -> int:
     found = Stack.from_config(args.config).calibrate(
         args.data,
         context=args.docs,
+        sources_in_messages=args.sources_in_messages,
         watch=Watch(show.notice, progress),
         **{name: getattr(args, name) for name in names},
     )

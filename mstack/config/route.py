@@ -92,7 +92,7 @@ class Route(Endpoint):
     """Further fields of the chat request that draws the samples, such as `stop`, `top_p` or
     `response_format`. `temperature: 0` here applies only to a first sample that is drawn alone."""
     system_is_source: Literal["auto", "always", "never"] = "auto"
-    """Whether system messages are sources under the wrapper and the server. See drop-in.md#sources."""
+    """Whether system messages are sources for the wrapper, the server and `bench`. See drop-in.md#sources."""
     judge: Endpoint | None = None
     """The model that judges answers, as a name or as a mapping of the keys from `model` to `stream`, or a
     list of them to try in order. The default is the route's model. See providers.md#a-list-of-judges."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,12 +13,11 @@ from mstack.config import Route
 from mstack.config.route import OWN_PARAMS
 from mstack.episode import Sample
 from mstack.errors import InputError
-from mstack.integrations.sources import in_messages
 from mstack.learn.engine import LearningEngine
 from mstack.loop.engine import Caller
+from mstack.loop.message_sources import with_message_sources
 from mstack.request import Request, answer_request
 from mstack.result import Result
-from mstack.text.documents.sources import Retrieved, sources_of
 
 MOST_CHOICES = 16
 
@@ -91,12 +90,7 @@ def read_chat(
     if (body.model_extra or {}).get("functions"):
         raise InputError("functions is not supported. Use tools, which replaced it.")
     learnt = learnt or engine.changes.applied(name, route)  # approved beliefs are sources too
-    is_bare = not request.is_sourced(learnt)
-    if found := in_messages(request.messages, route.system_is_source if is_bare else "never"):
-        others = sources_of(learnt, request.sources)
-        still_to_ask = Retrieved() if route.retriever and request.sources is None else None
-        request = replace(request, sources={**others, **found}, are_in_messages=is_bare)
-        request = replace(request, retrieved=still_to_ask) if still_to_ask else request
+    request = with_message_sources(request, learnt)
     params = body.model_dump(
         exclude={*OWN_PARAMS, "mstack", "temperature", "top_logprobs"}, exclude_none=True
     )

@@ -41,6 +41,7 @@ class Job:
     scheduled: bool = False
     dry_run: bool = False
     method: str | None = None
+    sources_in_messages: bool = False
 
 
 async def calibrate(engine: LearningEngine, name: str, route: Route, job: Job, watch: Watch) -> Report:
@@ -118,7 +119,7 @@ async def _fit(engine: LearningEngine, name: str, route: Route, job: Job, watch:
     goal, delta = _goal_and_delta(route, job)
     validate_grader(route)
     if job.data:
-        examples = await asyncio.to_thread(from_file, job.data, route, job.context)
+        examples = await asyncio.to_thread(from_file, job.data, route, job.context, job.sources_in_messages)
     else:
         labelling = await asyncio.to_thread(Labelling, engine, name, configured, job.kind)
         examples = await asyncio.to_thread(from_draws, engine.log, name, route, labelling.kind)

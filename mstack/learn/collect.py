@@ -94,6 +94,7 @@ class Collector:
         usual += [Path()] * bool(self._route.retriever)  # which fills the prompt as a folder does
         sources = usual if request.sources is None else request.sources.values()
         shown = min(sum(most if isinstance(source, Path) else len(source) for source in sources), most)
+        shown *= not request.are_in_messages
         return _TEMPLATE + (len(str(request.messages)) + shown) // 4
 
     async def record(self, goal: Goal) -> None:

@@ -41,10 +41,13 @@ class Recorder:
     """Makes every move on one request, and records the states and costs.
 
     Each move gets the caps afresh, as no served request makes them all. Replay adds up the path it takes.
+    A later move that runs out of time or is rejected is left out, or with `is_strict` its error is raised.
     """
 
-    def __init__(self, route: Route, provider_for: Callable[[Endpoint], Provider]) -> None:
-        self._route, self._provider_for = route, provider_for
+    def __init__(
+        self, route: Route, provider_for: Callable[[Endpoint], Provider], is_strict: bool = False
+    ) -> None:
+        self._route, self._provider_for, self._is_strict = route, provider_for, is_strict
         self._replies: dict[str, tuple[Completion, float]] = {}
         self._saved_seconds = 0.0
         self.tokens = 0  # really billed
@@ -103,6 +106,7 @@ class Recorder:
             return None
         except (InputError, OutOfTime, ProviderError) as error:
             is_outage = isinstance(error, ProviderError) and (error.permanent or not error.status)
+            is_outage |= self._is_strict and not isinstance(error, InputError)
             if is_outage or isinstance(error, ConfigError) or not has_draft:
                 raise
             return None

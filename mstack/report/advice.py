@@ -28,10 +28,24 @@ def route_table(task: Json) -> list[list[str]]:
     ]
 
 
+def route_headline(task: Json) -> str:
+    """One sentence on what the route does as it is set."""
+    did = task["route"]["systems"]["your route"]
+    return (
+        f"As it is set, your route sends out {percent(did['right_out'])} of the right first answers, and "
+        f"catches {percent(did['wrong_caught'])} of the wrong ones."
+    )
+
+
 def route_findings(task: Json) -> list[str]:
     """Sentences on the route's table. A gap is called a gain or a loss only if its interval excludes 0."""
     route = task["route"]
     found = [f"On the test rows, {route['right']} first answers are right and {route['wrong']} are wrong."]
+    if route["declines"]:
+        found.append(
+            f"{route['declines']} of the right ones that are withheld only decline to answer. With "
+            "on_decline: pass, such a reply goes out as it was written."
+        )
     for key, gap in (route["against_gate"] or {}).items():
         if gap:
             side = "better" if gap["low"] > 0 else "worse" if gap["high"] < 0 else "not shown to differ"
@@ -51,6 +65,11 @@ def recommendation(task: Json) -> str:
         "A right answer lost counts as much as a wrong one let out.",
         "This is no guarantee. For a certified cap on errors, run mstack calibrate.",
     ]
+    if route["doubts_the_grader"]:
+        comments[0] = (
+            f"No change is advised. {rows}, the grader ({task['grader']}) failed nearly every answer that "
+            "went out, so check it and the references first."
+        )
     config = {"routes": {route["name"]: route["recommended"]}}
     return "".join(f"# {line}\n" for line in comments) + yaml.dump(config, Dumper=_Dumper, sort_keys=False)
 

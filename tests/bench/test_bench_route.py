@@ -9,7 +9,10 @@ import yaml
 
 import mstack
 from mstack.bench.folder import Folder
+from mstack.bench.questions import from_user
+from mstack.bench.rewrites import entity_swap
 from mstack.bench.suites import QUESTION
+from mstack.config import Route
 from tests import judges
 from tests.server import error, is_judge, prompt_of
 from tests.world import write
@@ -91,6 +94,7 @@ def test_the_route_is_shown_beside_a_plain_yes_or_no_and_the_dry_run_brackets_it
     assert 0 < gate["judging_tokens"] < 100 < 700 < ours["judging_tokens"]
     # Base's tokens do not buy the judge, and sending nothing is no win.
     assert "M-Stack answers none of them" in " ".join(run.out.split()) and "answering 0.0%" not in run.out
+    assert "your route sends out 100.0%" in " ".join(run.out.split()) and "\nmissed " not in run.out
     assert "# Keep your settings" in run.out and "no guarantee" in run.out
     assert recommended(run.out) == {"routes": {"help: desk": route["settings"]}}
     assert "samples" not in route["settings"] and "differs by n/a" not in run.out
@@ -141,3 +145,115 @@ def test_an_outage_of_judge_gate_leaves_no_row_half_recorded(server, cli):
     server.fault = lambda request: error(401, "Bad key") if "yes or no" in prompt_of(request) else None
     assert cli("bench", write(rows())).status == 1
     assert "48 of 48 rows" in cli("bench", "questions.jsonl", "--dry-run").out
+
+
+def chat(i):
+    told = f"Answer from this: Depot {i} is in Leeds. It opens at nine."
+    return [{"role": "system", "content": told}, {"role": "user", "content": f"Where is depot {i}?"}]
+
+
+def chats(n=48):
+    return [{"messages": chat(i), "reference": "Leeds"} for i in range(100, 100 + n)]
+
+
+def test_documents_in_the_system_prompt_are_sources_for_both_judges(server, cli):
+    script(server, "Leeds")
+    assert "48 rows are checked against their system" in cli("bench", write(chats()), "--dry-run").out
+    cli("bench", "questions.jsonl")
+    asked = [request for request in server.requests if is_judge(request)]
+    briefs = [prompt_of(request) for request in asked if judges.asks(request, "claims")]
+    plain = [prompt_of(request) for request in asked if "yes or no" in prompt_of(request)]
+    assert all("named" in text and "There are no sources" not in text for text in briefs)
+    assert len(plain) == 48 and all(text.count("It opens at nine.") == 1 for text in plain)
+    assert table(cli)[1]["your route"]["wrong_mended"] == 1
+
+    server.requests.clear()
+    cli(
+        "bench", "questions.jsonl", "--no-sources-in-messages", "--out", "bare", "--fit", "10", "--test", "10"
+    )
+    asked = [prompt_of(request) for request in server.requests if is_judge(request)]
+    assert any("There are no sources" in text for text in asked)
+    assert all("It opens at nine." in text for text in asked if "yes or no" in text)
+
+
+def test_an_entity_swap_reaches_the_message_that_is_the_source():
+    rows = [{"messages": chat(i), "reference": name} for i, name in enumerate(["Leeds", "Hull"])]
+    questions, _ = from_user(Path(write(rows)), Route(), None, True)
+    (swapped,) = entity_swap(questions)
+    assert "in Hull" in swapped.request.messages[0]["content"] == swapped.request.sources["system:0"]
+
+
+@pytest.mark.parametrize("asks", ["You check an assistant", "yes or no"])
+def test_rows_whose_judge_fails_are_not_counted_as_withheld_and_are_tried_again(server, cli, asks):
+    script(server, "Leeds")
+    Path("mstack.yaml").write_text("defaults: {local_checks: false, retries: 0}")
+
+    def fault(request):
+        if asks in prompt_of(request) and number(request) % 6 == 1:
+            return error(400 if number(request) % 4 == 1 else 503, "Not now")
+
+    server.fault = fault
+    run = cli("bench", write(rows()))
+    assert run.status == 0 and "8 rows failed" in run.err and table(cli)[1]["your route"]["right_out"] == 1
+    server.fault = lambda request: None
+    assert "8 of 48 rows" in cli("bench", "questions.jsonl").err
+
+
+def test_failures_stop_a_run_only_while_there_are_rows_to_save(server, cli):
+    script(server, "Leeds")
+    Path("mstack.yaml").write_text("defaults: {local_checks: false, retries: 0}")
+    cli("bench", write(rows()), "--fit", "10", "--test", "10")
+    server.fault = lambda request: error(503, "Down")
+    run = cli("bench", "questions.jsonl", "--fit", "10", "--test", "16")
+    assert run.status == 0 and "6 rows failed" in run.err
+    run = cli("bench", "questions.jsonl")
+    assert run.status == 1 and "Run the same command to go on" in run.err
+
+
+@pytest.mark.parametrize("on_decline", ["pass", "replace"])
+def test_a_right_decline_is_lost_only_if_the_route_replaces_it(server, cli, on_decline):
+    decline = "Our articles leave that one open, so a colleague will be in touch."
+    server.claims = lambda request: (
+        judges.verdict("no_claim", answers="declines")
+        if decline in prompt_of(request)
+        else judges.verdict(("supported", [1]))
+    )
+    given = [
+        row | {"response": row["context"] if i % 4 else decline, "correct": True}
+        for i, row in enumerate(rows())
+    ]
+    route = {"local_checks": False, "judge": "openai/judge", "on_decline": on_decline}
+    Path("mstack.yaml").write_text(json.dumps({"defaults": route}))
+    out = cli("bench", write(given)).out
+    ours = table(cli)[1]["your route"]
+    assert (ours["right_out"] == 1) == (on_decline == "pass") != ("With on_decline: pass" in out)
+    assert ours["brier"] == pytest.approx(0.05**2)
+
+
+def test_judge_gate_is_not_billed_for_an_answer_that_it_did_not_read(server, cli):
+    script(server, "Leeds")
+    server.reply = lambda request: (
+        f"Depot {number(request)} is in Leeds." if number(request) % 4 else "I don't know."
+    )
+    (task,) = json.loads(cli("bench", write(rows()), "--json").out)["tasks"].values()
+    gate = task["route"]["systems"]["Judge-Gate"]
+    spent = gate["answering_tokens"] + gate["judging_tokens"]
+    assert task["pairs"]["Judge-Gate"]["theirs"]["tokens"] == pytest.approx(spent, abs=0.01)
+
+
+def test_a_grader_that_fails_everything_is_named_before_the_run_and_turns_nothing_off(server, cli):
+    script(server, "Leeds")
+    wordy = [
+        row | {"reference": "You will find this depot on the edge of Leeds.", "note": 1} for row in rows()
+    ]
+    dry = cli("bench", write(wordy), "--dry-run").out
+    assert "The references are long" in dry and "Ignoring these columns: note" in dry
+    out = cli("bench", "questions.jsonl").out
+    assert "# No change is advised" in out and recommended(out)["routes"]["help: desk"]["revise"] == "auto"
+
+
+def test_given_responses_with_no_judge_named_are_told_so_before_the_run(server, cli):
+    given = write([row | {"response": "In Leeds."} for row in rows()])
+    assert "set judge: openai/scripted" in cli("bench", given, "--dry-run").out
+    Path("mstack.yaml").write_text("defaults: {judge: openai/judge}")
+    assert "set judge" not in cli("bench", given, "--dry-run").out

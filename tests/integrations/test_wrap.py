@@ -10,7 +10,7 @@ import openai
 import pytest
 
 import mstack
-from mstack.integrations.sources import states_facts
+from mstack.loop.message_sources import states_facts
 from tests import world
 from tests.conftest import stack
 from tests.serve.test_compatible import ASK, disagrees

@@ -12,7 +12,7 @@ from pathlib import Path
 from mstack.episode import Message
 from mstack.errors import InputError
 from mstack.integrations.dialects.base import content_of, picked, titled, tool_call, tool_turns
-from mstack.integrations.sources import ATTACHED
+from mstack.loop.message_sources import ATTACHED
 from mstack.providers.base import last_said, text_of
 from mstack.providers.replies import Json
 from mstack.text.documents.extract import extract

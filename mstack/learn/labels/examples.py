@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from mstack.errors import InputError
 from mstack.hashing import hashed
 from mstack.learn.certify import kinds
 from mstack.learn.certify.testing import is_fitting
+from mstack.loop.message_sources import sources_in, with_message_sources
 from mstack.request import Request, content_hash, from_log, from_row, label_of
 from mstack.rows import Row, read_rows, refuse
 from mstack.store.draws import Draws
@@ -125,11 +126,14 @@ def from_draws(log: Log, name: str, route: Route, kind: str) -> Examples:
     return replace(_split(examples, kind, "random draws from the log", unit, notes), draws=draws)
 
 
-def from_file(path: Path, route: Route, context: Context | None) -> Examples:
+def from_file(
+    path: Path, route: Route, context: Context | None, sources_in_messages: bool = False
+) -> Examples:
     """The examples in a question file.
 
     Raises InputError for bad rows, or for a mix of the two kinds. `context` replaces the route's documents
-    for rows that have none of their own.
+    for rows that have none of their own. With `sources_in_messages`, system and tool messages are sources,
+    as they are for the wrapper.
     """
     rows, ignored = read_rows(path)
     notes = [f"Ignoring these columns: {', '.join(sorted(ignored))}."] if ignored else []
@@ -141,6 +145,10 @@ def from_file(path: Path, route: Route, context: Context | None) -> Examples:
         except InputError as error:
             problems.append((row.line, error))
     refuse(path, problems)
+    if sources_in_messages:
+        found = {number: _as_wrapped(example, route) for number, example in found.items()}
+    else:
+        notes += on_unused_messages([example.request for example in found.values()], route)
     lines = {example.request.kind: rows[number].line for number, example in found.items()}
     if len(lines) > 1:
         raise InputError(
@@ -170,6 +178,25 @@ def from_file(path: Path, route: Route, context: Context | None) -> Examples:
     if shared_groups and any("group" in row.fields for row in rows):
         unit = "group"
     return _split(examples, next(iter(lines)), path.name, unit, notes)
+
+
+def _as_wrapped(example: Example, route: Route) -> Example:
+    """The example with the sources that the wrapper would find in its messages. It keeps its group."""
+    request = with_message_sources(example.request, route)
+    if request is example.request:
+        return example
+    return replace(example, request=request, id=hashed([example.id, list(request.sources or ())]))
+
+
+def on_unused_messages(requests: Iterable[Request], route: Route) -> list[str]:
+    """A note if some of a file's rows have messages that the wrapper would take as sources."""
+    count = sum(bool(sources_in(request, route)) for request in requests)
+    note = (
+        f"{count} rows have facts in their system or tool messages. As with mstack.answer, those are not "
+        "taken as sources. If you serve such requests through the wrapper or the server, pass "
+        "--sources-in-messages."
+    )
+    return [note] if count else []
 
 
 class _Reader:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from mstack.config import Route
 from mstack.episode import Message
 from mstack.providers.base import text_of
+from mstack.request import Request
+from mstack.text.documents.sources import Retrieved, sources_of
 from mstack.text.documents.statements import statements
 
 _INSTRUCTS = re.compile(
@@ -35,6 +39,24 @@ def states_facts(text: str) -> bool:
     said = (one.text.rpartition(": ")[2] for one in found if one.form != "heading")
     return any(one.form == "row" for one in found) or any(
         len(one.split()) >= _LEAST_WORDS and not _INSTRUCTS.match(one) for one in said
+    )
+
+
+def sources_in(request: Request, route: Route) -> dict[str, str]:
+    """The request's messages that are sources. System messages count only if it has no other source."""
+    return in_messages(request.messages, "never" if request.is_sourced(route) else route.system_is_source)
+
+
+def with_message_sources(request: Request, route: Route) -> Request:
+    """Add the messages that are sources to a request. The route must have its approved changes."""
+    if not (found := sources_in(request, route)):
+        return request
+    is_still_to_ask = route.retriever and request.sources is None
+    return replace(
+        request,
+        sources={**sources_of(route, request.sources), **found},
+        are_in_messages=not request.is_sourced(route),
+        retrieved=Retrieved() if is_still_to_ask else request.retrieved,
     )
 
 
