@@ -23,7 +23,7 @@ async def computed_or(
     """Run work that comes before the reply on the model thread, through `run`.
 
     With `on_checker_failure: pass` it may take half of the time that is left, as the reply needs the rest.
-    After that `without_models` stands in for it, and the request's check counts as failed.
+    After that `without_models` stands in for it, and only a claims judge can still check the reply.
     """
     clock = current_clock()
     if route.on_checker_failure != "pass" or not clock or is_batch_work.get():

@@ -80,6 +80,11 @@ def current_clock() -> Clock | None:
     return _current.get()
 
 
+def was_crowded_out() -> bool:
+    """Whether overload has stopped some of the current request's work."""
+    return bool((clock := _current.get()) and clock.refusal)
+
+
 def seconds_left() -> float | None:
     """The seconds until the current request's cap, or None outside a request."""
     return clock.left() if (clock := _current.get()) else None
@@ -93,7 +98,7 @@ class Clock:
         self._started = time.monotonic()
         self.deadline = self._started + limit
         self.credits: list[Callable[[], float]] = []
-        self.refusal: Overloaded | None = None  # why the model thread gave up on some of the request's work
+        self.refusal: Overloaded | None = None  # why overload stopped some of the request's work
 
     def left(self) -> float:
         """The seconds until the cap. It is negative once the cap has passed."""

@@ -30,20 +30,28 @@ def refuse_the_hopeless(line: Sequence[Job]) -> None:
             # A rate that is remembered may be stale, so alone it refuses nothing. The job measures it anew.
             is_too_large = job.remaining(only_firm=True) > _DOUBT * left
             if is_too_large or (ahead and ahead + needs > left):
-                job.error = job.clock.refusal = _refusal(own, ahead, job.clock.limit)
+                job.error = job.clock.refusal = _refusal(own, job.served, ahead, job.clock.limit)
                 _sheds_until = _sheds_until if is_too_large else time.monotonic() + ahead
                 continue
         ahead += own
 
 
-def _refusal(own: float, ahead: float, cap: float) -> Overloaded:
+def _refusal(own: float, served: float, ahead: float, cap: float) -> Overloaded:
     waits = f" after {ahead:.1f} s of other requests' work" if ahead else ""
-    advice = "Send less text, or raise the cap." if own > cap else "Try again shortly."
+    advice = "Send less text, or raise the cap." if served + own > cap else "Try again shortly."
     return Overloaded(
         f"The local checks need about {own:.1f} s more{waits}, and cannot finish within the time cap of "
         f"{cap:g} s (budget.timeout_s). {advice}",
         math.ceil(ahead or own),
     )
+
+
+def note_a_lost_wait(job: Job, seconds: float) -> None:
+    """Blame overload if a job's cap has passed `seconds` after it came, and it spent half the cap in line."""
+    clock, waited = job.clock, seconds - job.served_so_far()
+    if clock and not job.is_batch and clock.left() <= 0 and waited > clock.limit / 2:
+        said = f"The local checks were kept waiting for most of the time cap of {clock.limit:g} s."
+        clock.refusal = clock.refusal or Overloaded(f"{said} Try again shortly.")
 
 
 def shedding(jobs: Sequence[Job]) -> float:

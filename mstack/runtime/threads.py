@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from mstack.errors import MStackError
-from mstack.runtime import turns
+from mstack.runtime import overload, turns
 from mstack.runtime.clock import Clock, current_clock, excused, is_batch_work, setup, setup_seconds
 from mstack.runtime.jobs import Account, Job
 
@@ -102,10 +102,14 @@ async def compute(function: Callable[..., T], *args: Any, may_share: bool = Fals
     job = Job(functools.partial(function, *args), _account(), current_clock(), is_batch_work.get())
     # A recording's timing and last digits must not depend on other jobs.
     job.may_share = may_share and not job.is_batch
+    queued = time.monotonic() - setup_seconds()
     try:
         with excused((lambda: time.monotonic() - job.served_so_far()) if job.is_batch else setup_seconds):
             found: T = await asyncio.wrap_future(turns.submit(job))
             return found
+    except asyncio.CancelledError:
+        overload.note_a_lost_wait(job, time.monotonic() - setup_seconds() - queued)
+        raise
     finally:
         turns.abandon(job)
 

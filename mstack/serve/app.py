@@ -140,9 +140,9 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int, warms: bool 
         async def work() -> None:
             size = size_of_json(body) if dialect is CHAT else math.inf  # a translation may read a PDF
             valid, chat = await in_thread_if_long(size, validated, body, dialect, fetches)
+            admit(route, chat)
             await answering.answer(name, route, dialect, valid, chat, owner, betas, parts.put_nowait, headers)
 
-        admit(route)
         task = flow.begin(request, work())
         if body.get("stream"):
             return await flow.stream(task, parts, dialect, headers)
@@ -179,6 +179,8 @@ def create(stack: Stack, keys: Sequence[str], max_in_progress: int, warms: bool 
         body = await _read(request, Check)
         name = route_named(routes, body.model or (next(iter(routes)) if len(routes) == 1 else "default"))
         route = routes[name]
+        if not (route.local_checks or route.has_judge(False) or route.checkers.grounding):
+            raise Refusal(400, f"The route '{name}' has no local checks, and names no judge to check with.")
 
         async def work() -> Json:
             asked = await asyncio.to_thread(

@@ -11,11 +11,14 @@ from mstack.config import Route
 from mstack.errors import Overloaded
 from mstack.learn.engine import LearningEngine
 from mstack.loop.hooks import Finished, Hook
+from mstack.loop.message_sources import in_messages
 from mstack.loop.precision import providers_in_precision, route_in_precision
 from mstack.loop.warming import warm
 from mstack.providers import gate
+from mstack.providers.replies import Json
 from mstack.result import Result
 from mstack.runtime import overload, turns
+from mstack.runtime.short import SHORT, size_of_json
 from mstack.runtime.threads import hand_over
 
 _RETRY_S = 30  # after a model could not be loaded
@@ -54,23 +57,35 @@ class Readiness:
             return Overloaded(f"The models of the route '{cold[0]}' are not loaded yet.")
         if seconds := overload.shedding(turns.waiting()):
             return Overloaded("The local checks are overloaded.", math.ceil(seconds))
-        return next(filter(None, map(_lateness, self._routes.values())), None)
+        return next(filter(None, (_lateness(one, one.local_checks) for one in self._routes.values())), None)
 
 
-def admit(route: Route) -> None:
-    """Raise Overloaded before a reply is paid for that could hardly be checked in time.
+def admit(route: Route, chat: Json) -> None:
+    """Raise Overloaded before a reply to this chat request is paid for that could hardly be checked in time.
 
     A route that may send its replies out unchecked is never refused.
     """
     is_strict = route.on_checker_failure != "pass" and route.mode != "shadow" and route.release != "at_once"
-    if is_strict and (late := _lateness(route)):
+    needs_local_models = route.local_checks and not _is_left_to_the_judge(route, chat)
+    if is_strict and (late := _lateness(route, needs_local_models)):
         raise late
 
 
-def _lateness(route: Route) -> Overloaded | None:
+def _is_left_to_the_judge(route: Route, chat: Json) -> bool:
+    """Whether a request needs no local model, as its sources are in its messages and the judge reads them."""
+    has_others = route.docs or route.beliefs or route.retriever or (chat.get("mstack") or {}).get("context")
+    checks = route.verifiers, route.signals, route.tiny_prm, route.checkers.grounding, route.novelty
+    has_checks = any(checks) or route.known_limitations or route.samples[0] > 1
+    if has_others or has_checks or not (route.has_judge(True) and route.judges_claims):
+        return False
+    messages = [message for message in chat.get("messages") or () if "role" in message]  # not yet validated
+    return size_of_json(messages) <= SHORT and bool(in_messages(messages, route.system_is_source))
+
+
+def _lateness(route: Route, needs_local_models: bool) -> Overloaded | None:
     """An error if a request of this route would spend over half of its cap in line, or else None."""
     cap = route.budget.timeout_s
-    if route.local_checks and (seconds := overload.backlog(turns.waiting())) > cap / 2:
+    if needs_local_models and (seconds := overload.backlog(turns.waiting())) > cap / 2:
         said = (
             f"The local checks are {seconds:.1f} s behind, and the time cap is {cap:g} s. Try again shortly."
         )

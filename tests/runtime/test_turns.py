@@ -10,8 +10,9 @@ import torch
 import transformers
 
 from mstack.errors import MStackError, OutOfTime, Overloaded
-from mstack.runtime import batching, threads, turns
+from mstack.runtime import batching, overload, threads, turns
 from mstack.runtime.clock import Clock, is_batch_work
+from mstack.runtime.jobs import Account, Job
 from mstack.runtime.speedups import first_token_only, quickened
 from tests.doors import eventually
 
@@ -63,6 +64,16 @@ def test_a_request_of_many_small_jobs_is_a_large_one():
     first = done.index("few")
     assert done[first : first + 10] == ["few"] * 10
     many.cancel()
+
+
+@pytest.mark.parametrize(("served", "advice"), [(0, "Try again shortly."), (5, "Send less text")])
+def test_the_advice_of_a_refusal_counts_the_work_that_is_done_already(served, advice):
+    job = Job(list, Account(), Clock(10))
+    job.clock.deadline -= 6
+    job.served = served
+    job.expect("rest", 7, is_firm=True)
+    overload.refuse_the_hopeless([job])
+    assert advice in str(job.error)
 
 
 def test_work_that_cannot_finish_is_refused_long_before_its_cap():

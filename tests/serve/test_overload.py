@@ -160,6 +160,36 @@ def test_a_route_that_fails_open_answers_from_its_sources_though_no_model_can_ru
     assert FACT in str(server.requests[-1])
 
 
+@pytest.mark.parametrize(("days", "action"), [(14, "emit"), (90, "abstain")])
+def test_a_route_that_fails_open_still_asks_its_judge_though_no_local_model_can_run(server, days, action):
+    server.says(f"Thanks! Refunds are paid within {days} days.")
+    context = [FACT, *(f"Shelf {n} holds hats. " * 30 for n in range(40))]
+    with serving(8, on_checker_failure="pass", revise="never") as web, stuck():
+        found = web.post("/v1/chat/completions", json=CHAT | {"mstack": {"context": context}}).json()[
+            "mstack"
+        ]
+    assert (found["action"], found["checked"]) == (action, True)
+    assert found["warnings"] == ["The local models were too busy, so only the judge checked."]
+
+
+def test_a_request_that_only_the_judge_reads_is_served_while_the_local_checks_are_behind(server):
+    server.says(f"Thanks! {FACT}")
+    told = CHAT | {"messages": [{"role": "system", "content": FACT}, *CHAT["messages"]]}
+    with serving(4) as web, stuck(), ThreadPoolExecutor() as pool:
+        waiting = pool.submit(check, web, 1)
+        eventually(lambda: web.get("/ready").status_code == 503)
+        found = web.post("/v1/chat/completions", json=told).json()["mstack"]
+        late = waiting.result()
+    assert (found["action"], found["checked"]) == ("emit", True)
+    assert late.status_code == 429 and "kept waiting" in late.text and late.headers["retry-after"]
+
+
+def test_a_check_that_nothing_could_make_is_the_callers_error(server):
+    with serving(60, local_checks=False) as web:
+        reply = check(web, 1)
+    assert reply.status_code == 400 and "names no judge" in reply.text
+
+
 def test_ready_waits_until_each_model_has_run_in_the_pinned_precision(server, monkeypatch):
     ran = []
     monkeypatch.setattr(Certificates, "pinned_precision", lambda *_: "float32")

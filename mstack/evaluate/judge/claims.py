@@ -23,6 +23,7 @@ from mstack.providers.base import estimate_tokens, text_of
 from mstack.providers.failures import TooLong
 from mstack.providers.meter import Meter, OverBudget
 from mstack.runtime.batching import batched
+from mstack.runtime.clock import was_crowded_out
 from mstack.runtime.short import batched_if_long, off_the_model_thread
 from mstack.text.claims.parts import parts
 
@@ -59,7 +60,8 @@ async def with_brief(
     The brief is longer than the conversation, so a model that could answer may still refuse it.
     """
     size, most = work_of(answer, evidence, route), math.inf
-    shown = await batched_if_long(size, brief, answer, claims, evidence, route)
+    run = off_the_model_thread if size < math.inf and was_crowded_out() else batched_if_long
+    shown = await run(size, brief, answer, claims, evidence, route)
     while True:
         try:
             return await use(shown)

@@ -18,7 +18,7 @@ from mstack.loop.moves.tools import Tools
 from mstack.loop.moves.views import distinct
 from mstack.loop.overload import computed_or
 from mstack.request import Request
-from mstack.runtime.clock import is_batch_work
+from mstack.runtime.clock import is_batch_work, was_crowded_out
 from mstack.runtime.short import SHORT
 from mstack.text.documents import folders
 from mstack.text.documents.corpus import Corpus
@@ -65,6 +65,7 @@ async def with_sources(
     if corpus.postponed:
         count = len(corpus.postponed)
         tools.meter.notes.append(f"Documents still being indexed, and so searched by words first: {count}.")
+    corpus = corpus.without_embedder() if was_crowded_out() else corpus
     return replace(tools, corpus=corpus, retrieved=found, sources=corpus.excerpts(found))
 
 

@@ -64,6 +64,12 @@ class Corpus:
         corpus.postponed, corpus._vectors = postponed, None
         return corpus
 
+    def without_embedder(self) -> Corpus:
+        """A copy that searches by words alone."""
+        corpus = copy.copy(self)
+        corpus.embedder = None
+        return corpus
+
     def needs_a_model(self, k: int) -> bool:
         """Whether a search for `k` passages runs the embedder. It does not if there are no more than `k`."""
         return bool(self.embedder) and len(self.passages) > k
