@@ -26,7 +26,7 @@ VERSIONS = {
     "sample signals": 2,  # monitor/
     "judging": 3,  # evaluate/judge/
     "verifiers": 1,  # evaluate/verifiers/
-    "moves": 3,  # loop/ and providers/
+    "moves": 4,  # loop/ and providers/
     "decision rules": 2,  # control/ and prior/
 }
 GRADING_VERSION = 2  # learn/labels/. It is in the grader's entry, as another grader voids no recording

@@ -17,7 +17,7 @@ _OPENS_AS_CODE = re.compile(
 )
 _GIVES = re.compile(r"[ \t#]*(?:={1,2}>|==?|->|➞|→|(?:should )?returns?|\r?\n)[ \t]*")
 NAMED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_DEFINES = (*NAMED, ast.Import, ast.ImportFrom, ast.Try, ast.Assign, ast.AnnAssign)
+DEFINES = (*NAMED, ast.Import, ast.ImportFrom, ast.Try, ast.Assign, ast.AnnAssign)
 _MOST_EXAMPLES, _LONGEST = 20, 400  # characters in a call, or in its result
 
 
@@ -63,60 +63,30 @@ def top_level(text: str) -> list[ast.stmt]:
     return [node for tree in trees if isinstance(tree, ast.Module) for node in tree.body]
 
 
+def placed(text: str) -> tuple[list[ast.stmt], dict[ast.stmt, tuple[int, int]]]:
+    """The text's top-level statements, and the span of the lines of every statement, with its decorators."""
+    top, spans = [], {}
+    for (start, end), tree in zip(blocks(text), map(parsed, python_in(text)), strict=True):
+        if isinstance(tree, str):
+            continue
+        top += tree.body
+        lines = [start, *(start + mark.end() for mark in re.finditer(r"\r\n?|\n", text[start:end])), end]
+        for node in ast.walk(tree):
+            if isinstance(node, ast.stmt):
+                first = lines[min(one.lineno for one in (node, *getattr(node, "decorator_list", ()))) - 1]
+                spans[node] = first, first + len(text[first : lines[node.end_lineno or 0]].rstrip())
+    return top, spans
+
+
 def parts(text: str) -> dict[str, tuple[int, int]]:
     """The span of each top-level function and class, with its decorators, by name."""
-    found = {}
-    for (start, end), tree in zip(blocks(text), map(parsed, python_in(text)), strict=True):
-        lines = [start, *(start + mark.end() for mark in re.finditer(r"\r\n?|\n", text[start:end])), end]
-        for node in tree.body if isinstance(tree, ast.Module) else ():
-            if isinstance(node, NAMED):
-                first = lines[min(one.lineno for one in (node, *node.decorator_list)) - 1]
-                found[node.name] = first, first + len(text[first : lines[node.end_lineno or 0]].rstrip())
-    return found
-
-
-def replaced(text: str, block: tuple[int, int], fix: str) -> str:
-    """The text with the code of `fix` in place of one of its blocks."""
-    code = textwrap.indent(python_in(fix)[0].strip("\n") + "\n", _indent(text[slice(*block)]))
-    return text[: block[0]] + code + text[block[1] :]
-
-
-def _indent(code: str) -> str:
-    return str(re.findall(r"[ \t]*(?=\S)", code)[0])
-
-
-def merged(text: str, fix: str) -> str:
-    """The text with the functions and classes that `fix` changes, and the definitions that it adds.
-
-    The rest stays byte for byte.
-    """
-    ours, theirs = parts(text), parts(fix)
-    same = ours.keys() & theirs.keys()
-    if not same:  # as when a test calls it by another name
-        return replaced(text, blocks(text)[0], fix)
-    existing = set(map(ast.dump, top_level(text)))
-    new = [node for node in top_level(fix) if isinstance(node, _DEFINES) and ast.dump(node) not in existing]
-    changed = {node.name for node in new if isinstance(node, NAMED)}
-    written = {name: textwrap.dedent(fix[slice(*theirs[name])]) for name in changed}
-    # What is added goes just before the first part that may need it.
-    added = [
-        written[node.name] if isinstance(node, NAMED) else ast.unparse(node)
-        for node in new
-        if getattr(node, "name", None) not in same
-    ]
-    first = min(same, key=ours.__getitem__)
-    for name in sorted(same, key=ours.__getitem__, reverse=True):
-        a, b = ours[name]
-        indent = _indent(text[a:b])
-        before = "".join(f"{code}\n\n" for code in added if name == first)
-        own = textwrap.indent(written[name], indent) if name in changed else text[a:b]
-        text = text[:a] + textwrap.indent(before, indent) + own + text[b:]
-    return text
+    top, spans = placed(text)
+    return {node.name: spans[node] for node in top if isinstance(node, NAMED)}
 
 
 def definitions(text: str) -> str:
     """The Python of a message without what only shows it off: top-level calls, loops and asserts."""
-    return "\n".join(ast.unparse(node) for node in top_level(text) if isinstance(node, _DEFINES))
+    return "\n".join(ast.unparse(node) for node in top_level(text) if isinstance(node, DEFINES))
 
 
 def without_demonstration(text: str) -> str:
@@ -125,7 +95,7 @@ def without_demonstration(text: str) -> str:
     for tree in map(parsed, python_in(text)):
         body = tree.body if isinstance(tree, ast.Module) else []
         last = max((i for i, node in enumerate(body) if isinstance(node, NAMED)), default=0)
-        kept += [node for i, node in enumerate(body) if i < last or isinstance(node, _DEFINES)]
+        kept += [node for i, node in enumerate(body) if i < last or isinstance(node, DEFINES)]
     return "\n".join(map(ast.unparse, kept))
 
 
@@ -138,7 +108,7 @@ def shape(text: str) -> str:
     """A key that is equal for replies that differ only in comments, docstrings, layout and demonstration."""
     tree = ast.Module(top_level(text), [])
     if any(isinstance(node, ast.FunctionDef | ast.ClassDef) for node in tree.body):
-        tree.body = [node for node in tree.body if isinstance(node, _DEFINES)]
+        tree.body = [node for node in tree.body if isinstance(node, DEFINES)]
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node) is not None:
             del node.body[0]

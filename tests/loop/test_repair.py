@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mstack.text.code import merged
+from mstack.text.merging import merged
 from tests.conftest import moves, stack
 from tests.server import prompt_of
 
