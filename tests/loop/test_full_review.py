@@ -111,6 +111,15 @@ def test_two_close_answers_start_it(server):
     assert "close_candidates" in local_stack(samples=[4]).answer(LOCKER).review.triggers
 
 
+def test_a_new_answer_is_written_under_the_system_prompt(server):
+    system = {"role": "system", "content": "Be brief."}
+    server.reply = lambda r: RIGHT if "It is vague" in prompt_of(r) else "Refunds are paid."
+    reviews(server, opinion(6.9, critique="It is vague."), opinion(9))
+    result = mstack.answer([system, {"role": "user", "content": REFUND}], context=POLICY, stakes="high")
+    again = next(request for request in server.requests if "It is vague" in prompt_of(request))
+    assert (result.text, again["messages"][0]) == (RIGHT, system)
+
+
 def test_under_seven_it_revises_and_reviews_the_new_answer(server):
     server.reply = lambda r: RIGHT if "It is vague" in prompt_of(r) else "Refunds are paid."
     reviews(server, opinion(6.9, critique="It is vague."), opinion(9))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mstack.config import render
@@ -17,6 +18,7 @@ from mstack.loop.moves.verify import judged
 from mstack.runtime.batching import batched
 from mstack.text.claims.edits import is_whole_without, splice
 from mstack.text.documents.statements import is_json
+from mstack.text.reworking import sound_until, without_repeats
 from mstack.text.words import wording
 
 _MOST_REWRITES = 4
@@ -64,15 +66,17 @@ async def adopt(text: str, episode: Episode, tools: Tools) -> Episode:
 async def _rework(step: Step, draft: Draft, episode: Episode, tools: Tools) -> str:
     """Keep the answer up to a wrong step, and ask for a new ending, as all that followed rested on that step.
 
+    A result that the answer states ahead of its working rests on it too, so the cut may come earlier.
     It returns "" if the new ending is incomplete or says nothing.
     """
-    earlier = draft.sample.text[: step.start]
-    quoted = {"earlier": earlier.strip(), "step": step.text, "why": step.rationale}
+    answer, start = draft.sample.text, step.start or 0
     question = in_conversation(episode.question, tools.conversation)
-    ending = await _ask(
-        render(episode.route.prompt("rework"), question, tools.sources, **quoted), episode, tools
-    )
-    rest = ending.text.strip().removeprefix(earlier.strip()).strip()  # models often start again from the top
+    cut = sound_until(answer, start, "\n".join([question, *tools.sources]))
+    earlier = answer[:cut]
+    quoted = {"earlier": earlier.strip(), "step": answer[cut:start] + step.text, "why": step.rationale}
+    prompt = render(episode.route.prompt("rework"), question, tools.sources, **quoted)
+    ending = await _ask(prompt, episode, tools, tools.instructions)
+    rest = without_repeats(ending.text, earlier)
     says_something = unassessed(Sample(rest), episode.question).kind == "claims"
     return earlier + rest if ending.ending == "complete" and says_something else ""
 
@@ -85,9 +89,8 @@ async def _reconsider(review: Review, draft: Draft, episode: Episode, tools: Too
     else:
         why = review.critique or f"It scored lowest on {min(review.parts, key=review.parts.__getitem__)}."
     template = episode.route.prompt("reconsider")
-    reply = await _ask(
-        render(template, episode.question, tools.sources, answer=draft.sample.text, why=why), episode, tools
-    )
+    prompt = render(template, episode.question, tools.sources, answer=draft.sample.text, why=why)
+    reply = await _ask(prompt, episode, tools, tools.instructions)
     return reply.text if reply.ending == "complete" else ""
 
 
@@ -127,8 +130,12 @@ async def _rewrite(claim: Claim, draft: Draft, episode: Episode, tools: Tools) -
     return first.statement if is_a_fragment and len(draft.claims) > 1 else text
 
 
-async def _ask(prompt: str, episode: Episode, tools: Tools) -> Sample:
-    (reply,) = await tools.meter.draw(episode.route, [{"role": "user", "content": prompt}], greedy_first=True)
+async def _ask(prompt: str, episode: Episode, tools: Tools, instructions: Sequence[str] = ()) -> Sample:
+    """The model's reply to a prompt, under any of the caller's instructions that the prompt lacks."""
+    messages = [{"role": "user", "content": prompt}]
+    if lacking := [text for text in instructions if text not in prompt]:
+        messages.insert(0, {"role": "system", "content": "\n\n".join(lacking)})
+    (reply,) = await tools.meter.draw(episode.route, messages, greedy_first=True)
     return reply
 
 
