@@ -52,6 +52,7 @@ def test_mending_is_told_the_truth_and_the_correction_goes_out(server):
         ["sample", "verify", "revise", "emit"],
         None,
     )
+    assert TRUTH in result.trace[1].steps[0].rationale
     assert TRUTH in prompt_of(next(request for request in server.requests if asks(request, "mend")))
 
 
