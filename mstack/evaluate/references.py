@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from mstack.episode import Claim
+from mstack.text.claims.fences import lines_of_words
 from mstack.text.references import Reference, links, marks, phones, without_marks
 
 _A_MESSAGE = re.compile(r"(?:system|developer|tool):\d+")  # the id of a source that is a message
@@ -22,6 +23,9 @@ _LABEL = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _NATIONAL = 9  # the last digits of a phone number, which are the same with or without a country code
+DIALLED = re.compile(r" ?\((?:tel|sms):(?P<number>\+?[\d.-]+)[^()\s]*\)")  # the target of a link to a phone
+# Hosts that stand for the reader's own. One that is missed here must be in the sources.
+_PLACEHOLDER = re.compile(r"(?:^|\.)(?:example\.(?:com|org|net)$|your|my)|^localhost$|^[\d.]+$")
 
 
 def with_references_checked(
@@ -35,7 +39,31 @@ def with_references_checked(
         return claim
     known = [*sources, *sources.values(), said_by_user]
     faults = (*_invented(without_marks(claim.text), known), *_miscited(claim, sources, order))
-    return replace(claim, verdict="unsupported", score=0.0, citations=[], why=faults[0]) if faults else claim
+    return _failed(claim, faults[0]) if faults else claim
+
+
+def with_fence_checked(claim: Claim, sources: Mapping[str, str], said_by_user: str) -> Claim:
+    """The claim, made `unsupported` if it is a plain fence whose words give an invented site or phone number.
+
+    Examples fill in paths and make up numbers. So only a link's host counts, and a full phone number.
+    """
+    known = [*sources, *sources.values(), said_by_user]
+    for line in lines_of_words(claim.text):
+        for link in links(line):
+            written, host = line[link.start : link.end], re.split(r"[/:?#]", link.target)[0].split("@")[-1]
+            is_an_address = re.search(r"://|@|^www\.", written) and not _PLACEHOLDER.search(host)
+            if is_an_address and not any(_has_link(source, host) for source in known):
+                return _failed(claim, f"No source has the address {written}.")
+        for phone in phones(line):
+            written = line[phone.start : phone.end]
+            is_full = len(phone.target) >= _NATIONAL and re.match(r"[+(0]|\d{1,3}-", written)
+            if is_full and not any(_has_phone(source, written, phone.target) for source in known):
+                return _failed(claim, f"No source has the phone number {written}.")
+    return claim
+
+
+def _failed(claim: Claim, why: str) -> Claim:
+    return replace(claim, verdict="unsupported", score=0.0, citations=[], why=why)
 
 
 def _invented(text: str, known: Sequence[str]) -> Iterator[str]:
@@ -47,6 +75,12 @@ def _invented(text: str, known: Sequence[str]) -> Iterator[str]:
         written = text[phone.start : phone.end]
         if not any(_has_phone(source, written, phone.target) for source in known):
             yield f"No source has the phone number {written}."
+    for link_target in DIALLED.finditer(text):
+        digits = re.sub(r"\D", "", link_target["number"])
+        # A number that the link shows was checked above, and may lack the target's country code.
+        is_shown = any(digits.endswith(phone.target.lstrip("0")) for phone in phones(DIALLED.sub("", text)))
+        if not (is_shown or any(_has_phone(source, digits, digits) for source in known)):
+            yield f"No source has the phone number {link_target['number']}."
 
 
 def _has_link(source: str, target: str) -> bool:

@@ -20,9 +20,9 @@ from mstack.runtime.hub import revision
 
 # Raise a part's version when its outputs change for any input. tests/golden/ fails if you forget.
 VERSIONS = {
-    "claim splitting": 3,  # text/claims/
+    "claim splitting": 4,  # text/claims/
     "document retrieval": 2,  # text/documents/
-    "grounding checks": 4,  # evaluate/local/
+    "grounding checks": 5,  # evaluate/local/
     "sample signals": 2,  # monitor/
     "judging": 3,  # evaluate/judge/
     "verifiers": 1,  # evaluate/verifiers/

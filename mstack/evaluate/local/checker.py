@@ -9,6 +9,7 @@ from mstack.config.sections import Checkers
 from mstack.episode import Claim, Draft, Sample
 from mstack.evaluate.checker import Evidence, Findings
 from mstack.evaluate.local.grounding import ground
+from mstack.evaluate.local.layout import as_laid_out
 from mstack.evaluate.local.relevance import relevance_signals
 from mstack.providers.meter import Meter
 from mstack.runtime.batching import batched
@@ -34,7 +35,8 @@ class LocalChecker:
 
     def _findings(self, question: str, answer: str, claims: Sequence[Claim], evidence: Evidence) -> Findings:
         assert evidence.corpus is not None
+        claims, rows = as_laid_out(claims, answer, evidence.corpus)
         # Grounding credits the figures and names of a question, and a belief is no evidence.
-        grounded = ground(claims, evidence.corpus, removed(question, self.beliefs), self.models)
+        grounded = ground(claims, evidence.corpus, removed(question, self.beliefs), self.models, rows)
         draft = Draft(Sample(answer), "claims", grounded, asides=split(answer, question).asides)
         return Findings(grounded, signals=relevance_signals(draft, question, evidence.passages, self.models))

@@ -6,7 +6,8 @@ prose sums up and rephrases, so that test would fail most sound answers. The wor
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from mstack import prior
 from mstack.config.sections import Checkers
@@ -14,11 +15,14 @@ from mstack.episode import Citation, Claim
 from mstack.evaluate.local import word_checker
 from mstack.evaluate.local.entailment import CONTRADICTED, SAME_TOPIC, by_entailment, decide, denied
 from mstack.evaluate.local.prose import by_words
+from mstack.evaluate.local.tables import by_cells
+from mstack.evaluate.local.units import wrong_unit
 from mstack.evaluate.local.windows import Nearby, near_each, premise
-from mstack.evaluate.references import with_references_checked
+from mstack.evaluate.references import with_fence_checked, with_references_checked
 from mstack.runtime.turns import paced
 from mstack.text import questions
 from mstack.text.documents.corpus import Corpus
+from mstack.text.documents.rows import Cells
 from mstack.text.nli import checker_for, infer
 from mstack.text.words import wording
 
@@ -26,13 +30,24 @@ _MOST_BRIEF_WORDS = 30  # words in all of an answer's claims
 _OPPONENTS = 6  # statements near a claim that are tested for a contradiction
 
 
-def ground(claims: Sequence[Claim], corpus: Corpus, question: str, checkers: Checkers) -> tuple[Claim, ...]:
-    """The claims with their verdicts. Links, phone numbers and citation marks are checked exactly."""
+def ground(
+    claims: Sequence[Claim],
+    corpus: Corpus,
+    question: str,
+    checkers: Checkers,
+    rows: Mapping[int, Cells] | None = None,
+) -> tuple[Claim, ...]:
+    """The claims with their verdicts. Units, links, phone numbers and citation marks are checked exactly.
+
+    `rows` has the cells of the claims that are rows of a table, by each claim's start.
+    """
     reader = word_checker.name_for(checkers) if is_long(claims) else None
     stated = [i for i, claim in enumerate(claims) if claim.statement]
     found, prose = list(claims), dict[int, tuple[Claim, Nearby]]()
     for i, evidence in zip(paced(stated), near_each(corpus, [claims[i] for i in stated]), strict=True):
-        if decided := _ground(claims[i], evidence, corpus, question, checkers, is_prose=bool(reader)):
+        row = rows and rows.get(claims[i].start)
+        decided = (row and by_cells(claims[i], row, evidence)) or _by_units(claims[i], evidence, question)
+        if decided := decided or _ground(claims[i], evidence, corpus, question, checkers, bool(reader)):
             found[i] = decided
         else:
             prose[i] = claims[i], evidence
@@ -47,12 +62,20 @@ def ground(claims: Sequence[Claim], corpus: Corpus, question: str, checkers: Che
     sources = {document.id: document.text for document in corpus.documents}
     for i in paced(stated):
         found[i] = with_references_checked(found[i], sources, list(sources), question)
-    return tuple(found)
+    return tuple(one if one.statement else with_fence_checked(one, sources, question) for one in found)
 
 
 def is_long(claims: Sequence[Claim]) -> bool:
     """Whether the claims add up to long prose, which is checked word by word."""
     return sum(len(claim.text.split()) for claim in claims if claim.statement) > _MOST_BRIEF_WORDS
+
+
+def _by_units(claim: Claim, evidence: Nearby, question: str) -> Claim | None:
+    """The claim as `contradicted` if it has a source's figure in another unit. Else None."""
+    if not (fault := wrong_unit(claim.statement, evidence, question)):
+        return None
+    why, spot = fault
+    return decide(replace(claim, why=why), "contradicted", 0.0, (spot,))
 
 
 def _ground(

@@ -6,10 +6,10 @@ Neighbouring claims mostly rest on the same statements, so a page's evidence is 
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from mstack.evaluate.local.signs import spelt_out
 from mstack.evaluate.local.windows import Nearby, Window, premise
 from mstack.runtime.turns import paced
 from mstack.text.quantities import as_spelt_in, standard_dates
@@ -17,15 +17,6 @@ from mstack.text.quantities import as_spelt_in, standard_dates
 _PAGE = 1800  # characters, which is about 400 tokens
 _QUESTION = 240  # characters from the question's end
 _MOST_TRIED = 40  # statements that are tried for the room that is left
-# The model scores only words, so signs that decide a claim's meaning are spelt out.
-_SIGNS = {
-    re.compile("[✅✓✔☑]"): " yes ",
-    re.compile("[❌✗✘✖☒🚫⛔]"): " no ",
-    **{
-        re.compile(rf"(?:{sign}) ?(?=[$£€−-]?\d)"): f" {words} "
-        for sign, words in {"≤|<=": "at most", "≥|>=": "at least", "<": "under", ">": "over"}.items()
-    },
-}
 
 
 class Page(NamedTuple):
@@ -80,11 +71,4 @@ def _respelt(claim: str, evidence: Nearby) -> str:
 
 def in_words(text: str) -> str:
     """The text with its ticks, crosses and signs of comparison spelt out, and its dates in one form."""
-    for sign, words in _SIGNS.items():
-        text = sign.sub(words, text)
-    return standard_dates(text)
-
-
-def has_a_sign(claim: str) -> bool:
-    """Whether a claim has a tick, a cross or a sign of comparison."""
-    return any(sign.search(claim) for sign in _SIGNS)
+    return standard_dates(spelt_out(text))

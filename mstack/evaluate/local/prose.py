@@ -11,8 +11,9 @@ from mstack import prior
 from mstack.episode import Claim
 from mstack.evaluate.local.cells import misplaced
 from mstack.evaluate.local.entailment import CONTRADICTED, SAME_TOPIC, by_entailment, decide
-from mstack.evaluate.local.pages import Page, has_a_sign, in_words, pages
+from mstack.evaluate.local.pages import Page, in_words, pages
 from mstack.evaluate.local.qualifiers import swapped
+from mstack.evaluate.local.signs import has_a_sign
 from mstack.evaluate.local.windows import Nearby, Window, premise
 from mstack.evaluate.local.word_checker import Marks, mark
 from mstack.evaluate.local.words import WORD, worked_out

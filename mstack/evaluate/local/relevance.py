@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from mstack.config.sections import Checkers
 from mstack.episode import Claim, Draft
+from mstack.evaluate.local.grounding import is_long
 from mstack.evaluate.local.windows import value_terms
 from mstack.text import questions
 from mstack.text.claims import declines
@@ -39,7 +40,8 @@ def relevance_signals(
         "yes_or_no": float(is_polar),
         "question_coverage": _question_coverage(asked, frozenset() if is_polar else said, sources),
     }
-    if any("doubt" in claim.signals for claim in draft.claims):
+    has_rows = is_long(draft.claims) and any("cites_rows" in claim.signals for claim in draft.claims)
+    if has_rows or any("doubt" in claim.signals for claim in draft.claims):
         return signals
     if is_polar:
         stated = " ".join(claim.statement for claim in draft.claims)

@@ -13,6 +13,7 @@ from mstack.runtime.turns import checkpoint
 from mstack.text import questions
 from mstack.text.claims import declines, smalltalk
 from mstack.text.claims.clauses import clauses
+from mstack.text.claims.fences import unfenced
 from mstack.text.claims.parts import Part, parts
 from mstack.text.claims.roles import Role, blanked, has_a_reference, roles, withdrawn
 from mstack.text.claims.stances import STANCE
@@ -56,14 +57,16 @@ class Split(NamedTuple):
 def split(reply: str, query: str = "", allows_fiction: bool = False) -> Split:
     """What kind of reply this is, with its claims and its asides, all still unchecked.
 
-    Code is a claim with no statement: it is listed, and no check here can reach it. A reply that declines
-    keeps its other claims. With `allows_fiction`, all of a reply to a request for fiction is asides.
+    Code is a claim with no statement: it is listed, and no model reads it. Prose in a fence is no code.
+    A reply that declines keeps its other claims. With `allows_fiction`, all of a reply to a request for
+    fiction is asides.
     """
     if allows_fiction and smalltalk.asks_for_fiction(questions.core(query)):
         is_refused = any(declines.is_decline(part.text) for part in parts(reply)[:1])
         return Split(
             "declined" if is_refused else "chat", (), tuple(_as_claim(reply, p) for p in parts(reply))
         )
+    reply = unfenced(reply)
     hidden = withdrawn(reply)
     shown = blanked(reply, (part for part, _ in hidden))
     assigned = roles(shown, query)
