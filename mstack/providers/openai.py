@@ -8,6 +8,7 @@ import os
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl
 
 from pydantic_core import to_json
 
@@ -54,8 +55,11 @@ class OpenAI(ChatProvider):
         self.load()
         now = self.key() or "none", self._url() or "https://api.openai.com/v1"
         if now != self._made_with:
-            self._client, self._made_with = self._client.with_options(api_key=now[0], base_url=now[1]), now
-            self._target = _target_of(self._client, self._http)
+            base, _, query = now[1].partition("?")  # the SDK would put the path after the query
+            self._client = self._client.with_options(
+                api_key=now[0], base_url=base, set_default_query=dict(parse_qsl(query))
+            )
+            self._target, self._made_with = _target_of(self._client, self._http), now
         return self._client
 
     async def _parts(self, params: Json) -> AsyncGenerator[Json]:
@@ -101,7 +105,8 @@ def _target_of(client: Any, http: Any) -> tuple[Any, Any]:
     base, headers = client.base_url, http.headers.copy()
     for own in (client.auth_headers, client.default_headers):
         headers.update({name: value for name, value in own.items() if isinstance(value, str)})
-    return base.copy_with(raw_path=base.raw_path + b"chat/completions"), headers
+    url = base.copy_with(raw_path=base.raw_path + b"chat/completions")
+    return url.copy_merge_params(client.default_query), headers
 
 
 def _status_error(reply: Any) -> Exception:

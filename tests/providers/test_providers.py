@@ -17,6 +17,7 @@ from mstack.providers.base import Call
 from mstack.providers.pacing import retry_after
 from mstack.runtime.clock import Clock
 from mstack.runtime.threads import wait
+from tests import fakes
 from tests.conftest import KEY, POLICY, notes, stack
 from tests.server import Raw, choice, error, is_judge, token
 
@@ -57,6 +58,16 @@ def test_a_call_has_the_headers_that_the_sdk_itself_would_send(server, monkeypat
     assert {name: ours.get(name) for name in theirs.keys() - varying}.items() <= theirs.items()
     assert (ours["openai-organization"], ours["x-team"]) == ("org-1", "support")
     assert "openai-project" not in ours
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_query_in_the_base_url_goes_with_each_call(monkeypatch, stream):
+    monkeypatch.setenv("OPENAI_API_KEY", fakes.KEY)
+    with fakes.FakeOpenAI() as fake:
+        url = f"{fake.url}?api-version=2025-04-01&team=a%26b"
+        stack(model="openai/gpt-4o", base_url=url, samples=[1], stream=stream).answer(QUESTION)
+    assert {(seen.path, seen.status) for seen in fake.seen} == {("/v1/chat/completions", 200)}
+    assert all(seen.query == {"api-version": ["2025-04-01"], "team": ["a&b"]} for seen in fake.seen)
 
 
 def test_an_unknown_price_is_not_zero_and_litellm_knows_some(server):
