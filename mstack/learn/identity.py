@@ -29,7 +29,7 @@ VERSIONS = {
     "moves": 4,  # loop/ and providers/
     "decision rules": 2,  # control/ and prior/
 }
-GRADING_VERSION = 2  # learn/labels/. It is in the grader's entry, as another grader voids no recording
+GRADING_VERSION = 3  # learn/labels/. It is in the grader's entry, as another grader voids no recording
 NEED_DOCUMENTS = frozenset({"document retrieval", "grounding checks"})  # no other request uses these
 
 CHECKING = "way of checking"  # who has the last word on a claim. A route that checks only locally has none

@@ -109,6 +109,9 @@ def test_every_answer_to_an_unanswerable_question_is_wrong(server, grader):
         ("$18", ["18", "18 dollars", "She makes $18 in 2 days."], ["€18", "She has $18. She spends it and has $3."]),
         ("16 - 7 = 9\n#### 9", ["9", "The answer is 9. I checked it 3 times."], ["16", "It could be 9, so the answer is 7."]),
         ("2 km", ["2,000 m"], ["2 m"]),
+        ("3 March", ["March 3", "On the 3rd of March."], ["3 May", "3"]),
+        ("2024-03-03", ["March 3, 2024"], ["3 May 2024", "4 March 2024", "2024"]),
+        ("May 1990", ["In May 1990."], ["June 1990"]),
     ],
 )  # fmt: skip
 def test_numeric(reference, right, wrong):

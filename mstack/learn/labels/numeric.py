@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
 from mstack.learn.labels.figures import conclusion, figures, is_declared
+from mstack.learn.labels.match import matches
 from mstack.learn.labels.mentions import Word, asserts, words
-from mstack.text.quantities import Quantity
+from mstack.text.quantities import MONTHS, Quantity, standard_dates
 from mstack.text.sentences import sentences
 
 _LEAST_DIGITS = 3  # 0.333 may stand for 1/3, but 0.3 may not
+_DATE = re.compile(rf"(?=.*\d)(?:\d\d? )?(?:{'|'.join(MONTHS)}),?(?: \d{{4}})?\.?")
 
 
 def same_figure(question: str, answer: str, references: Sequence[str]) -> bool | None:
     """Whether the answer's final figure equals a reference's, or None if no reference holds a figure.
 
-    A worked solution may be the reference, and then its last figure counts.
+    A worked solution may be the reference, and then its last figure counts. A date must match as a whole.
     """
+    if references and all(_DATE.fullmatch(standard_dates(conclusion(text))) for text in references):
+        return matches(question, answer, references)
     wanted = [word for text in references for word in _with_figures(words(conclusion(text)))[-1:]]
     if not wanted:
         return None
