@@ -85,7 +85,7 @@ def compare(samples: Sequence[Sequence[Claim]], infer: Infer, first: Sequence[in
         tested.append(i)
         for node, j in paced(wanted):
             links[node, j] = max(
-                made[j], key=lambda other: sum(1 / rarity[j][t] for t in node.terms & other.terms)
+                made[j], key=lambda other: math.fsum(1 / rarity[j][t] for t in node.terms & other.terms)
             )
     _infer_links(links, made, infer, set(first) & set(tested) or set(tested))
     group_of, consistent_share = _merge(list(nodes.values()))

@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import os
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -156,3 +159,28 @@ def test_the_manual_has_the_benchmarks_figures(capsys):
     page = (benchmark.versions.TODAY / "docs" / "results" / "local.md").read_text("utf-8")
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) > 4 and all(line in page for line in lines)
+
+
+def test_the_evidence_for_a_claim_is_the_same_in_every_process(tmp_path):
+    program = """if True:
+        import pathlib, sys
+        from benchmarks.replies.rows import rows
+        from mstack.evaluate.local.windows import Nearby
+        from mstack.text.claims.splitting import split
+        from mstack.text.documents.index import Index
+
+        for row in rows("development", None):
+            corpus = Index(pathlib.Path(sys.argv[1])).corpus(dict(zip("abcdefgh", row["context"])), None, 5)
+            for claim in split(row["response"]).claims:
+                near = Nearby(corpus, claim.text, claim.text)
+                print([(spot.document.id, spot.index) for spot in (*near.ranked, *near.cover(4))])
+    """
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", program, tmp_path],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+            cwd=written.FOLDER.parents[2],
+        )
+        for seed in "12"
+    )
+    assert len(first.splitlines()) > 100 and first == second

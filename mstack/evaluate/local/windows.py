@@ -140,7 +140,8 @@ class Nearby:
         )
 
     def _weight(self, found: frozenset[str]) -> float:
-        return sum(self._weights.get(term, 0.0) for term in found)
+        # An exact sum, as a set's order differs between processes and rounding would then break the ties.
+        return math.fsum(self._weights.get(term, 0.0) for term in found)
 
     def overlap(self, spot: Spot) -> float:
         """The share of the claim's terms that a statement holds."""
@@ -152,7 +153,7 @@ class Nearby:
         Each covers more of the claim's wording. If together they cover under half of it, the nearest
         statement by meaning is added.
         """
-        cited, held, whole = list[Spot](), frozenset[str](), sum(self._weights.values())
+        cited, held, whole = list[Spot](), frozenset[str](), math.fsum(self._weights.values())
         for spot in self.cover(4):
             if not cited or self._weight(self._terms[spot] - held) >= whole / 12:
                 cited.append(spot)

@@ -67,7 +67,10 @@ def encoded(page: Page, tokenizer: Any) -> Encoded:
     tokens = tokenizer(first, second, split_special_tokens=True, verbose=False).encodings[0]
     in_first, in_second = _tokens_of_words(first, tokens, 0), _tokens_of_words(second, tokens, 1)
     rows = np.array([*shown, *itertools.chain(*own)], np.float32).reshape(-1, len(Flags._fields))
-    flags = np.minimum(np.vstack([in_first, in_second]).T @ rows, 1)
+    # A matrix product would wake NumPy's threads, which then spin and take a core from the model.
+    flags = np.zeros((len(tokens.ids), rows.shape[1]), np.float32)
+    word, token = np.vstack([in_first, in_second]).nonzero()
+    np.maximum.at(flags, token, rows[word])
     pooling = in_second / np.maximum(in_second.sum(1, keepdims=True), 1)
     return Encoded(tokens.ids, flags, pooling, list(map(len, own)))
 

@@ -138,7 +138,8 @@ class Corpus:
         asked = embed_each(embedder, [query])[0]
         similarity = np.full(len(words), -np.inf, np.float32)
         if len(vectors):
-            similarity[has_vector] = vectors @ asked
+            # With `@`, NumPy's threads would go on spinning, and take a core from the models.
+            similarity[has_vector] = np.vecdot(vectors, asked)
         if len(shortlist):
             similarity[shortlist] = embed_each(embedder, [self.passages[i].text() for i in shortlist]) @ asked
         return _reciprocal_rank(similarity) * np.isfinite(similarity)
