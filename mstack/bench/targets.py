@@ -140,11 +140,12 @@ def _known_false(task: Json) -> Iterator[Row]:
 
 def _brier(task: Json) -> Iterator[Row]:
     brier, blind = _value(task["full"]["brier"]), task["full"]["brier_of_base_rate"] or 0.0
+    is_faultless = not blind and task["full"]["right"] > 0  # then nothing can beat the base rate
     yield Row(
         "Brier score",
         "under 0.15, and under the base rate's",
         "0.10",
         f"{decimal(task['full']['brier'])}; always stating the base rate gives {blind:.3f}",
-        brier < min(0.15, blind or 0.15),  # nothing beats the base rate if every answer is right
+        brier < 0.15 and (brier < blind or is_faultless),
         brier <= 0.10,
     )

@@ -59,8 +59,8 @@ async def judge_gate(episode: Episode, tools: Tools) -> Gated | None:
     meter.restart(clock := Clock(route.budget.timeout_s))
     try:
         score = await clock.within(ask(meter, [{"role": "user", "content": prompt}], read_verdict))
-    except (InputError, NoVerdict) as error:
-        if isinstance(error, ConfigError):
+    except InputError as error:
+        if isinstance(error, ConfigError) and not isinstance(error, NoVerdict):
             raise
         score = None
     return Gated(score, meter.usage.total_tokens)

@@ -13,7 +13,7 @@ from mstack.bench.folder import Folder
 from mstack.learn import identity
 from tests import judges, world
 from tests.conftest import ROOT
-from tests.server import choice, error, is_judge, prompt_of
+from tests.server import Raw, choice, error, is_judge, prompt_of
 from tests.world import World, labelled, transcripts, write
 
 pytestmark = pytest.mark.usefixtures("few_draws")
@@ -271,9 +271,8 @@ def test_rows_that_always_fail_are_reported_and_block_no_resume(server, cli, coa
 
 def test_the_report_says_where_a_baseline_was_at_a_loss(server, cli, coarse_search, monkeypatch):
     World(server, judges=True)
-    server.fault = lambda request: (
-        error(400, "No") if is_judge(request) and "1?" in prompt_of(request) else None
-    )
+    unreadable = Raw(200, {"choices": [choice("Hard to say.")]})
+    server.fault = lambda request: unreadable if is_judge(request) and "1?" in prompt_of(request) else None
     bench(cli, write(labelled(60)), "--test", 10)
     monkeypatch.setitem(identity.VERSIONS, "sample signals", 99)
     notes = " ".join(bench(cli, "questions.jsonl")["notes"])
