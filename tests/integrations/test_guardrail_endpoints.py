@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import re
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import get_args
 
@@ -95,7 +96,8 @@ def test_a_socket_reaches_no_model(proxy, path):
     url = f"{str(client.base_url).replace('http', 'ws')}{path}?model=gpt"
     said = []
     with pytest.raises(WebSocketException) as raised, connect(url, additional_headers=SIGNED) as socket:
-        socket.send('{"type": "response.create", "model": "gpt", "input": "Where?"}')
+        with suppress(WebSocketException):  # the proxy may have refused already, and its reason is still read
+            socket.send('{"type": "response.create", "model": "gpt", "input": "Where?"}')
         while True:
             said.append(socket.recv(30))
     assert fake.seen == [] and re.search("cannot check|HTTP 403", f"{said}{raised.value}")
