@@ -75,12 +75,14 @@ def _invented(text: str, known: Sequence[str]) -> Iterator[str]:
         written = text[phone.start : phone.end]
         if not any(_has_phone(source, written, phone.target) for source in known):
             yield f"No source has the phone number {written}."
-    for link_target in DIALLED.finditer(text):
-        digits = re.sub(r"\D", "", link_target["number"])
+    dialled = DIALLED.findall(text)
+    shown = [phone.target.lstrip("0") for phone in phones(DIALLED.sub("", text))] if dialled else []
+    for number in dialled:
+        digits = re.sub(r"\D", "", number)
         # A number that the link shows was checked above, and may lack the target's country code.
-        is_shown = any(digits.endswith(phone.target.lstrip("0")) for phone in phones(DIALLED.sub("", text)))
+        is_shown = any(map(digits.endswith, shown))
         if not (is_shown or any(_has_phone(source, digits, digits) for source in known)):
-            yield f"No source has the phone number {link_target['number']}."
+            yield f"No source has the phone number {number}."
 
 
 def _has_link(source: str, target: str) -> bool:

@@ -19,6 +19,7 @@ from mstack.evaluate.local.pages import pages
 from mstack.evaluate.local.windows import Nearby
 from mstack.text.documents.index import Index
 from scripts.training import examples, train, written
+from tests.conftest import ROOT
 
 POLICY = (
     "Members may borrow up to ten books for three weeks. A late book costs 20 cents a day. "
@@ -179,7 +180,7 @@ def test_the_evidence_for_a_claim_is_the_same_in_every_process(tmp_path):
         subprocess.check_output(
             [sys.executable, "-c", program, tmp_path],
             env=os.environ | {"PYTHONHASHSEED": seed},
-            cwd=written.FOLDER.parents[2],
+            cwd=ROOT,
         )
         for seed in "12"
     )

@@ -18,6 +18,7 @@ from mstack.text.words import names, terms, verb_at
 ENTAILED = 0.5
 CONTRADICTED = 0.8
 SAME_TOPIC = 0.5  # NLI models call unrelated sentences contradictions, so the wording must overlap too
+ANY_OVERLAP = 0.01
 _ENOUGH = 0.9  # no further window is tried after one this good
 
 

@@ -7,7 +7,6 @@ prose sums up and rephrases, so that test would fail most sound answers. The wor
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from mstack import prior
 from mstack.config.sections import Checkers
@@ -16,7 +15,7 @@ from mstack.evaluate.local import word_checker
 from mstack.evaluate.local.entailment import CONTRADICTED, SAME_TOPIC, by_entailment, decide, denied
 from mstack.evaluate.local.prose import by_words
 from mstack.evaluate.local.tables import by_cells
-from mstack.evaluate.local.units import wrong_unit
+from mstack.evaluate.local.units import by_units
 from mstack.evaluate.local.windows import Nearby, near_each, premise
 from mstack.evaluate.references import with_fence_checked, with_references_checked
 from mstack.runtime.turns import paced
@@ -46,8 +45,11 @@ def ground(
     found, prose = list(claims), dict[int, tuple[Claim, Nearby]]()
     for i, evidence in zip(paced(stated), near_each(corpus, [claims[i] for i in stated]), strict=True):
         row = rows and rows.get(claims[i].start)
-        decided = (row and by_cells(claims[i], row, evidence)) or _by_units(claims[i], evidence, question)
-        if decided := decided or _ground(claims[i], evidence, corpus, question, checkers, bool(reader)):
+        if decided := (
+            (row and by_cells(claims[i], row, evidence))
+            or by_units(claims[i], evidence, question)
+            or _ground(claims[i], evidence, corpus, question, checkers, is_prose=bool(reader))
+        ):
             found[i] = decided
         else:
             prose[i] = claims[i], evidence
@@ -68,14 +70,6 @@ def ground(
 def is_long(claims: Sequence[Claim]) -> bool:
     """Whether the claims add up to long prose, which is checked word by word."""
     return sum(len(claim.text.split()) for claim in claims if claim.statement) > _MOST_BRIEF_WORDS
-
-
-def _by_units(claim: Claim, evidence: Nearby, question: str) -> Claim | None:
-    """The claim as `contradicted` if it has a source's figure in another unit. Else None."""
-    if not (fault := wrong_unit(claim.statement, evidence, question)):
-        return None
-    why, spot = fault
-    return decide(replace(claim, why=why), "contradicted", 0.0, (spot,))
 
 
 def _ground(

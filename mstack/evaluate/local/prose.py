@@ -10,7 +10,7 @@ from dataclasses import replace
 from mstack import prior
 from mstack.episode import Claim
 from mstack.evaluate.local.cells import misplaced
-from mstack.evaluate.local.entailment import CONTRADICTED, SAME_TOPIC, by_entailment, decide
+from mstack.evaluate.local.entailment import ANY_OVERLAP, CONTRADICTED, SAME_TOPIC, by_entailment, decide
 from mstack.evaluate.local.pages import Page, in_words, pages
 from mstack.evaluate.local.qualifiers import swapped
 from mstack.evaluate.local.signs import has_a_sign
@@ -23,7 +23,6 @@ from mstack.text.quantities import absent, quantities, standard_dates
 
 _LIKELY = 0.7  # the least probability that is called support
 _STATES_NOTHING = 0.5
-_ANY_OVERLAP = 0.01
 _NO_FIGURE = re.compile(r"(?:[^\W\d]-\d+|\b\d{4}[-–]\d\d)\Z")  # as in "COVID-19" and "1802-20"
 
 
@@ -50,7 +49,7 @@ def _verdict(claim: Claim, marks: Marks, evidence: Nearby, figure: str, question
     is_a_courtesy = marks.states_nothing >= _STATES_NOTHING and not quantities(claim.text)
     # The word checker has seen few signs, and few courtesies that go against a source.
     needs_a_second_look = is_a_courtesy or has_a_sign(claim.statement)
-    if needs_a_second_look and (rival := _rival(claim, evidence, question, nli, _ANY_OVERLAP)):
+    if needs_a_second_look and (rival := _rival(claim, evidence, question, nli, ANY_OVERLAP)):
         return decide(claim, "contradicted", 1 - score, rival)
     if is_a_courtesy:
         return replace(claim, statement="", signals={}, score=None, why="It states no fact to look up.")

@@ -8,9 +8,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from mstack.evaluate.local.entailment import SAME_TOPIC
+from mstack.episode import Claim
+from mstack.evaluate.local.entailment import ANY_OVERLAP, SAME_TOPIC, decide
 from mstack.evaluate.local.windows import Nearby, Spot, premise, value_terms
 from mstack.text.quantities import MONEY, Quantity, quantities, standard_dates
 from mstack.text.words import terms
@@ -27,7 +29,6 @@ _RATE = re.compile(
 _BEFORE_A_RATE = re.compile(r"(?: ?/ ?\w+| per \w+)? ?")  # as in "$5 per user per month"
 _AFTER_A_LABEL = re.compile(r"(?: (?:price|cost|fee))?\)?(?: is|:) ", re.IGNORECASE)
 _REACH = 40  # characters between a figure and its rate
-_ANY_OVERLAP = 0.01
 _PERIODS_IN_ANOTHER = (7, 12, 24, 52, 365)
 _FAMILIES = {"months": "duration", "ounces": "mass", "spoons": "volume", "inches": "length"}
 _FAMILIES |= {"fahrenheit": "celsius"} | dict.fromkeys(MONEY, "money")
@@ -45,9 +46,9 @@ class Measure(NamedTuple):
 Found = list[tuple[Measure, Spot]]
 
 
-def wrong_unit(claim: str, evidence: Nearby, question: str) -> tuple[str, Spot] | None:
-    """Why a figure of the claim has another unit than the source gives it, and that statement. Else None."""
-    ours = [one for one in _measures(claim) if one.figure.kind]
+def by_units(claim: Claim, evidence: Nearby, question: str) -> Claim | None:
+    """The claim as `contradicted` if it has a source's figure in another unit. Else None."""
+    ours = [one for one in _measures(claim.statement) if one.figure.kind]
     if not ours:
         return None
     near = [(one, spot) for spot in evidence.ranked for one in _measures(premise((spot,)))]
@@ -63,14 +64,15 @@ def wrong_unit(claim: str, evidence: Nearby, question: str) -> tuple[str, Spot] 
                 (one, spot)
                 for one, spot in near
                 if _has_another_unit(own.figure, one.figure)
-                and _overlap(claim, own, spot) >= (_ANY_OVERLAP if is_quoted else SAME_TOPIC)
+                and _overlap(claim.statement, own, spot) >= (ANY_OVERLAP if is_quoted else SAME_TOPIC)
             ]
-        elif _has_another_rate(claim, own, equal, near) or _adds_a_kind(own, equal, near):
+        elif _has_another_rate(claim.statement, own, equal, near) or _adds_a_kind(own, equal, near):
             twins = equal
         else:
             continue
         if spot := next((spot for _, spot in twins if spot in grounds), None):
-            return f'The source gives "{own.text}" with another unit.', spot
+            claim = replace(claim, why=f'The source gives "{own.text}" with another unit.')
+            return decide(claim, "contradicted", 0.0, (spot,))
     return None
 
 
